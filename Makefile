@@ -1,0 +1,72 @@
+.DELETE_ON_ERROR:
+.PHONY: setup demo test lint test-interop bench generate constraints install uninstall
+SHELL := bash
+.SHELLFLAGS := -eu -o pipefail -c
+
+PYTHON ?= python3
+PREFIX ?= $(HOME)/.local
+EXTRAS ?= local
+VENV := .venv/bin
+PEERS := $(CURDIR)/.peers
+COMMANDS := $(notdir $(wildcard bin/*))
+
+setup: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "pipebee needs Python 3.11 or later; set PYTHON")'
+	test -x $(VENV)/pip || $(PYTHON) -m venv .venv
+	$(VENV)/pip install --quiet --constraint constraints.txt --editable '.[local,dev]'
+	$(VENV)/python -m compileall -q src
+	touch $@
+
+demo: setup
+	@PATH="$(CURDIR)/bin:$$PATH" examples/demo.sh
+
+lint: setup
+	$(VENV)/ruff check
+	$(VENV)/ruff format --check --quiet
+	$(VENV)/mypy
+	$(VENV)/lint-imports
+
+test: lint
+	bin/pipebee pull tiny > /dev/null
+	$(VENV)/cram --shell=bash tests/*.t
+	$(VENV)/pytest --quiet --numprocesses 4
+
+test-interop: setup $(PEERS)/servers
+	PATH="$(PEERS)/servers/bin:$$PATH" $(VENV)/pytest --quiet -m interop
+
+bench: setup $(PEERS)/aichat $(PEERS)/llm
+	PYTHONPATH=tests PATH="$(PEERS)/aichat/bin:$$PATH:$(PEERS)/llm/bin" $(VENV)/python -m bench $(BENCH)
+
+$(PEERS)/servers:
+	tests/support/conda-install.sh $@ 'llama.cpp=*=cpu*' 'ollama=*=cpu*'
+
+$(PEERS)/aichat:
+	tests/support/conda-install.sh $@ aichat
+
+$(PEERS)/llm:
+	$(PYTHON) -m venv $@ && $@/bin/pip install --quiet llm || { rm -rf $@; exit 1; }
+
+generate: setup
+	$(VENV)/python -m pipebee.commands.manuals .
+
+constraints:
+	$(VENV)/pip freeze --exclude-editable > constraints.txt
+
+install:
+	$(PYTHON) -m venv "$(PREFIX)/lib/pipebee"
+	"$(PREFIX)/lib/pipebee/bin/pip" install --quiet --constraint constraints.txt '.$(if $(EXTRAS),[$(EXTRAS)])'
+	mkdir -p "$(PREFIX)"/{bin,share/{man/man1,bash-completion/completions,zsh/site-functions,fish/vendor_completions.d}}
+	for name in $(COMMANDS); do ln -sf "../lib/pipebee/bin/$$name" "$(PREFIX)/bin/$$name"; done
+	cp man/* "$(PREFIX)/share/man/man1"
+	cp completions/bash/* "$(PREFIX)/share/bash-completion/completions"
+	cp completions/zsh/* "$(PREFIX)/share/zsh/site-functions"
+	cp completions/fish/* "$(PREFIX)/share/fish/vendor_completions.d"
+
+uninstall:
+	rm -rf "$(PREFIX)/lib/pipebee"
+	cd "$(PREFIX)" && for name in $(COMMANDS); do \
+		rm -f bin/$$name share/man/man1/$$name.1 share/bash-completion/completions/$$name \
+			share/zsh/site-functions/_$$name share/fish/vendor_completions.d/$$name.fish; \
+	done

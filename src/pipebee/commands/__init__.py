@@ -1,0 +1,6 @@
+"""One module a command: options, one call into the library, output.
+
+A command imports the library inside its function, so that `--help` does not pay for it.
+"""
+
+NAMES = ("ai", "ai-filter", "ai-map", "pipebee")

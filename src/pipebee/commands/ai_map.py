@@ -1,0 +1,49 @@
+"""ai-map: apply an instruction to each record."""
+
+from typing import Any
+
+import click
+
+from pipebee.commands import options
+from pipebee.commands.base import command
+
+
+@command(
+    examples=[
+        'cat docs/*.md | ai-map "summarize"',
+        'ai-map "translate {title} into French" --as title_fr books.csv',
+        'ai-map "who wrote this?" --schema name:string,age:int letters.jsonl',
+    ]
+)
+@click.argument("instruction")
+@options.into
+@options.schema
+@options.max_tokens
+@options.records
+@options.pack
+@options.model
+def main(
+    instruction: str, into: str | None, schema: str | None, max_tokens: int | None, pack: int | None, **flags: Any
+) -> int:
+    """Apply INSTRUCTION to each record. Streams.
+
+    The answer replaces text. With --schema, text stays and the schema's fields are added. {name} in
+    INSTRUCTION is that field of the record. Records come from FILES, else from standard input.
+    """
+    from pipebee.commands.run import Run
+    from pipebee.llm.schema import Schema
+    from pipebee.ops.map import targets, transform
+
+    shape = None if schema is None else Schema.parse(schema)
+    with Run("ai-map", **flags) as run:
+        mapped = transform(
+            run.read(),
+            instruction,
+            run.client,
+            fields=run.fields,
+            schema=shape,
+            into=into,
+            pack=pack,
+            max_tokens=max_tokens,
+        )
+        return run.write(mapped, raw_fields=targets(shape, into))

@@ -1,0 +1,97 @@
+"""The checks behind `pipebee doctor`."""
+
+import importlib.util
+import os
+import platform
+import shutil
+from collections.abc import Callable, Iterator
+
+from pipebee.commands import NAMES
+from pipebee.core import __version__
+from pipebee.core.config import Config
+from pipebee.core.errors import PipebeeError, UsageError
+from pipebee.core.limits import MIB
+from pipebee.core.text import dollars, public_address
+from pipebee.llm import hub, local, models, prices
+from pipebee.llm.budget import Ledger, today
+from pipebee.llm.cache import Cache
+from pipebee.llm.mock import Mock
+
+Finding = tuple[str, str]
+
+
+def examine(config_path: str | None) -> Iterator[dict[str, str]]:
+    """One record a check. Its status is ok, note or problem."""
+    checks: dict[str, Callable[[], Finding]] = {
+        "version": lambda: ("ok", f"pipebee {__version__} on Python {platform.python_version()}"),
+        "commands": _commands,
+        "config": lambda: _config(Config(config_path)),
+        "model": lambda: _model(Config(config_path)),
+        "mock": _mock,
+        "state": lambda: _state(Config(config_path)),
+        "extras": _extras,
+    }
+    for name, check in checks.items():
+        try:
+            status, text = check()
+        except PipebeeError as error:
+            status, text = "problem", str(error)
+        yield {"check": name, "status": status, "text": text}
+
+
+def _is_ours(path: str) -> bool:
+    try:
+        with open(path, "rb") as file:
+            return b"pipebee.commands.launch" in file.read(4096)
+    except OSError:
+        return False
+
+
+def _commands() -> Finding:
+    found = {name: shutil.which(name) for name in NAMES}
+    if shadowed := [f"{name} is {path}" for name, path in found.items() if path and not _is_ours(path)]:
+        return "problem", f"shadowed on PATH: {', '.join(shadowed)}; put ours first, or run `pipebee COMMAND`"
+    if missing := [name for name, path in found.items() if not path]:
+        return "note", f"not on PATH: {', '.join(missing)}"
+    return "ok", "all are on PATH"
+
+
+def _config(config: Config) -> Finding:
+    return "ok", config.path if os.path.exists(config.path) else f"defaults; there is no {config.path}"
+
+
+def _model(config: Config) -> Finding:
+    model = models.choose(config, "ai")
+    text = f"{model.spec}, chosen by {model.chosen_by or 'default'}"
+    if model.embedded and not local.is_downloaded(model):
+        if not model.chosen_by:
+            raise UsageError(f"no model is set up; {hub.WAYS_OUT}")
+        return "note", f"{text}; it is not downloaded yet"
+    if model.base_url:
+        text += f", at {public_address(model.base_url)}"
+        text += (
+            f", with the key in {models.key_source(config, model.provider)}" if models.api_key(config, model) else ""
+        )
+    if not prices.facts_of(model, config, Ledger.open().store).price_known:
+        return "note", f'{text}; its price is unknown, so set ai.prices."{model.spec}"'
+    return "ok", text
+
+
+def _mock() -> Finding:
+    mock = Mock()
+    return (
+        ("note", "AI_MOCK or AI_MODE is set, so answers may be scripted") if mock.rules or mock.only else ("ok", "off")
+    )
+
+
+def _state(config: Config) -> Finding:
+    ledger, day = Ledger.open(), today(config)
+    cache = Cache(config.get("ai", "cache_max_mb") * MIB).describe()
+    spending = f"{dollars(ledger.spent(day))} of {dollars(day.usd)} counted today in {ledger.store.path}"
+    return "ok", f"{spending}; {cache['answers']:,} answers in {cache['path']}"
+
+
+def _extras() -> Finding:
+    if all(importlib.util.find_spec(name) for name in ("xllamacpp", "onnxruntime", "huggingface_hub")):
+        return "ok", "local is installed"
+    return "note", "local is not installed, so -m local and -m tiny cannot run"

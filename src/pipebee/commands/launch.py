@@ -1,0 +1,82 @@
+"""Where every command starts and ends: the one error boundary."""
+
+import gc
+import importlib
+import os
+import sys
+from typing import TYPE_CHECKING, NoReturn
+
+from pipebee.core.errors import EXIT_INTERRUPTED, EXIT_PIPE_CLOSED, PipebeeError
+
+if TYPE_CHECKING:
+    import click
+
+
+def load(name: str) -> "click.Command":
+    command: click.Command = importlib.import_module(f"pipebee.commands.{name.replace('-', '_')}").main
+    return command
+
+
+def main() -> NoReturn:
+    """Run the command that we were called as."""
+    from pipebee.commands import NAMES
+
+    # Imports and records make many objects and few cycles; the default threshold spends a tenth of a run on them.
+    gc.set_threshold(50_000, 20, 20)
+    name, *arguments = os.path.basename(sys.argv[0]), *sys.argv[1:]
+    name = name if name in NAMES else "pipebee"
+    if name == "pipebee" and arguments and arguments[0] in NAMES:
+        name, *arguments = arguments
+    status = run(name, arguments)
+    try:
+        sys.stdout.flush()
+    except BrokenPipeError:
+        status = EXIT_PIPE_CLOSED
+    # Everything is written and committed. Workers may still be waiting on a provider, and are not worth waiting for.
+    os._exit(status)
+
+
+def run(name: str, arguments: list[str]) -> int:
+    """Run a command and return its exit status. An error becomes one line on standard error."""
+    try:
+        return _invoke(name, arguments)
+    except KeyboardInterrupt:
+        return EXIT_INTERRUPTED
+    except BrokenPipeError:
+        return EXIT_PIPE_CLOSED
+    except Exception as error:
+        from pipebee.commands.base import say
+
+        if os.environ.get("PIPEBEE_DEBUG") == "1":
+            sys.excepthook(type(error), error, error.__traceback__)
+        if isinstance(error, PipebeeError):
+            say(name, str(error))
+            return error.exit_status
+        if isinstance(error, OSError):
+            say(name, ": ".join(map(str, filter(None, [error.filename, error.strerror or error]))))
+        else:
+            say(name, f"internal error ({type(error).__name__}); set PIPEBEE_DEBUG=1 for a traceback to report")
+        return PipebeeError.exit_status
+
+
+def _invoke(name: str, arguments: list[str]) -> int:
+    # click's own main() would print on Ctrl-C and exit 1 on a closed pipe.
+    import click
+
+    command = load(name)
+    variable = f"_{name.replace('-', '_').upper()}_COMPLETE"
+    if instruction := os.environ.get(variable):
+        from click.shell_completion import shell_complete
+
+        return shell_complete(command, {}, name, variable, instruction)
+    try:
+        with command.make_context(name, arguments) as context:
+            return int(command.invoke(context) or 0)
+    except click.exceptions.Exit as leaving:
+        return leaving.exit_code
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return error.exit_code
+    except click.UsageError as error:
+        path = error.ctx.command_path if error.ctx else name
+        raise PipebeeError(f"{error.format_message().rstrip('.')}; see {path} --help") from None

@@ -1,0 +1,99 @@
+"""Flags that several commands share. Each is defined once, here."""
+
+import math
+from typing import Any
+
+import click
+
+from pipebee.commands.base import Decorator
+from pipebee.core import limits
+from pipebee.core.split import FORMS
+
+
+class Number(click.ParamType):  # type: ignore[type-arg]
+    """A finite number in a range."""
+
+    name = "number"
+
+    def __init__(self, least: float, most: float = 1e9) -> None:
+        self._least, self._most = least, most
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        number = click.FloatRange(self._least, self._most).convert(value, param, ctx)
+        if math.isnan(number):
+            self.fail(f"{value} is not a number", param, ctx)
+        return float(number)
+
+
+def stack(*decorators: Decorator) -> Decorator:
+    """Several options as one decorator, in the order that help shows them."""
+
+    def apply(function: Any) -> Any:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+def flag(*names: str, help: str) -> Decorator:
+    return click.option(*names, is_flag=True, help=help)
+
+
+def whole_number(*names: str, help: str, least: int = 1, most: int | None = None) -> Decorator:
+    return click.option(*names, type=click.IntRange(least, most), metavar="N", help=help)
+
+
+files = click.argument("files", nargs=-1, type=click.Path(readable=False, allow_dash=True))
+config = click.option("--config", type=click.Path(readable=False), metavar="FILE", help="The configuration file.")
+encoding = click.option("--encoding", metavar="NAME", help="The input's encoding, if not UTF-8.")
+field = click.option(
+    "-f",
+    "--field",
+    "fields",
+    multiple=True,
+    metavar="NAME",
+    help="Show the model this field instead of text. Repeatable.",
+)
+into = click.option("--as", "into", metavar="FIELD", help="Write the answer to this new field.")
+schema = click.option(
+    "--schema", metavar="SCHEMA", help="The answer's shape: name:string,age:int or a JSON Schema file."
+)
+max_tokens = whole_number("--max-tokens", help="The most tokens in one answer.")
+pack = whole_number("--pack", most=limits.MAX_PACK, help="Records in one request; 1 asks about each alone.")
+threshold = click.option(
+    "--threshold", type=Number(-1, 1), metavar="COSINE", help="With -m tiny: the least similarity that counts."
+)
+
+reading = stack(
+    click.option(
+        "--split",
+        type=click.Choice(FORMS),
+        default="auto",
+        metavar="FORM",
+        help=f"What a record is: {', '.join(FORMS)}.",
+    ),
+    encoding,
+)
+writing = stack(
+    flag("-r", "--raw", help="Print just the text of each record."),
+    flag("-0", "--null", help="Like --raw, but end each with NUL."),
+    flag("--csv", help="Print a CSV table, when the input ends."),
+)
+failing = stack(
+    click.option("--rejects", type=click.Path(readable=False), metavar="FILE", help="Save the records that fail here."),
+    whole_number("--max-failures", least=0, help="Exit 0 if no more records than this fail."),
+)
+verbose = flag("-v", "--verbose", help="Show progress and cost even off a terminal.")
+records = stack(files, field, reading, writing, failing)
+model = stack(
+    click.option("-m", "--model", metavar="MODEL", help="PROVIDER or PROVIDER:MODEL, such as anthropic or tiny."),
+    whole_number("-j", "--jobs", most=limits.MAX_JOBS, help=f"Requests in flight at once (default {limits.JOBS})."),
+    click.option("--max-cost", type=Number(0), metavar="USD", help="Spend no more than this."),
+    click.option("--timeout", type=Number(0.001, 1e6), metavar="SECONDS", help="The time allowed for one request."),
+    flag("--dry-run", help="Send nothing; estimate requests, tokens and cost."),
+    flag("--no-cache", help="Neither read nor write the cache."),
+    flag("--refresh", help="Ask again, and replace cached answers."),
+    config,
+    verbose,
+)

@@ -1,0 +1,151 @@
+"""pipebee: housekeeping, and a way to run any command of the suite."""
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+import click
+
+from pipebee.commands import NAMES, options
+from pipebee.commands.base import group
+
+
+def _print(records: Iterable[dict[str, Any]]) -> None:
+    from pipebee.core.writer import Output
+
+    Output().write_json(records)
+
+
+@group(examples=["pipebee doctor", "pipebee budget 2.50 -- make -j4 report", 'pipebee ai -n "say hello"'])
+def main() -> None:
+    """Look after budgets, costs, the cache, models and configuration.
+
+    It also runs any command of the suite, whatever PATH holds: pipebee ai-filter ...
+    """
+
+
+main.epilog = f"The suite: {', '.join(NAMES)}."
+
+
+@main.command(
+    examples=["pipebee budget 2.50 -- make -j4 report", "pipebee budget"],
+    context_settings={"allow_interspersed_args": False},
+)
+@click.argument("usd", type=options.Number(0), required=False)
+@click.argument("argv", nargs=-1, type=click.UNPROCESSED, metavar="[-- COMMAND...]")
+@options.config
+def budget(usd: float | None, argv: tuple[str, ...], config: str | None) -> int:
+    """Hold every process under COMMAND to one ceiling of USD.
+
+    Budgets nest. The exit status is 4 if this budget stopped anything, else that of COMMAND. With no
+    arguments, show the budgets in force.
+    """
+    from pipebee.core.config import Config
+    from pipebee.core.errors import BudgetError
+    from pipebee.core.process import run_in_foreground
+    from pipebee.llm.budget import Budget, Ledger, inherited, today
+
+    ledger, outer = Ledger.open(), inherited()[1]
+    if usd is None:
+        shown = outer or [today(Config(config))]
+        _print({"budget": each.name, "usd": each.usd, "spent": ledger.spent(each)} for each in shown)
+        return 0
+    argv = argv[1:] if argv[:1] == ("--",) else argv
+    if not argv:
+        raise click.UsageError("give a command to run, as in: pipebee budget 2.50 -- make")
+    own = Budget.new(usd, "pipebee budget")
+    status = run_in_foreground(argv, {**os.environ, **ledger.environment([*outer, own])})
+    return BudgetError.exit_status if status < 128 and ledger.has_stopped(own) else status
+
+
+@main.command(examples=["pipebee cost --days 7"])
+@click.option("--days", type=click.IntRange(1, 36500), default=30, metavar="N", help="How far back (default 30).")
+def cost(days: int) -> None:
+    """Show requests, tokens and cost for each day and model."""
+    from pipebee.llm.budget import Ledger
+    from pipebee.llm.history import totals
+
+    _print(totals(Ledger.open().store, days))
+
+
+@main.command(examples=["pipebee history --last 5", "pipebee history clear"])
+@click.argument("action", type=click.Choice(["show", "clear"]), default="show")
+@click.option("--last", type=click.IntRange(1, 10**9), default=100, metavar="N", help="How many (default 100).")
+def history(action: str, last: int) -> None:
+    """Show or clear the log of requests.
+
+    It holds no prompt or reply unless ai.history_text is true.
+    """
+    from pipebee.llm import history
+    from pipebee.llm.budget import Ledger
+
+    if action == "clear":
+        history.clear(Ledger.open().store)
+    _print(history.latest(Ledger.open().store, last))
+
+
+@main.command(examples=["pipebee cache", "pipebee cache clear"])
+@click.argument("action", type=click.Choice(["show", "clear"]), default="show")
+@options.config
+def cache(action: str, config: str | None) -> None:
+    """Show the size of the answer cache, or clear it."""
+    from pipebee.core.config import Config
+    from pipebee.core.limits import MIB
+    from pipebee.llm.cache import Cache
+
+    answers = Cache(Config(config).get("ai", "cache_max_mb") * MIB)
+    if action == "clear":
+        answers.clear()
+    _print([answers.describe()])
+
+
+@main.command(examples=["pipebee pull tiny", "pipebee pull local:unsloth/Qwen3-4B-Instruct-2507-GGUF:Q8_0"])
+@click.argument("model", default="local")
+@options.config
+def pull(model: str, config: str | None) -> None:
+    """Download an embedded MODEL (default: local), so that it runs offline."""
+    from pipebee.core.config import Config
+    from pipebee.llm import local, models
+
+    chosen = models.choose(Config(config), "ai", model)
+    _print({"model": chosen.spec, "path": path} for path in local.pull(chosen))
+
+
+@main.command("config", examples=["pipebee config", "pipebee config set ai.model anthropic"])
+@click.argument("action", type=click.Choice(["show", "path", "get", "set", "unset"]), default="show")
+@click.argument("arguments", nargs=-1, metavar="[KEY [VALUE]]")
+@options.config
+def configure(action: str, arguments: tuple[str, ...], config: str | None) -> int:
+    """Show the settings in force, or get, set or unset one."""
+    from pipebee.core.config import Config, split_key
+    from pipebee.core.errors import EXIT_NO
+    from pipebee.core.jsonio import as_text
+    from pipebee.core.writer import Output
+
+    wanted = {"get": ["KEY"], "unset": ["KEY"], "set": ["KEY", "VALUE"]}.get(action, [])
+    if len(arguments) != len(wanted):
+        raise click.UsageError(f"{action} takes {' and '.join(wanted) or 'no arguments'}")
+    settings = Config(config, must_exist=action in ("show", "get"))
+    if action in ("set", "unset"):
+        settings.set(split_key(arguments[0]), arguments[1] if action == "set" else None)
+        return 0
+    value = settings.path if action == "path" else settings.shown(split_key(arguments[0]) if arguments else [])
+    if value is None:
+        return EXIT_NO
+    Output().write_text(as_text(value) + "\n")
+    return 0
+
+
+@main.command(examples=["pipebee doctor"])
+@options.config
+def doctor(config: str | None) -> int:
+    """Check the installation, configuration, model and state. Sends nothing.
+
+    Prints a record for each check, and exits 1 if any has a problem.
+    """
+    from pipebee.commands.doctor import examine
+    from pipebee.core.errors import EXIT_NO
+
+    findings = list(examine(config))
+    _print(findings)
+    return EXIT_NO if any(finding["status"] == "problem" for finding in findings) else 0

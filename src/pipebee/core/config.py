@@ -1,0 +1,145 @@
+"""The configuration file: where it is, what it may hold, and its defaults."""
+
+import math
+import os
+from typing import Any
+
+from pipebee.core.errors import UsageError, suggest
+from pipebee.core.files import read_text, replacing
+from pipebee.core.text import public_address
+
+PROVIDERS = ("anthropic", "openai", "gemini", "ollama", "compat", "local", "tiny", "mock")
+OPERATIONS = ("ai", "filter", "map", "classify", "sort", "dedupe", "reduce", "join", "embed")
+DEFAULTS: dict[str, Any] = {
+    "ai": {"max_cost_run": 5.0, "max_cost_day": 25.0, "cache": True, "cache_max_mb": 1024, "history_text": False}
+}
+
+# A table of names, or a type. "*" stands for any name.
+_PROVIDER = {
+    "model": str,
+    "base_url": str,
+    "api_key_env": str,
+    "api_key_file": str,
+    "wire": str,
+    "context": int,
+    "jobs": int,
+}
+_SHAPE = {
+    "ai": {
+        "model": str,
+        **{name: type(value) for name, value in DEFAULTS["ai"].items()},
+        "routing": dict.fromkeys(OPERATIONS, str),
+        "prices": {"*": dict.fromkeys(("input", "output", "cache_read", "cache_write"), float)},
+        **dict.fromkeys(PROVIDERS, _PROVIDER),
+    }
+}
+_WANTED = {str: "a quoted string", bool: "true or false", int: "a whole number above 0", float: "a number, 0 or more"}
+
+
+class Config:
+    """A checked configuration. Nothing is read from the working folder unless it was named."""
+
+    def __init__(self, path: str | None = None, *, must_exist: bool = True) -> None:
+        named = path or os.environ.get("AI_CONFIG")
+        self.path = os.path.expanduser(named) if named else _default_path()
+        self._text = read_text(self.path) if (named and must_exist) or os.path.exists(self.path) else ""
+        self.values = self._parse(self._text)
+
+    def get(self, *keys: str) -> Any:
+        """The value under `keys`, else its default, else None."""
+        for value in (self.values, DEFAULTS):
+            found: Any = value
+            for key in keys:
+                found = found.get(key) if isinstance(found, dict) else None
+            if found is not None:
+                return found
+        return None
+
+    def shown(self, keys: list[str]) -> Any:
+        """The value under `keys` for a person to read: defaults filled in, and no secret of an address."""
+        value: Any = {**self.values, "ai": {**DEFAULTS["ai"], **self.values.get("ai", {})}}
+        for name, table in value["ai"].items():
+            if isinstance(table, dict) and "base_url" in table:
+                value["ai"][name] = {**table, "base_url": public_address(table["base_url"])}
+        for key in keys:
+            value = value.get(key) if isinstance(value, dict) else None
+        return value
+
+    def resolve(self, path: str) -> str:
+        """A path from the file, which is relative to the file's folder."""
+        return os.path.join(os.path.dirname(os.path.abspath(self.path)), os.path.expanduser(path))
+
+    def set(self, keys: list[str], text: str | None) -> None:
+        """Store a value as typed on a command line, or remove it. Comments and layout are kept."""
+        import tomlkit
+
+        document = tomlkit.parse(self._text)
+        table: Any = document
+        shape: Any = _SHAPE
+        for depth, key in enumerate(keys, 1):
+            shape = self._shape_of(shape, keys[:depth])
+            if depth < len(keys):
+                table = table.setdefault(key, tomlkit.table())
+        if text is None:
+            table.pop(keys[-1], None)
+        else:
+            try:
+                table[keys[-1]] = text if shape is str else tomlkit.value(text)
+            except ValueError:
+                table[keys[-1]] = text
+        changed = tomlkit.dumps(document)
+        self.values, self._text = self._parse(changed), changed
+        with replacing(self.path) as scratch, open(scratch, "w", encoding="utf-8") as file:
+            file.write(changed)
+
+    def _parse(self, text: str) -> dict[str, Any]:
+        if not text:
+            return {}
+        import tomllib
+
+        try:
+            values = tomllib.loads(text)
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise UsageError(f"{self.path}: not valid TOML: {error}") from None
+        self._check(values, _SHAPE, [])
+        return values
+
+    def _check(self, value: Any, shape: Any, keys: list[str]) -> None:
+        if isinstance(shape, dict):
+            if not isinstance(value, dict):
+                raise UsageError(f"{self.path}: {'.'.join(keys)} must be a table")
+            for key, item in value.items():
+                self._check(item, self._shape_of(shape, [*keys, key]), [*keys, key])
+        elif not _fits(value, shape):
+            raise UsageError(f"{self.path}: {'.'.join(keys)} must be {_WANTED[shape]}")
+
+    def _shape_of(self, shape: Any, keys: list[str]) -> Any:
+        known = shape if isinstance(shape, dict) else {}
+        if found := known.get(keys[-1], known.get("*")):
+            return found
+        if keys[-1] == "api_key":
+            remedy = "keep the key in a file of its own and name that in api_key_file"
+        elif len(keys) == 1 and keys[0] in _SHAPE["ai"]:
+            remedy = "put it under [ai]"
+        else:
+            remedy = suggest(keys[-1], known) if known else f"{'.'.join(keys[:-1])} is not a table"
+        raise UsageError(f"{self.path}: unknown setting {'.'.join(keys)}; {remedy}")
+
+
+def split_key(dotted: str) -> list[str]:
+    """The parts of a TOML key such as ai.prices."compat:llama3.2".input."""
+    import csv
+
+    return next(csv.reader([dotted], delimiter=".")) or [""]
+
+
+def _fits(value: Any, kind: type) -> bool:
+    if kind is float:
+        return type(value) in (int, float) and math.isfinite(value) and value >= 0
+    return type(value) is kind and not (type(value) is int and value < 1)
+
+
+def _default_path() -> str:
+    import platformdirs
+
+    return os.path.join(platformdirs.user_config_dir("pipebee"), "config.toml")

@@ -1,0 +1,43 @@
+"""Small files that people write, and files that must never be seen half written."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+
+from pipebee.core import limits
+from pipebee.core.errors import UsageError
+
+
+def read_text(path: str) -> str:
+    """A configuration, schema or key file: UTF-8, with or without a byte-order mark."""
+    try:
+        with open(os.path.expanduser(path), encoding="utf-8-sig") as file:
+            text = file.read(limits.SETTINGS_FILE_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"{path}: not UTF-8; save it as UTF-8") from None
+    if len(text) > limits.SETTINGS_FILE_BYTES:
+        raise UsageError(f"{path}: over the limit of {limits.SETTINGS_FILE_BYTES // limits.MIB} MiB")
+    return text
+
+
+@contextlib.contextmanager
+def replacing(path: str) -> Iterator[str]:
+    """Yield a private scratch path that takes the place of `path` if the block ends well."""
+    import tempfile
+
+    path = os.path.realpath(path)
+    os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
+    fd, scratch = tempfile.mkstemp(dir=os.path.dirname(path), prefix=f".{os.path.basename(path)}.")
+    try:
+        yield scratch
+        os.fsync(fd)
+        if os.path.exists(path):
+            os.fchmod(fd, os.stat(path).st_mode)
+        os.replace(scratch, path)
+    except BaseException:
+        os.unlink(scratch)
+        raise
+    finally:
+        os.close(fd)

@@ -1,0 +1,86 @@
+"""JSON that survives a round trip.
+
+orjson does the work. It rounds very long numbers and rejects NaN and lone surrogates, so the rare
+text that holds one goes through the standard module.
+"""
+
+import json
+from typing import Any
+
+import orjson
+
+from pipebee.core import limits
+
+_SHAPE = bytes.maketrans(b"123456789.{", b"0000000000[")
+_LONG_NUMBER = b"0" * 17
+TOO_DEEP = f"nested more than {limits.NESTING} deep"
+
+
+class _Spelt(float):
+    """A number that a float cannot hold, with its original spelling."""
+
+    def __init__(self, spelling: str) -> None:
+        self.spelling = spelling
+
+
+def _parse_float(spelling: str) -> float:
+    number = float(spelling)
+    return number if repr(number) == spelling else _Spelt(spelling)
+
+
+DECODER = json.JSONDecoder(parse_float=_parse_float, parse_constant=_Spelt)
+
+
+def loads(data: bytes) -> Any:
+    """Parse one JSON value. Raises ValueError if it is malformed or nested too deep."""
+    shape = data.translate(_SHAPE)
+    try:
+        value = orjson.loads(data)
+        if _LONG_NUMBER in shape and dumps(value) != data:
+            value = _loads_exact(data)
+    except (orjson.JSONDecodeError, RecursionError):
+        value = _loads_exact(data)
+    if len(data) > limits.NESTING and shape.count(b"[") > limits.NESTING:
+        check_depth(value)
+    return value
+
+
+def _loads_exact(data: bytes) -> Any:
+    try:
+        return DECODER.decode(data.decode())
+    except RecursionError:
+        raise ValueError(TOO_DEEP) from None
+
+
+def check_depth(value: Any) -> None:
+    """Raise ValueError if `value` is nested beyond the limit."""
+    level = [value]
+    for _ in range(limits.NESTING + 1):
+        containers = [item.values() if type(item) is dict else item for item in level if type(item) in (dict, list)]
+        if not containers:
+            return
+        level = [item for container in containers for item in container]
+    raise ValueError(TOO_DEEP)
+
+
+def dumps(value: Any) -> bytes:
+    """Compact JSON on one line, with no line end."""
+    try:
+        return orjson.dumps(value)
+    except TypeError:
+        return _dumps_exact(value)
+
+
+def _dumps_exact(value: Any) -> bytes:
+    if isinstance(value, dict):
+        return b"{%s}" % b",".join([dumps(str(key)) + b":" + dumps(item) for key, item in value.items()])
+    if isinstance(value, list | tuple):
+        return b"[%s]" % b",".join([dumps(item) for item in value])
+    if isinstance(value, _Spelt):
+        return value.spelling.encode()
+    return json.dumps(value, default=str).encode()
+
+
+def as_text(value: Any) -> str:
+    """A string as itself, anything else as JSON."""
+    return value if isinstance(value, str) else dumps(value).decode()

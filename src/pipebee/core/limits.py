@@ -1,0 +1,21 @@
+"""Every fixed limit and default size. docs/limits.md lists them for users."""
+
+MIB = 1 << 20
+
+RECORD_BYTES = 64 * MIB
+NESTING = 200
+REPLY_BYTES = 64 * MIB
+SETTINGS_FILE_BYTES = 16 * MIB
+
+SNIFF_BYTES = 256 << 10
+SNIFF_SECONDS = 2.0
+PAUSE_SECONDS = 0.2
+WINDOW_BYTES = 32 * MIB
+
+JOBS = 32
+MAX_JOBS = 512
+MAX_PACK = 512
+
+TIMEOUT_SECONDS = 600.0
+RETRY_AFTER_SECONDS = 120.0
+HISTORY_ROWS = 10_000

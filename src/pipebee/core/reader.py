@@ -1,0 +1,124 @@
+"""The one reader: files or standard input, as batches of records."""
+
+import errno
+import os
+import queue
+import threading
+from collections.abc import Callable, Iterator, Sequence
+
+from pipebee.core import limits
+from pipebee.core.errors import UsageError
+from pipebee.core.records import Entry, Record, unreadable
+from pipebee.core.source import NOT_UTF8, Source, is_valid
+from pipebee.core.split import markdown, plain, sniff, table, values
+
+STDIN = "stdin"
+_BATCH_RECORDS = 1024
+_TICK_SECONDS = 0.05
+_TEXT_FORMS = {
+    "sections": markdown.sections,
+    "lines": plain.lines,
+    "paragraphs": plain.paragraphs,
+    "whole": plain.whole,
+    "nul": plain.nul,
+}
+
+
+class Reader:
+    """Iterates over batches, reading ahead in a thread so that a silent producer holds nothing up.
+
+    `paths` may hold `-` for standard input, or a Source that is already open. `forms` collects what
+    `auto` chose.
+    """
+
+    def __init__(self, paths: Sequence[str | Source] = (), split: str = "auto", encoding: str | None = None) -> None:
+        self.forms: list[str] = []
+        self.count = 0
+        self._paths = paths or ["-"]
+        self._split = split
+        self._encoding = encoding
+        self._batch: list[Entry] = []
+        self._queue: queue.Queue[list[Entry] | BaseException | None] = queue.Queue(2)
+        for path in self._paths:
+            if isinstance(path, str) and path != "-":
+                _check_readable(path)
+
+    def __iter__(self) -> Iterator[list[Entry]]:
+        threading.Thread(target=self._produce, daemon=True).start()
+        wait_seconds = limits.PAUSE_SECONDS
+        while True:
+            try:
+                batch = self._queue.get(timeout=wait_seconds)
+            except queue.Empty:
+                batch = []
+            if batch is None:
+                return
+            if isinstance(batch, BaseException):
+                raise batch
+            wait_seconds = limits.PAUSE_SECONDS if batch else _TICK_SECONDS
+            self.count += len(batch)
+            yield batch
+
+    def _produce(self) -> None:
+        ending = None
+        try:
+            for path in self._paths:
+                self._read(path)
+        except BaseException as error:
+            ending = error
+        self._hand_over()
+        self._queue.put(ending)
+
+    def _read(self, path: str | Source) -> None:
+        if isinstance(path, Source):
+            self._split_source(path, named=False)
+        elif path == "-":
+            self._split_source(Source(0, STDIN, self._encoding), named=False)
+        else:
+            with open(path, "rb", buffering=0) as file:
+                self._split_source(Source(file.fileno(), path, self._encoding), named=True)
+
+    def _split_source(self, source: Source, named: bool) -> None:
+        self._hand_over()
+        source.before_read = self._hand_over
+        head = source.head_text(allow_nul=self._split == "nul")
+        if "\r" in head.rstrip() and "\n" not in head and self._split not in ("nul", "whole"):
+            raise UsageError(f"{source.name}: lines end with CR alone; convert them with: tr '\\r' '\\n'")
+        form = sniff.sniff(source.name, head) if self._split == "auto" else self._split
+        if form not in self.forms:
+            self.forms.append(form)
+        for entry in _entries(source, form, named):
+            self._batch.append(entry)
+            if len(self._batch) >= _BATCH_RECORDS:
+                self._hand_over()
+
+    def _hand_over(self) -> None:
+        if self._batch:
+            batch, self._batch = self._batch, []
+            self._queue.put(batch)
+
+
+def _entries(source: Source, form: str, named: bool) -> Iterator[Entry]:
+    if form == "json":
+        return values.values(source)
+    if form == "csv":
+        return table.rows(source)
+    return _text_records(source, _TEXT_FORMS[form], named)
+
+
+def _text_records(source: Source, split: Callable[[Source], plain.Pieces], named: bool) -> Iterator[Entry]:
+    name = source.name
+    for line, text in split(source):
+        if is_valid(text):
+            yield Record({"text": text, "source": name, "line": line} if named else {"text": text}, name, line)
+        else:
+            yield unreadable(text, name, line, NOT_UTF8)
+
+
+def _check_readable(path: str) -> None:
+    """Refuse a mistyped name before the files ahead of it have cost anything."""
+    if os.path.isdir(path):
+        raise UsageError(f"{path}: is a folder; name the files in it")
+    if not os.access(path, os.R_OK):
+        cause = errno.EACCES if os.path.exists(path) else errno.ENOENT
+        raise UsageError(f"{path}: {os.strerror(cause)}")

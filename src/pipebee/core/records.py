@@ -1,0 +1,114 @@
+"""Records, failed records, and the part of a record that a model sees."""
+
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pipebee.core import limits
+from pipebee.core.errors import RecordError, UsageError
+from pipebee.core.text import excerpt
+
+
+@dataclass(slots=True)
+class Record:
+    """A JSON object and where it came from. `raw` is its original line while it is unchanged."""
+
+    data: dict[str, Any]
+    source: str = ""
+    line: int = 0
+    raw: bytes | None = None
+
+    @property
+    def place(self) -> str:
+        return f"{self.source}:{self.line}"
+
+    def adding(self, fields: Mapping[str, Any]) -> "Record":
+        """A copy with `fields` set."""
+        return Record({**self.data, **fields}, self.source, self.line)
+
+
+@dataclass(slots=True)
+class Failure:
+    """A record that could not be read or answered. It keeps its place in the stream."""
+
+    record: Record
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.record.place}: {self.reason}"
+
+
+Entry = Record | Failure
+
+# Records travel in batches, so that cache look-ups and writes are shared. An empty batch says that
+# the input has paused: whoever holds work back should let it go.
+Batches = Iterable[list[Entry]]
+
+
+def unreadable(text: str, source: str, line: int, reason: str) -> Failure:
+    """The failure of input that never became a record."""
+    return Failure(Record({"unreadable": text, "source": source, "line": line, "error": reason}, source, line), reason)
+
+
+def batched(entries: Iterable[Entry], size: int = 256) -> Iterator[list[Entry]]:
+    """Batches from a plain iterable, which is read in the caller's thread."""
+    batch: list[Entry] = []
+    started = last = time.monotonic()
+    try:
+        for entry in entries:
+            batch.append(entry)
+            now = time.monotonic()
+            paused, last = now - last >= limits.PAUSE_SECONDS, now
+            if len(batch) >= size or now - started >= limits.PAUSE_SECONDS:
+                yield batch
+                if paused:
+                    yield []
+                batch = []
+                started = last = time.monotonic()
+    except Exception:
+        yield batch
+        raise
+    if batch:
+        yield batch
+
+
+def field(data: Mapping[str, Any], name: str) -> Any:
+    """The field `name`, or the nested one that a dotted name leads to."""
+    if name in data:
+        return data[name]
+    value: Any = data
+    for part in name.split("."):
+        if not isinstance(value, Mapping) or part not in value:
+            raise RecordError(f"no field {name!r}; this record has {excerpt(', '.join(map(str, data)), 200)}")
+        value = value[part]
+    return value
+
+
+def visible_fields(data: Mapping[str, Any], fields: Sequence[str] = ()) -> dict[str, Any]:
+    """The named fields, else `text`, else all but the embedding."""
+    if fields:
+        return {name: field(data, name) for name in fields}
+    if data.get("text") is not None:
+        return {"text": data["text"]}
+    return {name: value for name, value in data.items() if name != "embedding"}
+
+
+def view(data: Mapping[str, Any], fields: Sequence[str] = ()) -> Any:
+    """What a model sees of a record: its text or one named field bare, several fields as an object."""
+    if not fields and (text := data.get("text")) is not None:
+        return text
+    return field(data, fields[0]) if len(fields) == 1 else visible_fields(data, fields)
+
+
+def check_fields(fields: Sequence[str]) -> None:
+    """Refuse a choice of fields that would show a model a vector."""
+    if "embedding" in fields:
+        raise UsageError("a model is never shown the embedding field; name another one")
+
+
+def check_unused(record: Record, names: Iterable[str]) -> None:
+    """Stop the run rather than overwrite a field of the user's. Only `text` may be replaced."""
+    for name in names:
+        if name in record.data and name != "text":
+            raise UsageError(f"{record.place}: the record already has a field {name!r}; name a new one with --as")

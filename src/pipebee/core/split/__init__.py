@@ -1,0 +1,3 @@
+"""What a record is: one module for each family of input forms."""
+
+FORMS = ("auto", "json", "sections", "lines", "csv", "paragraphs", "whole", "nul")

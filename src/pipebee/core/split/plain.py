@@ -1,0 +1,66 @@
+"""Plain text as (line number, text) pieces."""
+
+from collections.abc import Iterator
+
+from pipebee.core import limits
+from pipebee.core.source import Source, too_large
+
+Pieces = Iterator[tuple[int, str]]
+
+
+class Gathered:
+    """The lines of the piece that is being read, held to the record limit."""
+
+    def __init__(self, source_name: str) -> None:
+        self.lines: list[str] = []
+        self._source_name = source_name
+        self._first = self._size = 0
+
+    def add(self, number: int, line: str) -> None:
+        if not self.lines:
+            if not line.strip():
+                return
+            self._first, self._size = number, 0
+        self._size += len(line) + 1
+        if self._size > limits.RECORD_BYTES:
+            raise too_large(self._source_name, self._first)
+        self.lines.append(line)
+
+    def take(self) -> Pieces:
+        """The piece so far, if there is one; the next line starts another."""
+        if self.lines:
+            text, self.lines = "\n".join(self.lines).rstrip(), []
+            yield self._first, text
+
+
+def lines(source: Source) -> Pieces:
+    """Each non-blank line."""
+    return ((number, line) for number, line in enumerate(source.lines(), 1) if line.strip())
+
+
+def paragraphs(source: Source) -> Pieces:
+    """Each block between blank lines."""
+    piece = Gathered(source.name)
+    for number, line in enumerate(source.lines(), 1):
+        if line.strip():
+            piece.add(number, line)
+        else:
+            yield from piece.take()
+    yield from piece.take()
+
+
+def whole(source: Source) -> Pieces:
+    """The input as one piece, unless it is blank."""
+    text = source.text().removesuffix("\n")
+    if text.strip():
+        yield 1, text
+
+
+def nul(source: Source) -> Pieces:
+    """Each NUL-ended item, exactly as it is."""
+    number = 1
+    for block in source.blocks(b"\0"):
+        for item in block.decode(errors="surrogateescape").split("\0"):
+            if item:
+                yield number, item
+                number += item.count("\n")

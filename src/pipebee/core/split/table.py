@@ -1,0 +1,125 @@
+"""CSV and TSV rows as records."""
+
+import csv
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from pipebee.core import limits
+from pipebee.core.errors import UsageError
+from pipebee.core.records import Entry, Record, unreadable
+from pipebee.core.source import NOT_UTF8, Source, is_valid
+from pipebee.core.split.plain import Gathered
+
+_DELIMITERS = ",\t;|"
+_SEP_LINE = re.compile(r'"?sep=(.)"?$')  # Excel's way to name the delimiter
+_NAME = re.compile(r"[^\W\d][\w#%$/().-]*( [\w#%$/().-]+){0,3}(?<!\.)$")
+_SAMPLE_ROWS = 200
+
+
+def _sample(lines: list[str], delimiter: str) -> list[list[str]]:
+    rows: list[list[str]] = []
+    filled = (row for row in csv.reader(lines, delimiter=delimiter) if "".join(row).strip())
+    try:
+        rows.extend(itertools.islice(filled, _SAMPLE_ROWS))
+    except csv.Error:
+        return rows  # a malformed row is reported when it is read
+    return rows
+
+
+def _fit(rows: list[list[str]]) -> float:
+    """The share of rows that are as wide as the first, if that has several columns."""
+    if not rows or len(rows[0]) < 2:
+        return 0
+    return sum(len(row) == len(rows[0]) for row in rows) / len(rows)
+
+
+def is_table(lines: list[str]) -> bool:
+    """Whether text is plainly a table: a header of names, then rows of its width."""
+    if _SEP_LINE.match(lines[0]):
+        return True
+    for delimiter in ",\t;":
+        rows = _sample(lines, delimiter)
+        if len(rows) > 1 and _fit(rows) >= 0.9:
+            names = [name for name in rows[0] if name]
+            if len(set(names)) == len(names) > 1 and all(_NAME.match(name) for name in names):
+                return True
+    return False
+
+
+def _delimiter(source: Source, lines: list[str]) -> str:
+    samples = {delimiter: _sample(lines, delimiter) for delimiter in _DELIMITERS}
+    best = max(samples, key=lambda delimiter: (_fit(samples[delimiter]), len(next(iter(samples[delimiter]), ()))))
+    if _fit(samples[best]):
+        return best
+    for rows in samples.values():
+        widths = Counter(len(row) for row in rows[1:]).most_common(1)
+        if widths and widths[0][0] > 1 and widths[0][1] >= max(2, 0.8 * (len(rows) - 3)):
+            raise _no_header(source, 1)
+    return "\t" if source.name.lower().endswith(".tsv") else ","
+
+
+def _no_header(source: Source, line: int) -> UsageError:
+    return UsageError(
+        f"{source.name}:{line}: this row does not name the columns below it; "
+        "remove any title above the header, or use --split lines"
+    )
+
+
+def _header(source: Source, line: int, row: list[str]) -> list[str]:
+    names = [cell.strip() for cell in row]
+    if len(names) > 2 and not any(names[1:]):
+        raise _no_header(source, line)
+    for name, times in Counter(names).items():
+        if name and times > 1:
+            raise UsageError(f"{source.name}:{line}: two columns are named {name!r}; rename one")
+    return names
+
+
+def rows(source: Source) -> Iterator[Entry]:
+    """Each row, keyed by the header. Blank rows and repeats of the header (`cat *.csv`) are not records."""
+    csv.field_size_limit(limits.RECORD_BYTES)
+    head = source.head_text().replace("\r\n", "\n").split("\n")
+    declared = _SEP_LINE.match(head[0])
+    delimiter = declared[1] if declared else _delimiter(source, head)
+    piece = Gathered(source.name)
+
+    def lines() -> Iterator[str]:
+        for number, line in itertools.islice(enumerate(source.lines(), 1), 1 if declared else 0, None):
+            piece.add(number, line)
+            yield line + "\n"
+
+    reader = csv.reader(lines(), delimiter=delimiter, strict=True)
+    header: list[str] = []
+    while True:
+        try:
+            row, problem = next(reader, None), ""
+        except csv.Error as error:
+            row, problem = [], f"not valid CSV ({error}); check the quotes in this row"
+        if row is None:
+            return
+        for line, text in piece.take():
+            if problem and not header:
+                raise UsageError(f"{source.name}:{line}: {problem}")
+            if not problem and (not "".join(row).strip() or row == header):
+                continue
+            if not header:
+                header = _header(source, line, row)
+            elif problem := problem or _row_problem(header, row, text):
+                yield unreadable(text, source.name, line, problem)
+            else:
+                yield Record(_keyed(header, row), source.name, line)
+
+
+def _row_problem(header: list[str], row: list[str], text: str) -> str:
+    if any(header[len(row) :]) or any(row[len(header) :]):
+        return f"this row has {len(row)} cells and the header has {len(header)}; quote cells that hold the delimiter"
+    return "" if is_valid(text) else NOT_UTF8
+
+
+def _keyed(header: list[str], row: list[str]) -> dict[str, str]:
+    pairs = zip(header, row, strict=False)
+    if all(header):
+        return dict(pairs)
+    return {name or f"column {index}": cell for index, (name, cell) in enumerate(pairs, 1) if name or cell}

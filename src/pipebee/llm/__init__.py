@@ -1,0 +1,1 @@
+"""One model client, with its cache, budget, retries, mock and history."""

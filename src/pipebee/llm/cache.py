@@ -1,0 +1,109 @@
+"""Validated answers, keyed by a digest of everything that shaped them."""
+
+import contextlib
+import hashlib
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from pipebee.core import jsonio, limits
+from pipebee.core.state import Database, shared, state_path
+
+_MIGRATIONS = (
+    "CREATE TABLE answers (key BLOB NOT NULL, alone INTEGER NOT NULL, value TEXT NOT NULL, UNIQUE (key, alone))",
+)
+_KEYS_PER_QUERY = 4096
+_CHECK_SHARE = 64  # the size is checked each time this share of the limit has been written
+_ROW_BYTES = 64
+
+
+def keyer(*identity: Any) -> Callable[[bytes], bytes]:
+    """A function from an item's bytes to its key, under everything else that shapes the answer."""
+    seed = hashlib.sha256(jsonio.dumps(identity)).digest()
+    sha256 = hashlib.sha256
+    return lambda item: sha256(seed + item).digest()[:16]
+
+
+def _open(path: str) -> Database:
+    return Database(path, _MIGRATIONS)
+
+
+class Cache:
+    """The oldest answers go when the file passes `max_bytes`.
+
+    Each statement takes one step: sqlite3 gives up the interpreter lock at every step, and getting it
+    back from busy workers costs far more than the step.
+    """
+
+    def __init__(self, max_bytes: int, *, read: bool = True, write: bool = True) -> None:
+        self.reads = read
+        self.writes = write
+        self._max_bytes = max_bytes
+        self._unchecked_bytes = max_bytes
+        self._askers: weakref.WeakValueDictionary[bytes, threading.Lock] = weakref.WeakValueDictionary()
+        self._askers_lock = threading.Lock()
+        self._path = state_path("cache.db", disposable=True)
+
+    @property
+    def _db(self) -> Database:
+        return shared(_open, self._path)
+
+    def sole_asker(self, key: bytes) -> contextlib.AbstractContextManager[object]:
+        """A lock under which equal questions wait for the first one's answer to be cached."""
+        with self._askers_lock:
+            return self._askers.setdefault(key, threading.Lock()) if self.reads else contextlib.nullcontext()
+
+    def get(self, keys: Sequence[bytes], *, alone: bool) -> dict[bytes, Any]:
+        """The known answers. An answer given in a pack does not stand in for one asked `alone`."""
+        found: dict[bytes, Any] = {}
+        for start in range(0, len(keys) if self.reads else 0, _KEYS_PER_QUERY):
+            part = keys[start : start + _KEYS_PER_QUERY]
+            [(rows,)] = self._db.run(
+                "SELECT group_concat(alone || hex(key) || value, char(10)) FROM answers"
+                f" WHERE key IN ({','.join('?' * len(part))}) AND alone >= {int(alone)}",
+                part,
+            )
+            # Sorted so that a packed answer wins: a rerun then repeats itself after a run with --pack 1.
+            for row in sorted(rows.split("\n"), reverse=True) if rows else ():
+                found[bytes.fromhex(row[1:33])] = jsonio.loads(row[33:].encode())
+        return found
+
+    def put(self, answers: Sequence[tuple[bytes, Any]], *, alone: bool) -> None:
+        if not (self.writes and answers):
+            return
+        values: list[Any] = []
+        for key, answer in answers:
+            text = jsonio.dumps(answer).decode()
+            values += (key, text)
+            self._unchecked_bytes += len(text) + _ROW_BYTES
+        rows = ",".join([f"(?, {int(alone)}, ?)"] * len(answers))
+        if not self.reads:  # a refreshed answer also outdates the one that was asked the other way
+            self._db.run(f"DELETE FROM answers WHERE key IN ({','.join('?' * len(answers))})", values[::2])
+        self._db.run(f"INSERT OR REPLACE INTO answers VALUES {rows}", values)
+        if self._unchecked_bytes > self._max_bytes // _CHECK_SHARE:
+            self._unchecked_bytes = 0
+            self._trim()
+
+    def _used_bytes(self) -> int:
+        [(size,)] = self._db.run(
+            "SELECT (page_count - freelist_count) * page_size"
+            " FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+        )
+        return int(size)
+
+    def _trim(self) -> None:
+        while self._used_bytes() > self._max_bytes:
+            [(first, last)] = self._db.run("SELECT (SELECT min(rowid) FROM answers), (SELECT max(rowid) FROM answers)")
+            if first is None:
+                return
+            self._db.run("DELETE FROM answers WHERE rowid <= ?", [first + (last - first) // _CHECK_SHARE])
+
+    def describe(self) -> dict[str, Any]:
+        [(answers,)] = self._db.run("SELECT count(*) FROM answers")
+        size_mb = round(self._used_bytes() / limits.MIB, 2)
+        return {"path": self._path, "answers": answers, "mb": size_mb, "max_mb": self._max_bytes // limits.MIB}
+
+    def clear(self) -> None:
+        self._db.run("DELETE FROM answers")
+        self._db.compact()

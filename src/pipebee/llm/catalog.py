@@ -1,0 +1,97 @@
+"""Providers, default models and model quirks. All of it is data, and all of it is here."""
+
+import re
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Provider:
+    """`wire` names an adapter in `providers`. `prices_id` is the provider's name in genai-prices."""
+
+    wire: str
+    default_model: str
+    base_url: str = ""
+    base_url_env: str = ""
+    key_envs: tuple[str, ...] = ()
+    needs_key: bool = False
+    prices_id: str = ""
+    embedded: bool = False
+
+
+# Providers that need a key are tried in this order when nobody named a model.
+PROVIDERS = {
+    "anthropic": Provider(
+        wire="messages",
+        default_model="claude-haiku-5-5",
+        base_url="https://api.anthropic.com",
+        base_url_env="ANTHROPIC_BASE_URL",
+        key_envs=("ANTHROPIC_API_KEY",),
+        needs_key=True,
+        prices_id="anthropic",
+    ),
+    "openai": Provider(
+        wire="responses",
+        default_model="gpt-6-luna",
+        base_url="https://api.openai.com/v1",
+        base_url_env="OPENAI_BASE_URL",
+        key_envs=("OPENAI_API_KEY",),
+        needs_key=True,
+        prices_id="openai",
+    ),
+    "gemini": Provider(
+        wire="chat",
+        default_model="gemini-3.1-flash-lite",
+        base_url="https://generativelanguage.googleapis.com/v1beta/openai",
+        key_envs=("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+        needs_key=True,
+        prices_id="google",
+    ),
+    "ollama": Provider("chat", "gemma4", "http://127.0.0.1:11434", "OLLAMA_HOST"),
+    "compat": Provider("chat", "default", base_url_env="AI_BASE_URL", key_envs=("AI_API_KEY",)),
+    "local": Provider("chat", "unsloth/Qwen3-4B-Instruct-2507-GGUF:Q4_K_M", embedded=True),
+    "tiny": Provider("chat", "HuggingFaceTB/SmolLM2-135M-Instruct", embedded=True),
+    "mock": Provider("chat", "mock"),
+}
+
+ANTHROPIC_VERSION = "2026-10-21"
+OLLAMA_PORT = 11434
+DEFAULT_QUANT = "Q4_K_M"
+EMBEDDED_CONTEXT_TOKENS = 8192
+EMBEDDED_JOBS = 2
+EMBEDDER_REPO = "Xenova/all-MiniLM-L6-v2"
+EMBEDDER_FILES = ("onnx/model_quantized.onnx", "tokenizer.json")
+UNKNOWN_USD_PER_MTOK = (10.0, 50.0)
+
+
+@dataclass(frozen=True)
+class Traits:
+    """How to talk to a family of models.
+
+    `low_effort` is the least reasoning effort that it accepts, and `thinking_tokens` the output to allow
+    for reasoning at that effort. `answer_tokens` is the output limit of a free-form answer.
+    """
+
+    takes_temperature: bool = True
+    limit_field: str = "max_tokens"
+    low_effort: str = ""
+    thinking_tokens: int = 0
+    answer_tokens: int = 4096
+    repeat_penalty: float = 0.0
+
+
+_REASONING_LIMIT = "max_completion_tokens"
+
+# The first pattern that matches the model's name, less any "vendor/" before it, wins.
+_TRAITS = (
+    (r"claude-[a-z]+-([5-9]|\d\d)", Traits(False, low_effort="low", thinking_tokens=2048, answer_tokens=16000)),
+    (r"claude-", Traits(False, answer_tokens=16000)),
+    (r"gpt-[\d.]+-luna", Traits(False, _REASONING_LIMIT, "none", answer_tokens=16000)),
+    (r"gpt-([5-9]|\d\d)|o\d", Traits(False, _REASONING_LIMIT, "low", 2048, 16000)),
+    (r"gemini-", Traits(False, low_effort="low", thinking_tokens=2048, answer_tokens=16000)),
+    (r"SmolLM2-135M", Traits(answer_tokens=1024, repeat_penalty=1.15)),
+)
+
+
+def traits_of(model_name: str) -> Traits:
+    name = model_name.rpartition("/")[2]
+    return next((traits for pattern, traits in _TRAITS if re.match(pattern, name)), Traits())

@@ -1,0 +1,146 @@
+"""Which model a call goes to, and where that is."""
+
+import ipaddress
+import os
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from pipebee.core.config import Config
+from pipebee.core.errors import UsageError, suggest
+from pipebee.core.files import read_text
+from pipebee.llm import catalog
+
+WIRES = ("messages", "responses", "chat")
+
+
+@dataclass(frozen=True)
+class Model:
+    """A model at an address. `chosen_by` says who named it, and is empty when nobody did."""
+
+    provider: str
+    name: str
+    wire: str
+    base_url: str
+    traits: catalog.Traits
+    chosen_by: str
+
+    @property
+    def spec(self) -> str:
+        """The model as `-m` takes it."""
+        return self.provider if self.provider in ("tiny", "mock") else f"{self.provider}:{self.name}"
+
+    @property
+    def embedded(self) -> bool:
+        return catalog.PROVIDERS[self.provider].embedded
+
+    @property
+    def on_this_machine(self) -> bool:
+        return not self.base_url or is_loopback(self.base_url)
+
+    @property
+    def identity(self) -> list[object]:
+        """What tells this model's answers from another's."""
+        is_file = self.embedded and os.path.exists(self.name)
+        version = os.stat(self.name).st_mtime_ns if is_file else 0
+        return [self.provider, self.name, self.wire, self.base_url, version]
+
+
+def choose(config: Config, operation: str, spec: str | None = None) -> Model:
+    """The model for an operation: the first that is named, else the first with a key, else `local`."""
+    choices = (
+        (spec, "-m"),
+        (os.environ.get("AI_MODEL"), "AI_MODEL"),
+        (config.get("ai", "routing", operation), f"ai.routing.{operation}"),
+        (config.get("ai", "model"), "ai.model"),
+    )
+    for choice, chosen_by in choices:
+        if choice:
+            return _parse(config, choice, chosen_by)
+    for name, provider in catalog.PROVIDERS.items():
+        if provider.needs_key and (source := key_source(config, name)):
+            return _parse(config, name, source)
+    return _parse(config, "local", "")
+
+
+def _parse(config: Config, spec: str, chosen_by: str) -> Model:
+    provider_name, _, name = spec.strip().partition(":")
+    if provider_name not in catalog.PROVIDERS:
+        remedy = suggest(provider_name, catalog.PROVIDERS)
+        raise UsageError(
+            f"{chosen_by}: a model is PROVIDER or PROVIDER:MODEL, and {provider_name!r} is no provider; {remedy}"
+        )
+    provider = catalog.PROVIDERS[provider_name]
+    if name and provider_name == "tiny":
+        raise UsageError(f"{chosen_by}: tiny takes no model name; use local:{name}")
+    name = name or config.get("ai", provider_name, "model") or provider.default_model
+    if provider.embedded and (name.startswith(("/", ".", "~")) or name.endswith(".gguf")):
+        name = os.path.abspath(os.path.expanduser(name))
+    base_url = "" if provider.embedded or provider_name == "mock" else _base_url(config, provider_name)
+    elsewhere = provider.wire == "responses" and urlsplit(base_url).hostname != urlsplit(provider.base_url).hostname
+    wire = config.get("ai", provider_name, "wire") or ("chat" if elsewhere else provider.wire)
+    if wire not in WIRES:
+        raise UsageError(f"{config.path}: ai.{provider_name}.wire: {suggest(wire, WIRES)}")
+    return Model(provider_name, name, wire, base_url, catalog.traits_of(name), chosen_by)
+
+
+def _base_url(config: Config, name: str) -> str:
+    provider = catalog.PROVIDERS[name]
+    url: str = os.environ.get(provider.base_url_env) or config.get("ai", name, "base_url") or provider.base_url
+    url = url.strip().rstrip("/").removesuffix("/chat/completions")
+    try:
+        if name == "ollama":
+            url = _ollama_url(url)
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable()
+    except ValueError:
+        valid = False
+    if not valid:
+        setting = " or ".join(filter(None, [provider.base_url_env, f"ai.{name}.base_url"]))
+        raise UsageError(f"{name} needs an address such as http://localhost:1234/v1; set {setting}")
+    return url
+
+
+def _ollama_url(host: str) -> str:
+    """OLLAMA_HOST may lack the scheme, the host or the port."""
+    if "://" not in host:
+        parts = urlsplit("//" + host)
+        address = "127.0.0.1" if parts.hostname in (None, "0.0.0.0") else parts.hostname or ""
+        address = f"[{address}]" if ":" in address else address
+        host = f"http://{address}:{parts.port or catalog.OLLAMA_PORT}{parts.path}"
+    return host.removesuffix("/v1") + "/v1"
+
+
+def is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def _key_envs(config: Config, provider: str) -> tuple[str, ...]:
+    named = config.get("ai", provider, "api_key_env")
+    return (named,) if named else catalog.PROVIDERS[provider].key_envs
+
+
+def key_source(config: Config, provider: str) -> str:
+    """The variable or setting that holds a provider's key, or "" if none does."""
+    for name in _key_envs(config, provider):
+        if os.environ.get(name, "").strip():
+            return name
+    return f"ai.{provider}.api_key_file" if config.get("ai", provider, "api_key_file") else ""
+
+
+def api_key(config: Config, model: Model) -> str:
+    """The key for `model`, or "" if it can do without. No provider is ever given another's."""
+    source = key_source(config, model.provider)
+    if not source:
+        if catalog.PROVIDERS[model.provider].needs_key and not model.on_this_machine:
+            variable = _key_envs(config, model.provider)[0]
+            raise UsageError(f"{model.provider} needs a key; set {variable} or ai.{model.provider}.api_key_file")
+        return ""
+    key = os.environ.get(source) or read_text(config.resolve(config.get("ai", model.provider, "api_key_file")))
+    key = key.strip()
+    if not (key and key.isascii() and key.isprintable() and " " not in key):
+        raise UsageError(f"{source} must hold just the key, on one line")
+    return key

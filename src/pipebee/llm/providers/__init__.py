@@ -1,0 +1,25 @@
+"""One adapter for each wire format. They only convert: sending, retrying and paying happen elsewhere."""
+
+import importlib
+from collections.abc import Generator, Iterable
+from typing import Any, Protocol, cast
+
+from pipebee.llm.models import Model
+from pipebee.llm.types import Reply, Request
+
+
+class Adapter(Protocol):
+    PATH: str
+
+    def headers(self, key: str) -> dict[str, str]: ...
+
+    def body(self, model: Model, request: Request, stream: bool) -> dict[str, Any]: ...
+
+    def parse(self, body: Any) -> Reply: ...
+
+    def parse_stream(self, events: Iterable[Any]) -> Generator[str, None, Reply | None]:
+        """Yield the text as it comes. Return the reply, or None if the events end before it does."""
+
+
+def adapter_for(model: Model) -> Adapter:
+    return cast(Adapter, importlib.import_module(f"{__name__}.{model.wire}"))

@@ -1,0 +1,70 @@
+"""OpenAI Chat Completions, as most servers speak it."""
+
+from collections.abc import Generator, Iterable
+from typing import Any
+
+from pipebee.llm.models import Model
+from pipebee.llm.providers import openai
+from pipebee.llm.types import Reply, Request
+
+PATH = "/chat/completions"
+headers = openai.headers
+
+_STOPS = {"stop": "done", "eos": "done", "end_turn": "done", None: "done", "": "done"}
+
+
+def body(model: Model, request: Request, stream: bool) -> dict[str, Any]:
+    traits = model.traits
+    result: dict[str, Any] = {
+        "model": model.name,
+        "messages": openai.messages(request),
+        traits.limit_field: request.max_tokens,
+        "stream": stream,
+    }
+    if stream:
+        result["stream_options"] = {"include_usage": True}
+    if request.temperature is not None or (request.plain and traits.takes_temperature):
+        result["temperature"] = request.temperature or 0
+    if request.plain and traits.low_effort:
+        result["reasoning_effort"] = traits.low_effort
+    if model.embedded and traits.repeat_penalty:
+        result["repeat_penalty"] = traits.repeat_penalty
+    if schema := openai.named_schema(request):
+        result["response_format"] = {"type": "json_schema", "json_schema": schema}
+    return result
+
+
+def parse(body: Any) -> Reply:
+    choice = body["choices"][0]
+    message = choice["message"]
+    return _reply(
+        _text(message), "refusal" if message.get("refusal") else choice.get("finish_reason"), body.get("usage")
+    )
+
+
+def parse_stream(events: Iterable[Any]) -> Generator[str, None, Reply | None]:
+    pieces: list[str] = []
+    finish_reason = usage = None
+    refused = False
+    for event in events:
+        if event is None:  # [DONE]
+            finish_reason = finish_reason or "stop"
+            break
+        usage = event.get("usage") or usage
+        for choice in event.get("choices") or ():
+            delta = choice.get("delta") or {}
+            refused = refused or bool(delta.get("refusal"))
+            finish_reason = choice.get("finish_reason") or finish_reason
+            pieces.append(_text(delta))
+            yield pieces[-1]
+    return _reply("".join(pieces), "refusal" if refused else finish_reason, usage) if finish_reason else None
+
+
+def _text(message: dict[str, Any]) -> str:
+    content = message.get("content") or ""
+    return content if isinstance(content, str) else "".join(part["text"] for part in content if part["type"] == "text")
+
+
+def _reply(text: str, finish_reason: str | None, usage: Any) -> Reply:
+    counts = openai.usage(usage, "prompt_tokens", "completion_tokens")
+    return Reply(text, _STOPS.get(finish_reason, str(finish_reason)), counts)

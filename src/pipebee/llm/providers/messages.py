@@ -1,0 +1,73 @@
+"""Anthropic Messages."""
+
+from collections.abc import Generator, Iterable
+from typing import Any
+
+from pipebee.llm import catalog
+from pipebee.llm.models import Model
+from pipebee.llm.types import Reply, Request, Usage
+
+PATH = "/v1/messages"
+
+_STOPS = {
+    "end_turn": "done",
+    "stop_sequence": "done",
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+}
+
+
+def headers(key: str) -> dict[str, str]:
+    # Anthropic takes a bearer token; servers that imitate its earlier versions look for x-api-key.
+    credentials = {"authorization": f"Bearer {key}", "x-api-key": key} if key else {}
+    return {"anthropic-version": catalog.ANTHROPIC_VERSION, **credentials}
+
+
+def body(model: Model, request: Request, stream: bool) -> dict[str, Any]:
+    result: dict[str, Any] = {
+        "model": model.name,
+        "max_tokens": request.max_tokens,
+        "messages": [{"role": message.role, "content": message.text} for message in request.messages],
+        "stream": stream,
+    }
+    if request.system:
+        result["system"] = request.system
+    if request.temperature is not None:
+        result["temperature"] = request.temperature
+    if request.schema:
+        result["output_config"] = {"format": {"type": "json_schema", "schema": request.schema}}
+    if request.plain and model.traits.low_effort:
+        result.setdefault("output_config", {})["effort"] = model.traits.low_effort
+    return result
+
+
+def parse(body: Any) -> Reply:
+    text = "".join(block["text"] for block in body["content"] if block["type"] == "text")
+    return _reply(text, body["stop_reason"], body.get("usage") or {})
+
+
+def parse_stream(events: Iterable[Any]) -> Generator[str, None, Reply | None]:
+    pieces: list[str] = []
+    usage: dict[str, Any] = {}
+    stop_reason = ""
+    for event in events:
+        kind = event["type"]
+        if kind == "message_start":
+            usage = event["message"].get("usage") or {}
+        elif kind == "content_block_delta" and event["delta"]["type"] == "text_delta":
+            pieces.append(event["delta"]["text"])
+            yield pieces[-1]
+        elif kind == "message_delta":
+            stop_reason = event["delta"].get("stop_reason") or stop_reason
+            usage |= {name: value for name, value in (event.get("usage") or {}).items() if value is not None}
+        elif kind == "message_stop":
+            return _reply("".join(pieces), stop_reason, usage)
+    return None
+
+
+def _reply(text: str, stop_reason: str, usage: dict[str, Any]) -> Reply:
+    read, written = (int(usage.get(f"cache_{kind}_input_tokens") or 0) for kind in ("read", "creation"))
+    counts = Usage(
+        int(usage.get("input_tokens") or 0) + read + written, int(usage.get("output_tokens") or 0), read, written
+    )
+    return Reply(text, _STOPS.get(stop_reason, str(stop_reason)), counts if usage else None)

@@ -1,0 +1,51 @@
+"""OpenAI Responses."""
+
+from collections.abc import Generator, Iterable
+from typing import Any
+
+from pipebee.llm.models import Model
+from pipebee.llm.providers import openai
+from pipebee.llm.types import Reply, Request, Transient
+
+PATH = "/responses"
+headers = openai.headers
+
+_ENDINGS = ("response.completed", "response.incomplete", "response.failed")
+
+
+def body(model: Model, request: Request, stream: bool) -> dict[str, Any]:
+    result: dict[str, Any] = {
+        "model": model.name,
+        "input": openai.messages(request),
+        "max_output_tokens": request.max_tokens,
+        "store": False,
+        "stream": stream,
+    }
+    if request.temperature is not None:
+        result["temperature"] = request.temperature
+    if request.plain and model.traits.low_effort:
+        result["reasoning"] = {"effort": model.traits.low_effort}
+    if schema := openai.named_schema(request):
+        result["text"] = {"format": {"type": "json_schema", **schema}}
+    return result
+
+
+def parse(body: Any) -> Reply:
+    if body.get("status") == "failed":
+        raise Transient(f"the response failed: {(body.get('error') or {}).get('message')}", billed=True)
+    parts = [part for item in body["output"] if item["type"] == "message" for part in item["content"]]
+    text = "".join(part["text"] for part in parts if part["type"] == "output_text")
+    stop = "refusal" if any(part["type"] == "refusal" for part in parts) else "done"
+    if body.get("status", "completed") != "completed":
+        reason = (body.get("incomplete_details") or {}).get("reason") or body["status"]
+        stop = "length" if reason == "max_output_tokens" else str(reason)
+    return Reply(text, stop, openai.usage(body.get("usage"), "input_tokens", "output_tokens"))
+
+
+def parse_stream(events: Iterable[Any]) -> Generator[str, None, Reply | None]:
+    for event in filter(None, events):
+        if event["type"] == "response.output_text.delta":
+            yield event["delta"]
+        elif event["type"] in _ENDINGS:
+            return parse(event["response"])
+    return None

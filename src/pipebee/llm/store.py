@@ -1,0 +1,38 @@
+"""The state file that the ledger, the history and remembered prices share."""
+
+from pipebee.core import limits
+from pipebee.core.state import Database
+
+STATE_FILE = "state.db"
+
+_MIGRATIONS = (
+    f"""
+    CREATE TABLE spend (
+        budget TEXT PRIMARY KEY, nano_usd INTEGER NOT NULL, stopped INTEGER NOT NULL DEFAULT 0, touched REAL NOT NULL
+    ) WITHOUT ROWID;
+    CREATE INDEX spend_by_age ON spend (touched);
+    CREATE TABLE holds (id INTEGER PRIMARY KEY AUTOINCREMENT, owner INTEGER, budgets TEXT, expires REAL);
+    CREATE TABLE facts (model TEXT PRIMARY KEY, looked_up REAL, facts TEXT) WITHOUT ROWID;
+    CREATE TABLE history (
+        id INTEGER PRIMARY KEY, time REAL, operation TEXT, model TEXT, status TEXT, input_tokens INTEGER,
+        output_tokens INTEGER, usd REAL, seconds REAL, prompt TEXT, reply TEXT
+    );
+    CREATE TABLE totals (
+        day TEXT, model TEXT, requests INTEGER, input_tokens INTEGER, output_tokens INTEGER, usd REAL,
+        PRIMARY KEY (day, model)
+    ) WITHOUT ROWID;
+    CREATE TRIGGER tally AFTER INSERT ON history BEGIN
+        INSERT INTO totals VALUES (
+            date(new.time, 'unixepoch', 'localtime'), new.model, new.status != 'cached',
+            new.input_tokens, new.output_tokens, new.usd
+        ) ON CONFLICT (day, model) DO UPDATE SET
+            requests = requests + excluded.requests, input_tokens = input_tokens + excluded.input_tokens,
+            output_tokens = output_tokens + excluded.output_tokens, usd = usd + excluded.usd;
+        DELETE FROM history WHERE id <= new.id - {limits.HISTORY_ROWS};
+    END
+    """,
+)
+
+
+def open_store(path: str) -> Database:
+    return Database(path, _MIGRATIONS)

@@ -1,0 +1,50 @@
+"""Token counts without a tokenizer: a likely figure, and bounds on the true one."""
+
+from pipebee.core import jsonio
+from pipebee.llm.types import Request
+
+_TEMPLATE_TOKENS = 64  # a chat template's own text
+_MESSAGE_TOKENS = 8
+_SCHEMA_TOKENS = 320  # the instructions that a provider adds to a schema
+_COMMON_WINDOWS = (2048, 4096, 8192, 16384, 32768)
+_SMALLEST_WINDOW = 512
+
+
+def byte_length(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode(errors="backslashreplace"))
+
+
+def estimate(text: str) -> int:
+    """A likely count."""
+    return (byte_length(text) + 3) // 4
+
+
+def estimate_input(request: Request) -> int:
+    return sum(map(estimate, request.texts))
+
+
+def most_input(request: Request) -> int:
+    """A count that no tokenizer exceeds: a token is at least one byte."""
+    schema = len(jsonio.dumps(request.schema)) + _SCHEMA_TOKENS if request.schema else 0
+    return sum(byte_length(text) + _MESSAGE_TOKENS for text in request.texts) + _TEMPLATE_TOKENS + schema
+
+
+def least_input(request: Request) -> int:
+    """A count that tokenizers do not go under: three tokens for four words, or for a dozen ideographs."""
+    words = 0
+    for text in request.texts:
+        words += max(min(text.count(" "), len(text.split())), (byte_length(text) - len(text)) // 6)
+    return words * 3 // 4
+
+
+def was_truncated(request: Request, reported_tokens: int, may_truncate: bool) -> bool:
+    """Whether a server counted so few input tokens that it must have dropped some.
+
+    For one that `may_truncate`, a count that lands on a usual window size is enough.
+    """
+    likely = estimate_input(request)
+    if not reported_tokens or likely < _SMALLEST_WINDOW:
+        return False
+    if may_truncate and any(window - 1 <= reported_tokens <= window for window in _COMMON_WINDOWS):
+        return True
+    return reported_tokens < likely and max(reported_tokens, _SMALLEST_WINDOW) < least_input(request)

@@ -1,0 +1,169 @@
+"""One HTTP exchange with a provider. Every way that it can go wrong becomes one of our errors, here."""
+
+import contextlib
+import functools
+import re
+import ssl
+import time
+from collections.abc import Generator, Iterator
+from typing import Any
+
+import httpx2
+
+from pipebee.core import __version__, jsonio, limits
+from pipebee.core.errors import PipebeeError, UsageError
+from pipebee.core.state import shared
+from pipebee.core.text import excerpt, public_address
+from pipebee.llm.models import Model, is_loopback
+from pipebee.llm.providers import adapter_for
+from pipebee.llm.types import RateLimited, Rejected, Reply, Request, TimedOut, Transient, Unreachable
+
+_CONNECT_SECONDS = 5.0
+_OUT_OF_CREDIT = "insufficient_quota|spend_limit_reached|credit balance"
+
+
+class _Connections:
+    """Idle clients for one address, a connection each: one pool under many threads spends its time in a lock."""
+
+    def __init__(self, base_url: str) -> None:
+        self._idle: list[httpx2.Client] = []
+        self._use_proxies = not is_loopback(base_url)
+        # Loading the trusted certificates is slow, and a plain address has no use for them.
+        secure = base_url.startswith("https")
+        self._tls = httpx2.create_ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+    @contextlib.contextmanager
+    def client(self) -> Iterator[httpx2.Client]:
+        try:
+            client = self._idle.pop()
+        except IndexError:
+            client = httpx2.Client(verify=self._tls, trust_env=self._use_proxies)
+        try:
+            yield client
+        finally:
+            self._idle.append(client)
+
+
+class Transport:
+    """Sends requests for one model. No error that it raises holds the key."""
+
+    def __init__(self, model: Model, base_url: str, key: str) -> None:
+        self._model = model
+        self._adapter = adapter_for(model)
+        address, mark, query = base_url.partition("?")
+        path = self._adapter.PATH.removeprefix("/v1") if address.endswith("/v1") else self._adapter.PATH
+        try:
+            self._url = httpx2.URL(address + path + mark + query)
+        except httpx2.InvalidURL:
+            raise UsageError(f"{model.provider}: its address is not a valid URL") from None
+        self._address = public_address(base_url)
+        self._secrets = [secret for secret in (key, self._url.password, query) if len(secret) >= 4]
+        self._connections = shared(_Connections, base_url)
+        self._headers = httpx2.Headers(
+            {"content-type": "application/json", "user-agent": f"pipebee/{__version__}", **self._adapter.headers(key)}
+        )
+
+    def exchange(self, request: Request, stream: bool) -> Generator[str, None, Reply]:
+        """Send once. Yields text as it comes, if it comes as a stream, and returns the reply."""
+        seconds = request.timeout_seconds or limits.TIMEOUT_SECONDS
+        content = jsonio.dumps(self._adapter.body(self._model, request, stream))
+        deadline = time.monotonic() + seconds
+        try:
+            with (
+                self._connections.client() as client,
+                client.stream(
+                    "POST", self._url, content=content, headers=self._headers, timeout=_timeout(seconds)
+                ) as response,
+            ):
+                if response.status_code != 200:
+                    raise self._refusal(response, _read(response, deadline))
+                if "text/event-stream" not in response.headers.get("content-type", ""):
+                    return self._adapter.parse(self._checked(jsonio.loads(_read(response, deadline))))
+                reply = yield from self._adapter.parse_stream(self._events(response, deadline))
+        except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
+            raise Unreachable(f"cannot reach {self._address}: {self._clean(str(error))}") from None
+        except httpx2.TimeoutException:
+            raise TimedOut(f"no whole reply within {seconds:g} s; raise --timeout", billed=True) from None
+        except httpx2.HTTPError as error:
+            raise Transient(
+                f"the connection to {self._address} broke: {self._clean(str(error))}", billed=True
+            ) from None
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise Transient(f"{self._address} sent a malformed reply", billed=True) from None
+        if reply is None:
+            raise Transient("the reply ended before it was complete", billed=True)
+        return reply
+
+    def _events(self, response: httpx2.Response, deadline: float) -> Iterator[Any]:
+        size = 0
+        for event in httpx2.EventSource(response, limits.REPLY_BYTES):
+            size += len(event.data)
+            _check_limits(size, deadline)
+            if event.data:
+                yield None if event.data == "[DONE]" else self._checked(jsonio.loads(event.data.encode()))
+
+    def _checked(self, body: Any) -> Any:
+        """An error can follow a status of 200."""
+        if body.get("error") or body.get("type") == "error":
+            raise Transient(f"{self._model.provider} failed while answering: {self._message(body)}", billed=True)
+        return body
+
+    def _refusal(self, response: httpx2.Response, content: bytes) -> PipebeeError:
+        status, text = response.status_code, content.decode(errors="replace")
+        try:
+            detail = self._message(jsonio.loads(content))
+        except ValueError:
+            detail = self._clean(text)
+        message = f"{self._model.provider} answered {status}: {detail or response.reason_phrase}"
+        if status in (401, 403) or "API_KEY_INVALID" in text:
+            return UsageError(f"{message}; check the key (`pipebee doctor` shows where it comes from)")
+        if status == 402 or re.search(_OUT_OF_CREDIT, text):
+            return UsageError(f"{message}; check the account's credit and limits")
+        if status in (404, 405) or status < 400:
+            return UsageError(f"{message}; check the model ({self._model.name}) and the address ({self._address})")
+        should_retry = response.headers.get("x-should-retry")
+        if should_retry == "true" or (should_retry != "false" and (status in (408, 409, 429) or status >= 500)):
+            kind = RateLimited if status == 429 else Transient
+            return kind(message, wait_seconds=_retry_after(response.headers))
+        return Rejected(message)
+
+    def _message(self, body: Any) -> str:
+        while isinstance(body, dict) and (inner := body.get("error") or body.get("message") or body.get("detail")):
+            body = inner
+        return self._clean(jsonio.as_text(body))
+
+    def _clean(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "[secret]")
+        return excerpt(text, 300).rstrip(".")
+
+
+@functools.lru_cache(maxsize=8)
+def _timeout(seconds: float) -> httpx2.Timeout:
+    return httpx2.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS))
+
+
+def _read(response: httpx2.Response, deadline: float) -> bytes:
+    content = bytearray()
+    for chunk in response.iter_bytes():
+        content += chunk
+        _check_limits(len(content), deadline)
+    return bytes(content)
+
+
+def _check_limits(size: int, deadline: float) -> None:
+    if time.monotonic() > deadline:
+        raise httpx2.ReadTimeout("too slow")
+    if size > limits.REPLY_BYTES:
+        raise httpx2.ReadError(f"the reply is over the limit of {limits.REPLY_BYTES // limits.MIB} MiB")
+
+
+def _retry_after(headers: httpx2.Headers) -> float | None:
+    from email.utils import parsedate_to_datetime
+
+    for name, scale in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
+        with contextlib.suppress(ValueError):
+            return max(0.0, float(headers.get(name, "")) * scale)
+    with contextlib.suppress(ValueError):
+        return max(0.0, parsedate_to_datetime(headers.get("retry-after", "")).timestamp() - time.time())
+    return None

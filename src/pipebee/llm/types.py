@@ -1,0 +1,88 @@
+"""What is sent to a model and what comes back, in no vendor's words."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pipebee.core.errors import RecordError
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    role: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """One call. `max_tokens` may be lowered as far as `min_tokens` to fit a budget.
+
+    `schema` asks the server to enforce a shape; the caller still describes and checks it. `plain` marks
+    routine work, where a model should think little and sample nothing.
+    """
+
+    messages: tuple[Message, ...]
+    max_tokens: int
+    system: str = ""
+    schema: dict[str, Any] | None = None
+    temperature: float | None = None
+    plain: bool = False
+    min_tokens: int = 16
+    timeout_seconds: float | None = None
+
+    @property
+    def texts(self) -> list[str]:
+        return [self.system, *(message.text for message in self.messages)]
+
+
+@dataclass(slots=True)
+class Usage:
+    """Token counts. `input_tokens` includes those read from and written to a provider's prompt cache."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    estimated: bool = False
+
+
+@dataclass(slots=True)
+class Reply:
+    """`stop` is "done", "length", or why the model would not answer. `usd` is None at an unknown price."""
+
+    text: str
+    stop: str = "done"
+    usage: Usage | None = None
+    usd: float | None = 0.0
+
+
+class BadReply(RecordError):
+    """The reply is not a usable answer. Asking again may help."""
+
+
+class CutOff(BadReply):
+    """The reply reached its output limit."""
+
+
+class Transient(RecordError):
+    """A fault that may pass. The provider may have `billed` all the same, or have named a wait."""
+
+    def __init__(self, message: str, *, billed: bool = False, wait_seconds: float | None = None) -> None:
+        super().__init__(message)
+        self.billed = billed
+        self.wait_seconds = wait_seconds
+
+
+class Unreachable(Transient):
+    """No connection could be made."""
+
+
+class TimedOut(Transient):
+    """No whole reply came in the time allowed."""
+
+
+class RateLimited(Transient):
+    """The provider wants fewer requests."""
+
+
+class Rejected(RecordError):
+    """The provider will not take this request as it is, and did not charge for it."""

@@ -1,0 +1,1 @@
+"""The record operators, over one packing engine."""

@@ -1,0 +1,224 @@
+"""The packing engine: a stream of records in, each with its own answer out, in order.
+
+Records that a mock, the cache or an equal record has not already answered are gathered into packs, and
+a Solver answers the packs in parallel.
+"""
+
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from pipebee.core import jsonio, limits
+from pipebee.core.errors import BudgetError, PipebeeError, RecordError, UsageError
+from pipebee.core.parallel import ordered_map
+from pipebee.core.records import Batches, Entry, Failure, Record
+from pipebee.llm.cache import keyer
+from pipebee.llm.client import Client
+from pipebee.llm.mock import NO_MATCH
+from pipebee.llm.models import Model
+
+UNANSWERED: Any = object()
+
+_SEGMENT_RECORDS = 4096
+_SEGMENT_BYTES = 4 * limits.MIB
+_RECORD_OVERHEAD_BYTES = 512
+_REMEMBERED_WITHOUT_CACHE = 20_000
+_HOPELESS_FAILURES = 256
+
+
+class Slot:
+    """One distinct item to be answered. `encoded` is its JSON. It ends with an answer, a failure or neither."""
+
+    __slots__ = ("answer", "encoded", "failure", "item", "key")
+
+    def __init__(self, item: Any, encoded: bytes, key: bytes = b"") -> None:
+        self.item = item
+        self.encoded = encoded
+        self.key = key
+        self.answer = UNANSWERED
+        self.failure = ""
+
+
+class Solver(Protocol):
+    """Answers packs. `identity` is all that shapes an answer besides its item."""
+
+    model: Model
+    identity: list[Any]
+    jobs: int
+    pack_records: int
+
+    @property
+    def pack_bytes(self) -> int: ...
+
+    def check(self, answer: Any) -> Any:
+        """A mock's answer as the real one would be. Raises RecordError if it is not valid."""
+
+    def solve(self, slots: list[Slot], save: Callable[[list[Slot], bool], None]) -> None:
+        """Fill in the slots. `save` takes newly answered ones, and whether they were asked alone."""
+
+
+@dataclass
+class _Segment:
+    """A stretch of the input, and the pack of new items among it."""
+
+    entries: list[tuple[Entry, Slot | None]] = field(default_factory=list)
+    pack: list[Slot] = field(default_factory=list)
+    pack_bytes: int = 0
+    size: int = 0
+
+
+Answered = tuple[Record, Any]
+
+
+class Engine:
+    """`item_of` gives what the model sees of a record; if it raises RecordError, that record fails."""
+
+    def __init__(self, client: Client, solver: Solver, item_of: Callable[[Record], Any]) -> None:
+        self._client = client
+        self._solver = solver
+        self._item_of = item_of
+        self._key = keyer(client.identity(solver.model), solver.identity)
+        self._known: dict[bytes, Slot] = {}
+        self._stopped_by: PipebeeError | None = None
+        self._first_unanswered = ""
+        self._failures_from_start: int | None = 0
+
+    def run(self, batches: Batches, *, cautious: bool = False) -> Generator[list[Answered | Failure], None, None]:
+        """Yield each record with its answer, or its failure. After a stop, all that was finished comes first."""
+        segments = self._segments(batches)
+        for finished in ordered_map(self._solve, segments, self._solver.jobs, size=lambda s: s.size, cautious=cautious):
+            yield [outcome for segment in finished for outcome in self._outcomes(segment)]
+        if isinstance(self._stopped_by, BudgetError):
+            raise BudgetError(f"{self._first_unanswered}: {self._stopped_by}", self._stopped_by.budget_id)
+        if self._stopped_by:
+            raise self._stopped_by
+
+    def _segments(self, batches: Batches) -> Iterator[_Segment | None]:
+        segment = _Segment()
+        try:
+            for batch in batches:
+                for entry, slot, is_new in self._admit(batch):
+                    size = len(slot.encoded) if slot else 0
+                    if is_new and segment.pack and segment.pack_bytes + size > self._solver.pack_bytes:
+                        yield segment
+                        segment = _Segment()
+                    segment.entries.append((entry, slot))
+                    segment.size += _RECORD_OVERHEAD_BYTES + size + _length(entry)
+                    if slot and is_new:
+                        segment.pack.append(slot)
+                        segment.pack_bytes += size
+                    if self._is_full(segment):
+                        yield segment
+                        segment = _Segment()
+                if segment.entries and not (batch and segment.pack):
+                    yield segment
+                    segment = _Segment()
+                if self._stopped_by:
+                    break
+                if not batch:
+                    yield None
+        except _Refused as refusal:
+            raise refusal.error from None
+        except Exception:
+            yield segment  # the input broke off: what was read is still answered
+            raise
+        yield segment
+
+    def _is_full(self, segment: _Segment) -> bool:
+        return (
+            len(segment.pack) >= self._solver.pack_records
+            or len(segment.entries) >= _SEGMENT_RECORDS
+            or segment.size >= _SEGMENT_BYTES
+        )
+
+    def _admit(self, batch: list[Entry]) -> list[tuple[Entry, Slot | None, bool]]:
+        """Each entry with its slot, and whether that still has to be asked."""
+        mock = self._client.mock
+        must_mock = self._solver.model.provider == "mock"
+        mocking = must_mock or mock.only or bool(mock.rules)
+        admitted: list[tuple[Entry, Slot | None, bool]] = []
+        new: list[bytes] = []
+        for entry in batch:
+            if isinstance(entry, Failure):
+                admitted.append((entry, None, False))
+                continue
+            try:
+                item = self._item_of(entry)
+                scripted = mock.answer(jsonio.as_text(item), required=must_mock) if mocking else NO_MATCH
+                if scripted is not NO_MATCH:
+                    slot = Slot(item, b"")
+                    slot.answer = self._solver.check(scripted)
+                    admitted.append((entry, slot, False))
+                    continue
+            except RecordError as error:
+                admitted.append((Failure(entry, str(error)), None, False))
+                continue
+            except UsageError as error:
+                raise _Refused(error) from None
+            encoded = jsonio.dumps(item)
+            key = self._key(encoded)
+            if is_new := key not in self._known:
+                self._known[key] = Slot(item, encoded, key)
+                new.append(key)
+            admitted.append((entry, self._known[key], is_new))
+        cached = self._client.cache.get(new, alone=self._solver.pack_records == 1)
+        if not cached:
+            return admitted
+        self._client.totals.cached += len(cached)
+        for key, answer in cached.items():
+            self._known.pop(key).answer = answer
+        return [
+            (entry, slot, is_new and slot is not None and slot.key not in cached) for entry, slot, is_new in admitted
+        ]
+
+    def _solve(self, segment: _Segment) -> _Segment:
+        if segment.pack and not self._stopped_by:
+            try:
+                self._solver.solve(segment.pack, self._save)
+            except PipebeeError as error:
+                self._stopped_by = self._stopped_by or error
+            self._watch_for_hopeless_run(segment.pack)
+        return segment
+
+    def _save(self, slots: list[Slot], alone: bool) -> None:
+        self._failures_from_start = None
+        self._client.cache.put([(slot.key, slot.answer) for slot in slots], alone=alone)
+
+    def _watch_for_hopeless_run(self, pack: list[Slot]) -> None:
+        failures = [slot.failure for slot in pack if slot.failure]
+        if failures and (so_far := self._failures_from_start) is not None:
+            self._failures_from_start = so_far = so_far + len(failures)
+            if so_far >= _HOPELESS_FAILURES and not self._stopped_by:
+                self._stopped_by = UsageError(
+                    f"stopped after {so_far} failures and no answer; the last: {failures[-1]}"
+                )
+
+    def _outcomes(self, segment: _Segment) -> Iterator[Answered | Failure]:
+        cache = self._client.cache
+        in_cache = cache.reads and not self._client.settings.dry_run
+        for slot in segment.pack:
+            slot.item, slot.encoded = None, b""
+            if in_cache or len(self._known) > _REMEMBERED_WITHOUT_CACHE:
+                del self._known[slot.key]
+        self._client.totals.finished += len(segment.entries)
+        for entry, answered in segment.entries:
+            if isinstance(entry, Failure):
+                yield entry
+            elif answered and answered.answer is not UNANSWERED:
+                yield entry, answered.answer
+            elif answered and answered.failure:
+                yield Failure(entry, answered.failure)
+            elif not self._first_unanswered:
+                self._first_unanswered = entry.place
+
+
+class _Refused(Exception):
+    """A record shows that the call is wrong, so the pack that is being filled must not be paid for."""
+
+    def __init__(self, error: UsageError) -> None:
+        self.error = error
+
+
+def _length(entry: Entry) -> int:
+    record = entry.record if isinstance(entry, Failure) else entry
+    return len(record.raw) if record.raw else sum(len(v) for v in record.data.values() if type(v) is str)

@@ -1,0 +1,117 @@
+"""JSON Lines of whole requests, answered in parallel."""
+
+import dataclasses
+import functools
+from collections.abc import Generator, Iterator
+from typing import Any
+
+from pipebee.core import jsonio
+from pipebee.core.errors import RecordError, UsageError
+from pipebee.core.parallel import ordered_map
+from pipebee.core.records import Batches, Entry, Failure, Record
+from pipebee.llm.ask import Question, ask, prompt_messages
+from pipebee.llm.client import Client, NotSent, drain
+from pipebee.llm.schema import Schema
+from pipebee.llm.types import Message
+
+_USAGE_FIELDS = ("usd", "input_tokens", "output_tokens", "cached")
+_ROLES = ("system", "developer", "user", "assistant")
+
+# A record's key: the Question field that it sets, and the types that it may have.
+_SETTINGS: dict[str, tuple[str, tuple[type, ...]]] = {
+    "system": ("system", (str,)),
+    "model": ("model", (str,)),
+    "schema": ("schema", (str, dict)),
+    "max_tokens": ("max_tokens", (int,)),
+    "temperature": ("temperature", (int, float)),
+    "timeout": ("timeout_seconds", (int, float)),
+}
+
+
+def answer_requests(
+    batches: Batches, client: Client, defaults: Question, *, with_usage: bool = False
+) -> Generator[list[Entry], None, None]:
+    """Each request with `text` added, `data` too if it had a schema, and failures in their places. Streams."""
+
+    def jobs() -> Iterator[tuple[Entry, Question | None] | None]:
+        for batch in batches:
+            yield from [_prepare(entry, client, defaults, with_usage) for entry in batch]
+            if not batch:
+                yield None
+
+    def answer(job: tuple[Entry, Question | None]) -> Entry | None:
+        entry, question = job
+        if question is None or isinstance(entry, Failure):
+            return entry
+        try:
+            result = drain(ask(client, question))
+        except RecordError as error:
+            return Failure(entry, str(error))
+        except NotSent:
+            return None
+        names = _added(question, with_usage)
+        return entry.adding({name: getattr(result, name) for name in names})
+
+    def size(job: tuple[Entry, Question | None]) -> int:
+        return sum(len(message.text) for message in job[1].messages) if job[1] else 0
+
+    for answered in ordered_map(answer, jobs(), client.jobs(client.model()), size=size):
+        client.totals.finished += len(answered)
+        yield [entry for entry in answered if entry]
+
+
+def _added(question: Question, with_usage: bool) -> list[str]:
+    names = ["text", "data"] if question.schema else ["text"]
+    return [*names, *([] if question.model else ["model"]), *_USAGE_FIELDS] if with_usage else names
+
+
+def _prepare(entry: Entry, client: Client, defaults: Question, with_usage: bool) -> tuple[Entry, Question | None]:
+    if isinstance(entry, Failure):
+        return entry, None
+    try:
+        question = _question(entry, defaults)
+        if question.model:
+            client.model(question.model)
+    except UsageError as error:
+        return Failure(entry, str(error)), None
+    for name in _added(question, with_usage)[1:]:
+        if entry.data.get(name) is not None:
+            raise UsageError(f"{entry.place}: the answer would overwrite the field {name!r}; rename that field")
+    return entry, question
+
+
+def _question(record: Record, defaults: Question) -> Question:
+    data = record.data
+    settings: dict[str, Any] = {}
+    for key, (name, types) in _SETTINGS.items():
+        if (value := data.get(key)) is not None:
+            value = float(value) if isinstance(value, float) else value
+            if type(value) not in types or (int in types and not (value > 0 or (key == "temperature" and value == 0))):
+                raise UsageError(f"{key} cannot be {jsonio.dumps(value).decode()[:40]}")
+            settings[name] = _schema(jsonio.as_text(value)) if key == "schema" else value
+    if isinstance(data.get("prompt"), str) and "messages" not in data:
+        return dataclasses.replace(defaults, messages=prompt_messages(data["prompt"]), **settings)
+    if "prompt" in data or "messages" not in data:
+        raise UsageError('a request needs either "prompt" (a string) or "messages"; to work on records, use ai-map')
+    system, messages = parse_messages(data["messages"])
+    if system:
+        settings["system"] = "\n\n".join(filter(None, [settings.get("system"), system]))
+    return dataclasses.replace(defaults, messages=messages, **settings)
+
+
+@functools.lru_cache(maxsize=64)
+def _schema(text: str) -> Schema:
+    return Schema.parse(text, files=False)  # a record may be a stranger's, so it cannot name a file
+
+
+def parse_messages(listed: Any) -> tuple[str, tuple[Message, ...]]:
+    """The system text and the turns of a list of {"role", "content"} objects."""
+    if not isinstance(listed, list | tuple) or not all(
+        isinstance(item, dict) and item.get("role") in _ROLES and isinstance(item.get("content"), str)
+        for item in listed
+    ):
+        raise UsageError('messages must be a list of {"role": "system", "user" or "assistant", "content": TEXT}')
+    turns = tuple(Message(item["role"], item["content"]) for item in listed if item["role"] in _ROLES[2:])
+    if not turns:
+        raise UsageError("messages holds nothing from the user")
+    return "\n\n".join(item["content"] for item in listed if item["role"] in _ROLES[:2]), turns

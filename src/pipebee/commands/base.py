@@ -1,5 +1,6 @@
 """What makes a click command one of ours."""
 
+import inspect
 import os
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -20,9 +21,14 @@ class Command(click.Command):
         self.examples = examples
 
     def format_help_text(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        summary, _, details = inspect.cleandoc(self.help or "").partition("\n\n")
+        formatter.write_paragraph()
+        formatter.write_text(summary)
         with formatter.section("Examples"):
             formatter.write("".join(f"  {example}\n" for example in self.examples))
-        super().format_help_text(ctx, formatter)
+        if details:
+            formatter.write_paragraph()
+            formatter.write_text(details)
 
 
 class Group(Command, click.Group):

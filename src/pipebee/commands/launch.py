@@ -21,8 +21,8 @@ def main() -> NoReturn:
     """Run the command that we were called as."""
     from pipebee.commands import NAMES
 
-    # Imports and records make many objects and few cycles; the default threshold spends a tenth of a run on them.
-    gc.set_threshold(50_000, 20, 20)
+    # Imports and records make many objects and few cycles; the default threshold collects far too often.
+    gc.set_threshold(10_000, 2, 10)
     name, *arguments = os.path.basename(sys.argv[0]), *sys.argv[1:]
     name = name if name in NAMES else "pipebee"
     if name == "pipebee" and arguments and arguments[0] in NAMES:

@@ -25,6 +25,13 @@ class Number(click.ParamType):  # type: ignore[type-arg]
         return float(number)
 
 
+class WholeNumber(Number):
+    name = "integer"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        return int(click.IntRange(int(self._least), int(self._most)).convert(value, param, ctx))
+
+
 def stack(*decorators: Decorator) -> Decorator:
     """Several options as one decorator, in the order that help shows them."""
 
@@ -40,8 +47,8 @@ def flag(*names: str, help: str) -> Decorator:
     return click.option(*names, is_flag=True, help=help)
 
 
-def whole_number(*names: str, help: str, least: int = 1, most: int | None = None) -> Decorator:
-    return click.option(*names, type=click.IntRange(least, most), metavar="N", help=help)
+def whole_number(*names: str, help: str, least: int = 1, most: int = 10**9, default: int | None = None) -> Decorator:
+    return click.option(*names, type=WholeNumber(least, most), default=default, metavar="N", help=help)
 
 
 files = click.argument("files", nargs=-1, type=click.Path(readable=False, allow_dash=True))

@@ -59,7 +59,7 @@ def budget(usd: float | None, argv: tuple[str, ...], config: str | None) -> int:
 
 
 @main.command(examples=["pipebee cost --days 7"])
-@click.option("--days", type=click.IntRange(1, 36500), default=30, metavar="N", help="How far back (default 30).")
+@options.whole_number("--days", most=36500, default=30, help="How far back (default 30).")
 def cost(days: int) -> None:
     """Show requests, tokens and cost for each day and model."""
     from pipebee.llm.budget import Ledger
@@ -70,7 +70,7 @@ def cost(days: int) -> None:
 
 @main.command(examples=["pipebee history --last 5", "pipebee history clear"])
 @click.argument("action", type=click.Choice(["show", "clear"]), default="show")
-@click.option("--last", type=click.IntRange(1, 10**9), default=100, metavar="N", help="How many (default 100).")
+@options.whole_number("--last", default=100, help="How many (default 100).")
 def history(action: str, last: int) -> None:
     """Show or clear the log of requests.
 

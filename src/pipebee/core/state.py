@@ -13,6 +13,7 @@ from pipebee.core.errors import UsageError
 T = TypeVar("T")
 
 _BUSY_SECONDS = 60
+_LONG_LOG_BYTES = 1 << 20
 _opened: dict[tuple[int, Callable[[str], Any], str], Any] = {}
 _opening = threading.RLock()
 
@@ -40,17 +41,17 @@ def shared(opener: Callable[[str], T], path: str) -> T:
 class Database:
     """A private SQLite file in WAL mode. Its format version is the number of `migrations` applied."""
 
-    def __init__(self, path: str, migrations: Sequence[str]) -> None:
+    def __init__(self, path: str, migrations: Sequence[str], pragmas: str = "") -> None:
         self.path = path
         self._lock = threading.RLock()
         try:
-            self._open(migrations)
+            self._open(migrations, pragmas)
         except OSError as error:
             raise UsageError(f"{path}: {error.strerror}; set PIPEBEE_HOME to a folder that you can write") from None
         except sqlite3.Error as error:
             raise self._explain(error) from None
 
-    def _open(self, migrations: Sequence[str]) -> None:
+    def _open(self, migrations: Sequence[str], pragmas: str) -> None:
         os.makedirs(os.path.dirname(self.path), mode=0o700, exist_ok=True)
         # SQLite does not wait for a file that another process is switching to WAL, so openers take turns.
         folder = os.open(os.path.dirname(self.path), os.O_RDONLY)
@@ -62,7 +63,7 @@ class Database:
             [(version,)] = self._connection.execute("PRAGMA user_version")
             if version > len(migrations):
                 raise UsageError(f"{self.path}: written by a newer pipebee (format {version}); upgrade")
-            self._connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
+            self._connection.executescript(f"{pragmas}; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
             for number, script in enumerate(migrations[version:], version + 1):
                 self._connection.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {number}; COMMIT")
         finally:
@@ -87,6 +88,12 @@ class Database:
             except BaseException:
                 self._connection.rollback()
                 raise
+
+    def shorten_log(self) -> None:
+        """Fold a long write-ahead log into the file, or every later command would start by reading it."""
+        with contextlib.suppress(FileNotFoundError):
+            if os.path.getsize(self.path + "-wal") > _LONG_LOG_BYTES:
+                self.run("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def compact(self) -> None:
         """Give deleted rows' space back, and leave none of their content behind."""

@@ -13,7 +13,12 @@ from pipebee.core.state import Database, shared, state_path
 _MIGRATIONS = (
     "CREATE TABLE answers (key BLOB NOT NULL, alone INTEGER NOT NULL, value TEXT NOT NULL, UNIQUE (key, alone))",
 )
-_KEYS_PER_QUERY = 4096
+# The keys come as one blob, so that one prepared statement serves any number of them.
+_LOOK_UP = """
+    WITH RECURSIVE keys (start) AS (SELECT 1 UNION ALL SELECT start + 16 FROM keys WHERE start + 16 < length(?1))
+    SELECT group_concat(alone || hex(key) || value, char(10))
+    FROM keys CROSS JOIN answers ON key = substr(?1, start, 16) WHERE alone >= ?2
+"""
 _CHECK_SHARE = 64  # the size is checked each time this share of the limit has been written
 _ROW_BYTES = 64
 
@@ -26,7 +31,8 @@ def keyer(*identity: Any) -> Callable[[bytes], bytes]:
 
 
 def _open(path: str) -> Database:
-    return Database(path, _MIGRATIONS)
+    # Keys are random, so each answer dirties an index page of its own. Small pages and rare checkpoints halve the cost.
+    return Database(path, _MIGRATIONS, "PRAGMA page_size = 1024; PRAGMA wal_autocheckpoint = 32000")
 
 
 class Cache:
@@ -41,6 +47,7 @@ class Cache:
         self.writes = write
         self._max_bytes = max_bytes
         self._unchecked_bytes = max_bytes
+        self._has_written = False
         self._askers: weakref.WeakValueDictionary[bytes, threading.Lock] = weakref.WeakValueDictionary()
         self._askers_lock = threading.Lock()
         self._path = state_path("cache.db", disposable=True)
@@ -56,22 +63,17 @@ class Cache:
 
     def get(self, keys: Sequence[bytes], *, alone: bool) -> dict[bytes, Any]:
         """The known answers. An answer given in a pack does not stand in for one asked `alone`."""
-        found: dict[bytes, Any] = {}
-        for start in range(0, len(keys) if self.reads else 0, _KEYS_PER_QUERY):
-            part = keys[start : start + _KEYS_PER_QUERY]
-            [(rows,)] = self._db.run(
-                "SELECT group_concat(alone || hex(key) || value, char(10)) FROM answers"
-                f" WHERE key IN ({','.join('?' * len(part))}) AND alone >= {int(alone)}",
-                part,
-            )
-            # Sorted so that a packed answer wins: a rerun then repeats itself after a run with --pack 1.
-            for row in sorted(rows.split("\n"), reverse=True) if rows else ():
-                found[bytes.fromhex(row[1:33])] = jsonio.loads(row[33:].encode())
-        return found
+        if not (self.reads and keys):
+            return {}
+        [(rows,)] = self._db.run(_LOOK_UP, (b"".join(keys), alone))
+        # Sorted so that a packed answer wins: a rerun then repeats itself after a run with --pack 1.
+        ordered = sorted(rows.split("\n"), reverse=True) if rows else []
+        return {bytes.fromhex(row[1:33]): jsonio.loads(row[33:].encode()) for row in ordered}
 
     def put(self, answers: Sequence[tuple[bytes, Any]], *, alone: bool) -> None:
         if not (self.writes and answers):
             return
+        self._has_written = True
         values: list[Any] = []
         for key, answer in answers:
             text = jsonio.dumps(answer).decode()
@@ -84,6 +86,10 @@ class Cache:
         if self._unchecked_bytes > self._max_bytes // _CHECK_SHARE:
             self._unchecked_bytes = 0
             self._trim()
+
+    def close(self) -> None:
+        if self._has_written:
+            self._db.shorten_log()
 
     def _used_bytes(self) -> int:
         [(size,)] = self._db.run(

@@ -76,7 +76,6 @@ class Traits:
     low_effort: str = ""
     thinking_tokens: int = 0
     answer_tokens: int = 4096
-    repeat_penalty: float = 0.0
 
 
 _REASONING_LIMIT = "max_completion_tokens"
@@ -88,7 +87,7 @@ _TRAITS = (
     (r"gpt-[\d.]+-luna", Traits(False, _REASONING_LIMIT, "none", answer_tokens=16000)),
     (r"gpt-([5-9]|\d\d)|o\d", Traits(False, _REASONING_LIMIT, "low", 2048, 16000)),
     (r"gemini-", Traits(False, low_effort="low", thinking_tokens=2048, answer_tokens=16000)),
-    (r"SmolLM2-135M", Traits(answer_tokens=1024, repeat_penalty=1.15)),
+    (r"SmolLM2-135M", Traits(answer_tokens=1024)),
 )
 
 

@@ -96,6 +96,7 @@ class Client:
         self._ended.set()
         if isinstance(error, BudgetError):
             self.ledger.mark_stopped(error.budget_id)
+        self.cache.close()
 
     @property
     def ledger(self) -> Ledger:

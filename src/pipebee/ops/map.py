@@ -73,7 +73,8 @@ def _task(template: Template, schema: Schema | None, max_tokens: int | None) -> 
         return 20 + item_tokens // 2, 1024 + 3 * item_tokens
 
     def lone_prompt(item: Any) -> str:
-        return f"{instruction}\n\n{jsonio.as_text(item)}" if instruction else str(item)
+        colon = ":" if instruction[-1:].isalnum() else ""
+        return f"{instruction}{colon}\n\n{jsonio.as_text(item)}" if instruction else str(item)
 
     def fitting(answer: Any) -> Any:
         if schema and schema.fields and not isinstance(answer, dict):

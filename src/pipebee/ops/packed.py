@@ -137,8 +137,10 @@ class PackedSolver:
             most = task.max_tokens * len(slots)
         else:
             most = min(most + 32, traits.answer_tokens * 2) + max(traits.thinking_tokens, self._extra_tokens)
+        # Without sampling, the same request would get the same bad reply.
+        plain = not (is_retry and len(slots) == 1 and traits.takes_temperature)
         if len(slots) == 1 and task.lone_prompt:
-            return Request((Message("user", task.lone_prompt(slots[0].item)),), most, plain=True), likely
+            return Request((Message("user", task.lone_prompt(slots[0].item)),), most, plain=plain), likely
         ids = _ids(len(slots))
         pairs = [b'"%s":%s' % (answer_id.encode(), slot.encoded) for answer_id, slot in zip(ids, slots, strict=True)]
         items = (b"{%s}" % b",".join(pairs)).decode()
@@ -147,7 +149,7 @@ class PackedSolver:
         enforce = task.answer_schema and (task.enforce or is_retry or self.model.embedded)
         schema = _pack_schema(task.answer_schema, ids) if task.answer_schema and enforce else None
         least = 16 if len(slots) == 1 else min(most, max(16, 2 * likely))
-        return Request((message,), most, task.instructions, schema, plain=True, min_tokens=least), likely
+        return Request((message,), most, task.instructions, schema, plain=plain, min_tokens=least), likely
 
 
 @functools.cache

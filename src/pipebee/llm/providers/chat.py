@@ -27,8 +27,6 @@ def body(model: Model, request: Request, stream: bool) -> dict[str, Any]:
         result["temperature"] = request.temperature or 0
     if request.plain and traits.low_effort:
         result["reasoning_effort"] = traits.low_effort
-    if model.embedded and traits.repeat_penalty:
-        result["repeat_penalty"] = traits.repeat_penalty
     if schema := openai.named_schema(request):
         result["response_format"] = {"type": "json_schema", "json_schema": schema}
     return result

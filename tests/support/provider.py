@@ -1,0 +1,183 @@
+"""A stand-in provider on loopback. It speaks three wire formats, and a test scripts what it says."""
+
+import contextlib
+import json
+import socketserver
+import threading
+import time
+from dataclasses import dataclass, field
+
+import orjson
+
+from support import wires
+
+
+def tokens(text):
+    return (len(text) + 3) // 4
+
+
+@dataclass
+class Call:
+    """One request, as it arrived."""
+
+    path: str
+    headers: dict
+    body: dict
+    time: float = field(default_factory=time.monotonic)
+
+    @property
+    def texts(self):
+        turns = self.body.get("messages") or self.body["input"]
+        return [*filter(None, [self.body.get("system")]), *(turn["content"] for turn in turns)]
+
+    @property
+    def prompt(self):
+        return self.texts[-1]
+
+    @property
+    def limit(self):
+        return next((self.body[name] for name in self.body if name.startswith("max_")), None)
+
+    @property
+    def items(self):
+        """The pack, from id to item, or None for a plain prompt."""
+        with contextlib.suppress(ValueError):
+            pack = orjson.loads(self.prompt.rpartition("\n")[2])
+            return pack if isinstance(pack, dict) and "1" in pack else None
+        return None
+
+
+@dataclass
+class Say:
+    """A reply of status 200. `edit_events` may change the list of stream events; a callable in it is called."""
+
+    text: str
+    stop: str = "done"
+    input_tokens: int | None = None
+    cache_read_tokens: int = 0
+    report_usage: bool = True
+    edit_events: object = None
+
+
+@dataclass
+class Http:
+    """Any other reply."""
+
+    status: int
+    body: object = field(default_factory=lambda: {"error": {"message": "scripted failure"}})
+    headers: dict = field(default_factory=dict)
+
+
+DROP = Http(0)
+
+
+def each(answer):
+    """A script that answers every item of a pack, or the text of a plain prompt, with `answer(item)`."""
+
+    def script(call):
+        items = call.items
+        if items is None:
+            return answer(call.prompt.partition("\n\n")[2] or call.prompt)
+        return {key: answer(item) for key, item in items.items()}
+
+    return script
+
+
+class Provider(socketserver.ThreadingTCPServer):
+    """`script(call)` returns text, a JSON value, Say or Http. Output beyond the request's limit is cut off."""
+
+    daemon_threads = True
+    request_queue_size = 1024
+
+    def __init__(self, script=lambda call: "hello", *, keep_calls=True, seconds=lambda output_tokens: 0, slots=1024):
+        super().__init__(("127.0.0.1", 0), _Connection)
+        self.script, self.seconds, self.keep_calls = script, seconds, keep_calls
+        self.url = f"http://127.0.0.1:{self.server_address[1]}"
+        self.slots = threading.Semaphore(slots)
+        self.lock = threading.Lock()
+        self.reset()
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def reset(self):
+        self.calls = []
+        self.requests = self.input_tokens = self.output_tokens = self.in_flight = self.most_in_flight = 0
+
+    def __exit__(self, *error):
+        self.shutdown()
+        self.server_close()
+
+    @property
+    def items(self):
+        """Every item that was asked about in a pack."""
+        return [item for call in self.calls for item in (call.items or {}).values()]
+
+    def answer(self, call):
+        with self.lock:
+            self.requests += 1
+            self.in_flight += 1
+            self.most_in_flight = max(self.most_in_flight, self.in_flight)
+            if self.keep_calls:
+                self.calls.append(call)
+        try:
+            with self.slots:
+                return self._answer(call)
+        finally:
+            with self.lock:
+                self.in_flight -= 1
+
+    def _answer(self, call):
+        say = self.script(call)
+        if isinstance(say, Http):
+            return say
+        if not isinstance(say, Say):
+            say = Say(say if isinstance(say, str) else orjson.dumps(say).decode())
+        if call.limit and tokens(say.text) > call.limit:
+            say = Say(say.text[: call.limit * 4], "length")
+        schema = call.body.get("response_format")
+        used = say.input_tokens or sum(map(tokens, call.texts)) + (tokens(orjson.dumps(schema)) if schema else 0)
+        with self.lock:
+            self.input_tokens += used
+            self.output_tokens += tokens(say.text)
+        if seconds := self.seconds(tokens(say.text)):
+            time.sleep(seconds)
+        body, events = wires.BY_PATH[call.path](say, used, tokens(say.text))
+        return (say.edit_events or list)(list(events)) if call.body.get("stream") else Http(200, body)
+
+
+class _Connection(socketserver.StreamRequestHandler):
+    disable_nagle_algorithm = True
+
+    def handle(self):
+        with contextlib.suppress(ConnectionError, ValueError):
+            while (line := self.rfile.readline()) and self._serve(line.split()[1].decode().partition("?")[0]):
+                pass
+
+    def _serve(self, path):
+        headers = {}
+        while header := self.rfile.readline().decode().strip():
+            name, _, value = header.partition(":")
+            headers[name.lower()] = value.strip()
+        content = self.rfile.read(int(headers.get("content-length", 0)))
+        try:
+            body = orjson.loads(content)
+        except orjson.JSONDecodeError:
+            body = json.loads(content or b"{}")  # it may hold a lone surrogate
+        reply = self.server.answer(Call(path, headers, body)) if path in wires.BY_PATH else Http(404)
+        if reply is DROP:
+            return False
+        if isinstance(reply, Http):
+            content = reply.body if isinstance(reply.body, bytes) else orjson.dumps(reply.body)
+            fields = {"content-type": "application/json", "content-length": len(content), **reply.headers}
+            head = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
+            self.wfile.write(f"HTTP/1.1 {reply.status} X\r\n{head}\r\n".encode() + content)
+            return True
+        self.wfile.write(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n")
+        for event in reply:
+            if callable(event):
+                event()
+            elif isinstance(event, str):
+                self.wfile.write(f"data: {event}\n\n".encode())
+            else:
+                name = f"event: {event['type']}\n".encode() if "type" in event else b""
+                self.wfile.write(name + b"data: " + orjson.dumps(event) + b"\n\n")
+        return False

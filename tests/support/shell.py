@@ -1,0 +1,70 @@
+"""Running the suite's commands as a user would."""
+
+import json
+import subprocess
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BIN = ROOT / "bin"
+SETTING_PREFIXES = ("AI_", "PIPEBEE_", "ANTHROPIC_", "OPENAI_", "GEMINI_", "GOOGLE_", "OLLAMA_", "VOYAGE_")
+
+
+@dataclass
+class Result:
+    status: int
+    out: bytes
+    err: str
+
+    @property
+    def text(self):
+        return self.out.decode()
+
+    @property
+    def records(self):
+        return [json.loads(line) for line in self.out.split(b"\n")[:-1]]
+
+    @property
+    def texts(self):
+        return [record["text"] for record in self.records]
+
+
+def start(name, *arguments, **options):
+    """Start a command by its path, with pipes on all three streams."""
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    return subprocess.Popen([BIN / name, *map(str, arguments)], **{**pipes, **options})
+
+
+def finish(process, input=b""):
+    try:
+        out, err = process.communicate(input.encode() if isinstance(input, str) else input, timeout=120)
+    finally:
+        process.kill()
+    return Result(process.returncode, out, err.decode())
+
+
+def run(name, *arguments, input=b"", **options):
+    return finish(start(name, *arguments, **options), input)
+
+
+def bash(script, **options):
+    """Run a script under pipefail, with the suite first on its PATH."""
+    argv = ["bash", "-o", "pipefail", "-c", f'PATH="$0:$PATH"; {script}', BIN]
+    done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=300, **options)
+    return Result(done.returncode, done.stdout, done.stderr.decode())
+
+
+def lines(items):
+    return "".join(f"{item}\n" for item in items)
+
+
+def jsonl(records):
+    return lines(map(json.dumps, records))
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.01)

@@ -1,0 +1,95 @@
+"""Replies in each vendor's wire format. test_sdk_types.py checks them against the vendors' SDKs."""
+
+
+def pieces(text):
+    return [text[start : start + 7] for start in range(0, len(text), 7)]
+
+
+def chat(say, input_tokens, output_tokens):
+    head = {"id": "chatcmpl-1", "created": 1, "model": "m"}
+    finish = {"done": "stop", "length": "length", "refusal": "content_filter"}[say.stop]
+    usage = {
+        "prompt_tokens": input_tokens,
+        "completion_tokens": output_tokens,
+        "total_tokens": input_tokens + output_tokens,
+        "prompt_tokens_details": {"cached_tokens": say.cache_read_tokens},
+    }
+    usage = usage if say.report_usage else None
+    choice = {"index": 0, "finish_reason": finish, "message": {"role": "assistant", "content": say.text}}
+
+    def events():
+        chunk = {**head, "object": "chat.completion.chunk"}
+        for piece in pieces(say.text):
+            yield {**chunk, "choices": [{"index": 0, "delta": {"content": piece}}]}
+        yield {**chunk, "choices": [{"index": 0, "delta": {}, "finish_reason": finish}]}
+        yield {**chunk, "choices": [], "usage": usage}
+        yield "[DONE]"
+
+    return {**head, "object": "chat.completion", "choices": [choice], "usage": usage}, events()
+
+
+def messages(say, input_tokens, output_tokens):
+    stop = {"done": "end_turn", "length": "max_tokens", "refusal": "refusal"}[say.stop]
+    usage = {
+        "input_tokens": input_tokens - say.cache_read_tokens,
+        "cache_read_input_tokens": say.cache_read_tokens,
+        "output_tokens": output_tokens,
+    }
+    head = {"id": "msg_1", "type": "message", "role": "assistant", "model": "m"}
+    thinking = {"type": "thinking", "thinking": "hmm", "signature": "c2ln"}
+
+    def events():
+        yield {"type": "message_start", "message": {**head, "content": [], "usage": {**usage, "output_tokens": 1}}}
+        yield {"type": "ping"}
+        yield {"type": "content_block_start", "index": 0, "content_block": {**thinking, "thinking": ""}}
+        yield {"type": "content_block_delta", "index": 0, "delta": {"type": "thinking_delta", "thinking": "hmm"}}
+        yield {"type": "content_block_stop", "index": 0}
+        yield {"type": "content_block_start", "index": 1, "content_block": {"type": "text", "text": ""}}
+        for piece in pieces(say.text):
+            yield {"type": "content_block_delta", "index": 1, "delta": {"type": "text_delta", "text": piece}}
+        yield {"type": "content_block_stop", "index": 1}
+        yield {"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": output_tokens}}
+        yield {"type": "message_stop"}
+
+    content = [thinking, {"type": "text", "text": say.text}]
+    return {**head, "content": content, "stop_reason": stop, "usage": usage}, events()
+
+
+def responses(say, input_tokens, output_tokens):
+    part = {"type": "output_text", "text": say.text, "annotations": []}
+    part = {"type": "refusal", "refusal": "no"} if say.stop == "refusal" else part
+    status = "incomplete" if say.stop == "length" else "completed"
+    response = {
+        "id": "resp_1",
+        "object": "response",
+        "created_at": 1,
+        "model": "m",
+        "status": status,
+        "error": None,
+        "incomplete_details": {"reason": "max_output_tokens"} if say.stop == "length" else None,
+        "parallel_tool_calls": True,
+        "tool_choice": "auto",
+        "tools": [],
+        "output": [
+            {"type": "reasoning", "id": "rs_1", "summary": []},
+            {"type": "message", "id": "msg_1", "role": "assistant", "status": status, "content": [part]},
+        ],
+        "usage": {
+            "input_tokens": input_tokens,
+            "input_tokens_details": {"cached_tokens": say.cache_read_tokens, "cache_write_tokens": 0},
+            "output_tokens": output_tokens,
+            "output_tokens_details": {"reasoning_tokens": 0},
+            "total_tokens": input_tokens + output_tokens,
+        },
+    }
+
+    def events():
+        place = {"item_id": "msg_1", "output_index": 1, "content_index": 0, "logprobs": []}
+        for number, piece in enumerate(pieces(say.text) if say.stop != "refusal" else []):
+            yield {"type": "response.output_text.delta", "delta": piece, "sequence_number": number, **place}
+        yield {"type": f"response.{status}", "response": response, "sequence_number": len(say.text)}
+
+    return response, events()
+
+
+BY_PATH = {"/v1/chat/completions": chat, "/v1/messages": messages, "/v1/responses": responses}

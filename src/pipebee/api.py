@@ -64,7 +64,14 @@ class AskOptions(RunOptions, total=False):
 def _client(operation: str, options: Mapping[str, Any]) -> Client:
     if unknown := options.keys() - RunOptions.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    _check_positive(jobs=options.get("jobs"), timeout=options.get("timeout"))
     return Client(operation, Settings(**options, budgets=_budgets.get(), mock=_mock.get()))
+
+
+def _check_positive(**numbers: float | None) -> None:
+    for name, number in numbers.items():
+        if number is not None and not number > 0:
+            raise UsageError(f"{name} must be above 0")
 
 
 def _ask(prompt: Prompt, context: Any, options: Mapping[str, Any], stream: bool) -> Generator[str, None, Answer]:
@@ -78,6 +85,7 @@ def _ask(prompt: Prompt, context: Any, options: Mapping[str, Any], stream: bool)
         system = "\n\n".join(filter(None, [system, own_system]))
     schema = None if schema is None else Schema.parse(schema)
     question = Question(messages, system, schema, rest.pop("max_tokens", None), rest.pop("temperature", None))
+    _check_positive(max_tokens=question.max_tokens)
     client = _client("ai", rest)
 
     def answering() -> Generator[str, None, Answer]:
@@ -195,6 +203,7 @@ def ai_map(
     A dict gives a new dict, as `ai-map` writes it. So does a string, given a `schema` or `as_`; otherwise
     it gives a string.
     """
+    _check_positive(max_tokens=max_tokens)
     client = _client("map", options)
     shape = None if schema is None else Schema.parse(schema)
     plain = targets(shape, as_) == ["text"] and not shape

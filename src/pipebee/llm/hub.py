@@ -43,6 +43,7 @@ def fetch(repo: str, *choices: Sequence[str], may_download: bool = True) -> list
         raise UsageError(f"no model is set up; {WAYS_OUT}")
     import httpx2
     import huggingface_hub
+    import huggingface_hub.utils
 
     if not sys.stderr.isatty():
         huggingface_hub.utils.disable_progress_bars()  # type: ignore[attr-defined]

@@ -78,8 +78,8 @@ class Transport:
                 if response.status_code != 200:
                     raise self._refusal(response, _read(response, deadline))
                 if "text/event-stream" not in response.headers.get("content-type", ""):
-                    return self._adapter.parse(self._checked(jsonio.loads(_read(response, deadline))))
-                reply = yield from self._adapter.parse_stream(self._events(response, deadline))
+                    return self._adapter.parse(self._checked(jsonio.loads(_read(response, deadline))), request)
+                reply = yield from self._adapter.parse_stream(self._events(response, deadline), request)
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
             raise Unreachable(f"cannot reach {self._address}: {self._clean(str(error))}") from None
         except httpx2.TimeoutException:

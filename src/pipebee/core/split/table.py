@@ -63,13 +63,14 @@ def _delimiter(source: Source, lines: list[str]) -> str:
 def _no_header(source: Source, line: int) -> UsageError:
     return UsageError(
         f"{source.name}:{line}: this row does not name the columns below it; "
-        "remove any title above the header, or use --split lines"
+        "name each column and remove any title above the header"
     )
 
 
 def _header(source: Source, line: int, row: list[str]) -> list[str]:
     names = [cell.strip() for cell in row]
-    if len(names) > 2 and not any(names[1:]):
+    named = "".join("x" if name else " " for name in names)
+    if " " in named.strip() or (len(names) > 2 and not any(names[1:])):  # a title, or headings over groups of columns
         raise _no_header(source, line)
     for name, times in Counter(names).items():
         if name and times > 1:
@@ -90,7 +91,8 @@ def rows(source: Source) -> Iterator[Entry]:
             piece.add(number, line)
             yield line + "\n"
 
-    reader = csv.reader(lines(), delimiter=delimiter, strict=True)
+    spaced = delimiter != "\t" and head[0].count(delimiter + " ") == head[0].count(delimiter) > 0
+    reader = csv.reader(lines(), delimiter=delimiter, skipinitialspace=spaced, strict=True)
     header: list[str] = []
     while True:
         try:

@@ -15,9 +15,9 @@ class Adapter(Protocol):
 
     def body(self, model: Model, request: Request, stream: bool) -> dict[str, Any]: ...
 
-    def parse(self, body: Any) -> Reply: ...
+    def parse(self, body: Any, request: Request) -> Reply: ...
 
-    def parse_stream(self, events: Iterable[Any]) -> Generator[str, None, Reply | None]:
+    def parse_stream(self, events: Iterable[Any], request: Request) -> Generator[str, None, Reply | None]:
         """Yield the text as it comes. Return the reply, or None if the events end before it does."""
 
 

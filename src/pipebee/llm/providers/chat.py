@@ -32,7 +32,7 @@ def body(model: Model, request: Request, stream: bool) -> dict[str, Any]:
     return result
 
 
-def parse(body: Any) -> Reply:
+def parse(body: Any, request: Request) -> Reply:
     choice = body["choices"][0]
     message = choice["message"]
     return _reply(
@@ -40,7 +40,7 @@ def parse(body: Any) -> Reply:
     )
 
 
-def parse_stream(events: Iterable[Any]) -> Generator[str, None, Reply | None]:
+def parse_stream(events: Iterable[Any], request: Request) -> Generator[str, None, Reply | None]:
     pieces: list[str] = []
     finish_reason = usage = None
     refused = False

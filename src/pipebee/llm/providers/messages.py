@@ -41,12 +41,12 @@ def body(model: Model, request: Request, stream: bool) -> dict[str, Any]:
     return result
 
 
-def parse(body: Any) -> Reply:
-    text = "".join(block["text"] for block in body["content"] if block["type"] == "text")
-    return _reply(text, body["stop_reason"], body.get("usage") or {})
+def parse(body: Any, request: Request) -> Reply:
+    text = "".join(block["text"] for block in body["content"] or () if block["type"] == "text")
+    return _reply(text, body.get("stop_reason"), body.get("usage") or {})
 
 
-def parse_stream(events: Iterable[Any]) -> Generator[str, None, Reply | None]:
+def parse_stream(events: Iterable[Any], request: Request) -> Generator[str, None, Reply | None]:
     pieces: list[str] = []
     usage: dict[str, Any] = {}
     stop_reason = ""

@@ -16,7 +16,7 @@ _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 def body(model: Model, request: Request, stream: bool) -> dict[str, Any]:
     result: dict[str, Any] = {
         "model": model.name,
-        "input": openai.messages(request),
+        "input": [{"type": "message", **message} for message in openai.messages(request)],
         "max_output_tokens": request.max_tokens,
         "store": False,
         "stream": stream,
@@ -30,7 +30,7 @@ def body(model: Model, request: Request, stream: bool) -> dict[str, Any]:
     return result
 
 
-def parse(body: Any) -> Reply:
+def parse(body: Any, request: Request) -> Reply:
     if body.get("status") == "failed":
         raise Transient(f"the response failed: {(body.get('error') or {}).get('message')}", billed=True)
     parts = [part for item in body["output"] if item["type"] == "message" for part in item["content"]]
@@ -39,13 +39,16 @@ def parse(body: Any) -> Reply:
     if body.get("status", "completed") != "completed":
         reason = (body.get("incomplete_details") or {}).get("reason") or body["status"]
         stop = "length" if reason == "max_output_tokens" else str(reason)
-    return Reply(text, stop, openai.usage(body.get("usage"), "input_tokens", "output_tokens"))
+    usage = openai.usage(body.get("usage"), "input_tokens", "output_tokens")
+    if usage and usage.output_tokens >= request.max_tokens:  # llama.cpp and Ollama call that completed
+        stop = "length"
+    return Reply(text, stop, usage)
 
 
-def parse_stream(events: Iterable[Any]) -> Generator[str, None, Reply | None]:
+def parse_stream(events: Iterable[Any], request: Request) -> Generator[str, None, Reply | None]:
     for event in filter(None, events):
         if event["type"] == "response.output_text.delta":
             yield event["delta"]
         elif event["type"] in _ENDINGS:
-            return parse(event["response"])
+            return parse(event["response"], request)
     return None

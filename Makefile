@@ -33,14 +33,15 @@ test: lint
 	$(VENV)/cram --shell=bash tests/*.t
 	$(VENV)/pytest --quiet --numprocesses 4
 
-test-interop: setup $(PEERS)/servers
-	PATH="$(PEERS)/servers/bin:$$PATH" $(VENV)/pytest --quiet -m interop
+test-interop: setup $(PEERS)/llama.cpp $(PEERS)/ollama
+	PATH="$(PEERS)/llama.cpp/bin:$(PEERS)/ollama/bin:$$PATH" $(VENV)/pytest --quiet --maxfail 3 -m interop
 
 bench: setup $(PEERS)/aichat $(PEERS)/llm
 	PYTHONPATH=tests PATH="$(PEERS)/aichat/bin:$$PATH:$(PEERS)/llm/bin" $(VENV)/python -m bench $(BENCH)
 
-$(PEERS)/servers:
-	tests/support/conda-install.sh $@ 'llama.cpp=*=cpu*' 'ollama=*=cpu*'
+# In folders of their own, because each brings a libggml that crashes the other.
+$(PEERS)/llama.cpp $(PEERS)/ollama:
+	tests/support/conda-install.sh $@ '$(notdir $@)=*=cpu*'
 
 $(PEERS)/aichat:
 	tests/support/conda-install.sh $@ aichat

@@ -8,7 +8,7 @@ import random
 _WORDS = (
     "my card account transfer was not has why how can I the a get payment fee refund top up pending declined "
     "exchange rate cash today still yet charged twice app new please help where is when will arrive pin"
-).split()
+)
 
 
 def messages(path, count):
@@ -18,7 +18,9 @@ def messages(path, count):
             known = list(dict.fromkeys(row["text"] for row in csv.DictReader(file)))
     else:
         rng = random.Random(0)
-        known = list(dict.fromkeys(" ".join(rng.choices(_WORDS, k=rng.randint(6, 18))) + "?" for _ in range(5000)))
+        known = list(
+            dict.fromkeys(" ".join(rng.choices(_WORDS.split(), k=rng.randint(6, 18))) + "?" for _ in range(5000))
+        )
     numbered = (f"{text} ({round_})" if round_ else text for round_ in itertools.count() for text in known)
     return itertools.islice(numbered, count)
 

@@ -73,14 +73,16 @@ class Bench:
         peak = self.folder / "peak"
         peak_mb = int(peak.read_text()) / 1024 if peak.exists() else 0
         peak.unlink(missing_ok=True)
-        return Measured(seconds, peak_mb, provider.requests, provider.input_tokens + 5 * provider.output_tokens, Path(out.name))
+        return Measured(
+            seconds, peak_mb, provider.requests, provider.input_tokens + 5 * provider.output_tokens, Path(out.name)
+        )
 
 
 # Put before a command to learn its peak memory. A child starts at its parent's peak, so the parent is a new, small one.
-WITH_PEAK = (
-    '"$PYTHON" -S -c \'import os, sys; _, status, used = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0);'
-    ' open("peak", "w").write(str(used.ru_maxrss)); sys.exit(status != 0)\''
-)
+WITH_PEAK = """"$PYTHON" -S -c 'import os, sys
+_, status, used = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+open("peak", "w").write(str(used.ru_maxrss))
+sys.exit(status != 0)' """
 
 
 def row(*cells):

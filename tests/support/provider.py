@@ -42,7 +42,7 @@ class Call:
     def items(self):
         """The pack, from id to item, or None for a plain prompt."""
         with contextlib.suppress(ValueError):
-            pack = orjson.loads(self.prompt.rpartition("\n")[2])
+            pack = json.loads(self.prompt.rpartition("\n")[2])
             return pack if isinstance(pack, dict) and "1" in pack else None
         return None
 
@@ -158,10 +158,7 @@ class _Connection(socketserver.StreamRequestHandler):
             name, _, value = header.partition(":")
             headers[name.lower()] = value.strip()
         content = self.rfile.read(int(headers.get("content-length", 0)))
-        try:
-            body = orjson.loads(content)
-        except orjson.JSONDecodeError:
-            body = json.loads(content or b"{}")  # it may hold a lone surrogate
+        body = json.loads(content or b"{}")
         reply = self.server.answer(Call(path, headers, body)) if path in wires.BY_PATH else Http(404)
         if reply is DROP:
             return False

@@ -1,0 +1,51 @@
+"""A script and sample files under which any documented example can run."""
+
+import shutil
+import subprocess
+
+from support.shell import ROOT, jsonl
+
+_BY_TYPE = {"string": "some text", "integer": 1, "number": 1.5, "boolean": True, "null": None}
+
+
+def instance(schema, root):
+    """The simplest value that fits a schema."""
+    if "$ref" in schema:
+        return instance(root["$defs"][schema["$ref"].rpartition("/")[2]], root)
+    if "anyOf" in schema:
+        return instance(schema["anyOf"][0], root)
+    if "enum" in schema:
+        return schema["enum"][0]
+    if schema["type"] == "object":
+        return {name: instance(child, root) for name, child in schema["properties"].items()}
+    return [instance(schema["items"], root)] if schema["type"] == "array" else _BY_TYPE[schema["type"]]
+
+
+def plausible(call):
+    """An answer of the shape that was asked for. Every record meets every criterion."""
+    if schema := call.body.get("response_format", {}).get("json_schema", {}).get("schema"):
+        return instance(schema, schema)
+    if call.items:
+        return dict.fromkeys(call.items, True if "Criterion:" in call.texts[0] else "some text")
+    return "some text"
+
+
+def write_samples(folder):
+    """The files that examples name."""
+    shutil.copytree(ROOT / "examples/docs", folder / "docs")
+    tickets = [
+        {"id": 1, "subject": "Card", "text": "My card is lost"},
+        {"id": 2, "subject": "Fee", "text": "Why a fee?"},
+    ]
+    files = {
+        "app.log": "[INFO] started\n[ERROR] lost 3 rows\n",
+        "books.csv": "title,year\nMiddlemarch,1871\nEmma,1815\n",
+        "letters.jsonl": jsonl([{"text": "I am Ada, and I am 36."}]),
+        "tickets.jsonl": jsonl(tickets),
+        "requests.jsonl": jsonl([{"prompt": "hi"}]),
+        "Makefile": "report:\n\t@ai -n report\n",
+    }
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    shutil.copy(ROOT / "examples/docs/caching.md", folder / "notes.md")
+    subprocess.run(["git", "init", "--quiet", folder], check=True)

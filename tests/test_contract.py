@@ -1,0 +1,183 @@
+"""What every command promises."""
+
+import os
+import pty
+import signal
+import subprocess
+import sys
+import threading
+import tomllib
+
+import pytest
+
+from pipebee.commands import NAMES, manuals
+from pipebee.commands.launch import load
+from support.plausible import plausible, write_samples
+from support.provider import Http
+from support.shell import BIN, ROOT, bash, finish, jsonl, run, start, wait_until
+
+# How to call each command that reads records.
+READERS = {"ai": [], "ai-filter": ["about x"], "ai-map": ["shorten"]}
+OTHERS = {"pipebee"}
+every = pytest.mark.parametrize("name", NAMES)
+every_reader = pytest.mark.parametrize("name", READERS)
+
+
+def requests(count):
+    return jsonl({"prompt": f"item {number}"} for number in range(count))
+
+
+@pytest.fixture(autouse=True)
+def agreeable(provider):
+    provider.script = plausible
+
+
+def test_every_command_is_listed_everywhere():
+    scripts = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["scripts"]
+    assert set(NAMES) == set(scripts) == {path.name for path in BIN.glob("[!.]*")} == {*READERS, *OTHERS}
+    readme = (ROOT / "README.md").read_text()
+    assert [name for name in NAMES if f"`{name}`" not in readme] == []
+
+
+def test_man_pages_and_completions_are_fresh():
+    files = [path for folder in ("man", "completions") for path in (ROOT / folder).rglob("*") if path.is_file()]
+    assert {str(path.relative_to(ROOT)): path.read_text() for path in files} == manuals.generated(), "make generate"
+
+
+@every
+def test_help_leads_with_examples_that_work(name, tmp_path):
+    shown = run(name, "--help")
+    assert (shown.status, shown.err) == (0, "")
+    assert shown.text.index("Examples:") < shown.text.index("Options:")
+    assert run("pipebee", name, "--help").text == shown.text
+    write_samples(tmp_path)
+    command = load(name)
+    for each in [command, *getattr(command, "commands", {}).values()]:
+        assert each.examples
+        for example in each.examples:
+            if "pull local" not in example:  # a download of several gigabytes
+                result = bash(example)
+                assert result.status == 0, (example, result.err)
+
+
+@every
+def test_help_imports_nothing_heavy(name):
+    code = f"import sys; from pipebee.commands.launch import run; run({name!r}, ['--help']); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert {"httpx2", "sqlite3", "orjson", "numpy", "jsonschema", "pydantic", "pipebee.llm"}.isdisjoint(loaded)
+
+
+@every
+def test_a_wrong_flag_is_one_line(name):
+    result = run(name, "--nonsense")
+    assert (result.status, result.out, result.err.count("\n")) == (2, b"", 1)
+    assert result.err.startswith(f"{name}: ")
+
+
+@every
+def test_the_shell_can_complete_flags(name):
+    words = f"COMP_WORDS=({name} --he) COMP_CWORD=1"
+    function = f"_{name.replace('-', '_')}_completion"
+    result = bash(f'. {ROOT}/completions/bash/{name}; {words}; {function} {name}; echo "$COMPREPLY"')
+    assert result.text == "--help\n"
+
+
+@every_reader
+def test_empty_input_is_no_error_and_costs_nothing(name, provider):
+    assert vars(run(name, *READERS[name])) == {"status": 0, "out": b"", "err": ""}
+    assert provider.requests == 0
+
+
+@every_reader
+def test_a_malformed_line_is_named_saved_and_passed(name, tmp_path):
+    content = '{"prompt":"one"}\n{"prompt": broken\n{"prompt":"three"}\n'
+    result = run(name, *READERS[name], "--rejects", "bad.jsonl", input=content)
+    assert result.status == 3
+    assert [record["prompt"] for record in result.records] == ["one", "three"]
+    assert result.err.startswith(f"{name}: stdin:2: not valid JSON")
+    assert result.err.count("\n") == 1
+    assert "broken" in (tmp_path / "bad.jsonl").read_text()
+    assert run(name, *READERS[name], "--max-failures", 1, input=content).status == 0
+
+
+@every_reader
+def test_a_closed_pipe_is_silent_and_buys_nothing(name, provider):
+    out, into = os.pipe()
+    os.close(out)
+    result = run(name, *READERS[name], input=requests(5000), stdout=into)
+    assert (result.status, result.err, provider.requests) == (141, "", 0)
+
+
+@every_reader
+def test_no_request_leaves_after_the_reader_has(name, provider, tmp_path):
+    closed = threading.Event()
+    provider.script = lambda call: ("item 0" in call.prompt or closed.wait(60)) and plausible(call)
+    (tmp_path / "in").write_text(requests(5000))
+    process = start(name, *READERS[name], "-j", 4, stdin=open("in"))  # noqa: SIM115
+    assert process.stdout.readline()
+    process.stdout.close()
+    closed.set()
+    assert (process.wait(60), process.stderr.read()) == (141, b"")
+    assert provider.requests <= 5
+
+
+@every_reader
+def test_an_interrupt_is_silent(name, provider):
+    provider.script = lambda call: threading.Event().wait(60)
+    process = start(name, *READERS[name], preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    process.stdin.write(requests(3).encode())
+    process.stdin.flush()
+    wait_until(lambda: provider.requests)
+    process.send_signal(signal.SIGINT)
+    assert vars(finish(process)) == {"status": 130, "out": b"", "err": ""}
+
+
+@every_reader
+def test_a_live_stream_is_answered_before_it_ends(name):
+    process = start(name, *READERS[name])
+    for word in (b"one", b"two"):
+        process.stdin.write(b'{"prompt":"%s"}\n' % word)
+        process.stdin.flush()
+        assert word in process.stdout.readline()
+    assert finish(process).status == 0
+
+
+@every_reader
+def test_a_terminal_gets_the_same_data_and_the_summary_goes_to_stderr(name):
+    piped = run(name, *READERS[name], "-v", input=requests(2))
+    assert "2 records (json), 2 written" in piped.err
+    screen, terminal = pty.openpty()
+    assert run(name, *READERS[name], input=requests(2), stdout=terminal).status == 0
+    assert os.read(screen, 9999).replace(b"\r\n", b"\n") == piped.out
+
+
+@every_reader
+def test_a_dry_run_sends_and_writes_nothing(name, provider):
+    result = run(name, *READERS[name], "--dry-run", "-m", "anthropic", input=requests(64))
+    assert (result.status, result.out, provider.requests) == (0, b"", 0)
+    run(name, *READERS[name], "-m", "anthropic", input=requests(64))
+    assert f" {provider.requests} requests, about " in result.err
+    assert "$0.0" in result.err
+
+
+@every_reader
+def test_a_rejected_key_ends_the_run_and_is_never_shown_or_stored(name, provider, monkeypatch, tmp_path):
+    key = "sk-very-secret-0123456789"
+    monkeypatch.setenv("AI_API_KEY", key)
+    monkeypatch.setenv("PIPEBEE_DEBUG", "1")
+    assert run(name, *READERS[name], input=requests(1)).status == 0
+    assert provider.calls[0].headers["authorization"] == f"Bearer {key}"
+    provider.script = lambda call: Http(401, {"error": {"message": f"Incorrect API key provided: {key}"}})
+    result = run(name, *READERS[name], "-v", input=requests(5000))
+    assert (result.status, provider.requests <= 34) == (2, True)
+    assert "Incorrect API key" in result.err
+    shown = [result.err, *(run("pipebee", each).text for each in ("history", "doctor", "config"))]
+    stored = [path.read_bytes().decode("latin-1") for path in (tmp_path / "state").iterdir()]
+    assert not any(key in text for text in shown + stored)
+
+
+@every_reader
+def test_a_full_disk_is_one_line(name):
+    with open("/dev/full", "wb") as full:
+        result = run(name, *READERS[name], input=requests(2), stdout=full)
+    assert (result.status, result.err) == (2, f"{name}: No space left on device\n")

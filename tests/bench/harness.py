@@ -55,8 +55,12 @@ class Bench:
 
     def time(self, script, repeats=1, cold=False):
         """The median run of `script`."""
-        runs = sorted((self._once(script, cold) for _ in range(repeats)), key=lambda run: run.seconds)
-        return runs[len(runs) // 2]
+        return self.in_turn([script], repeats, cold)[0]
+
+    def in_turn(self, scripts, repeats, cold=False):
+        """The median run of each script. They take turns, so that a slow spell of the machine hits all alike."""
+        rounds = [[self._once(script, cold) for script in scripts] for _ in range(repeats)]
+        return [sorted(runs, key=lambda run: run.seconds)[repeats // 2] for runs in zip(*rounds, strict=True)]
 
     def _once(self, script, cold):
         if cold:

@@ -32,11 +32,10 @@ def start_up(bench, path):
         "llm --help": [f"{name} --help" for name in NAMES],
         "llm -m m hi": ["ai --refresh hi", "ai hi", '"$PYTHON" -c \'import pipebee; pipebee.ai("hi", refresh=True)\''],
     }.items():
-        peer = bench.time(peer_script, 11)
+        peer, *ours = bench.in_turn([peer_script, *scripts], 11)
         row(f"`{peer_script}`", duration(peer), "")
-        for script in scripts:
-            ours = bench.time(script, 11)
-            row(f"`{script}`", duration(ours), f"{peer.seconds / ours.seconds:.1f}x")
+        for script, run in zip(scripts, ours, strict=True):
+            row(f"`{script}`", duration(run), f"{peer.seconds / run.seconds:.1f}x")
 
 
 def packing(bench, path):
@@ -70,7 +69,7 @@ def scale(bench, path):
         ("`ai-filter`, with a price", f"{_FILTER} --config priced.toml", 100_000, True, _judge),
         ("`ai-filter`", _FILTER, 100_000, True, _judge),
         ("`ai-filter` again", _FILTER, 100_000, False, _judge),
-        ("`ai-map`, 8 to a request", "ai-map shout", 100_000, True, each(str.upper)),
+        ("`ai-map`, 8 to a request", "ai-map shout", 25_000, True, each(str.upper)),
         ("`ai-filter`", _FILTER, 1_000_000, True, _judge),
     ):
         bench.provider.script = answer

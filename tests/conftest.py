@@ -6,6 +6,8 @@ from hypothesis import settings
 from support.provider import Provider
 from support.shell import SETTING_PREFIXES
 
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # the test workers already fill the cores
+
 settings.register_profile("repeatable", deadline=None, derandomize=True, database=None)
 settings.load_profile("repeatable")
 

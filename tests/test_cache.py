@@ -82,7 +82,7 @@ def test_the_cache_is_bounded_and_keeps_the_newest(provider, configure):
     configure("[ai]\ncache_max_mb = 1\n")
     provider.script = each(lambda word: word + "." * 3000)
     run("ai-map", "pad", "-j", 1, input=lines(WORDS))
-    [cache] = run("pipebee", "cache").records
+    cache = run("pipebee", "cache").records[0]
     assert cache["mb"] <= 1.1
     assert 100 < cache["answers"] < len(WORDS)
     provider.reset()

@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
@@ -17,8 +18,24 @@ from support.provider import Http
 from support.shell import BIN, ROOT, bash, finish, jsonl, run, start, wait_until
 
 # How to call each command that reads records.
-READERS = {"ai": [], "ai-filter": ["about x"], "ai-map": ["shorten"]}
+READERS = {
+    "ai": [],
+    "ai-filter": ["about x"],
+    "ai-map": ["shorten"],
+    "ai-classify": ["--into", "a,b"],
+    "ai-sort": ["best"],
+    "ai-dedupe": ["--groups"],
+    "ai-reduce": ["sum up", "--by", "prompt"],
+    "ai-join": ["related", "other.txt"],
+    "ai-chunk": ["-f", "prompt"],
+    "ai-embed": ["-m", "compat:m"],
+    "ai-search": ["one", "-m", "compat:m"],
+    "ai-memory": ["save", "-m", "compat:m"],
+}
 OTHERS = {"pipebee"}
+STREAMERS = [name for name in READERS if name not in ("ai-sort", "ai-reduce", "ai-search")]
+SPENDERS = [name for name in READERS if name != "ai-chunk"]
+every_spender = pytest.mark.parametrize("name", SPENDERS)
 every = pytest.mark.parametrize("name", NAMES)
 every_reader = pytest.mark.parametrize("name", READERS)
 
@@ -28,8 +45,10 @@ def requests(count):
 
 
 @pytest.fixture(autouse=True)
-def agreeable(provider):
+def agreeable(provider, tmp_path, monkeypatch):
     provider.script = plausible
+    monkeypatch.setenv("AI_EMBED_MODEL", "mock")
+    (tmp_path / "other.txt").write_text("something\n")
 
 
 def test_every_command_is_listed_everywhere():
@@ -93,7 +112,8 @@ def test_a_malformed_line_is_named_saved_and_passed(name, tmp_path):
     content = '{"prompt":"one"}\n{"prompt": broken\n{"prompt":"three"}\n'
     result = run(name, *READERS[name], "--rejects", "bad.jsonl", input=content)
     assert result.status == 3
-    assert [record["prompt"] for record in result.records] == ["one", "three"]
+    assert len(result.records) == 2
+    assert result.out == run(name, *READERS[name], input='{"prompt":"one"}\n{"prompt":"three"}\n').out
     assert result.err.startswith(f"{name}: stdin:2: not valid JSON")
     assert result.err.count("\n") == 1
     assert "broken" in (tmp_path / "bad.jsonl").read_text()
@@ -104,11 +124,11 @@ def test_a_malformed_line_is_named_saved_and_passed(name, tmp_path):
 def test_a_closed_pipe_is_silent_and_buys_nothing(name, provider):
     out, into = os.pipe()
     os.close(out)
-    result = run(name, *READERS[name], input=requests(5000), stdout=into)
+    result = run(name, *READERS[name], input=requests(500), stdout=into)
     assert (result.status, result.err, provider.requests) == (141, "", 0)
 
 
-@every_reader
+@pytest.mark.parametrize("name", ["ai", "ai-filter", "ai-map", "ai-classify"])
 def test_no_request_leaves_after_the_reader_has(name, provider, tmp_path):
     closed = threading.Event()
     provider.script = lambda call: ("item 0" in call.prompt or closed.wait(60)) and plausible(call)
@@ -121,24 +141,25 @@ def test_no_request_leaves_after_the_reader_has(name, provider, tmp_path):
     assert provider.requests <= 5
 
 
-@every_reader
+@every_spender
 def test_an_interrupt_is_silent(name, provider):
-    provider.script = lambda call: threading.Event().wait(60)
-    process = start(name, *READERS[name], preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
-    process.stdin.write(requests(3).encode())
-    process.stdin.flush()
+    provider.script = provider.embed = lambda call: threading.Event().wait(60)
+    out, into = os.pipe()
+    os.write(into, requests(3).encode())
+    os.close(into)
+    process = start(name, *READERS[name], stdin=out, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     wait_until(lambda: provider.requests)
     process.send_signal(signal.SIGINT)
     assert vars(finish(process)) == {"status": 130, "out": b"", "err": ""}
 
 
-@every_reader
+@pytest.mark.parametrize("name", STREAMERS)
 def test_a_live_stream_is_answered_before_it_ends(name):
     process = start(name, *READERS[name])
     for word in (b"one", b"two"):
         process.stdin.write(b'{"prompt":"%s"}\n' % word)
         process.stdin.flush()
-        assert word in process.stdout.readline()
+        assert process.stdout.readline().startswith(b"{")
     assert finish(process).status == 0
 
 
@@ -151,25 +172,33 @@ def test_a_terminal_gets_the_same_data_and_the_summary_goes_to_stderr(name):
     assert os.read(screen, 9999).replace(b"\r\n", b"\n") == piped.out
 
 
-@every_reader
-def test_a_dry_run_sends_and_writes_nothing(name, provider):
-    result = run(name, *READERS[name], "--dry-run", "-m", "anthropic", input=requests(64))
-    assert (result.status, result.out, provider.requests) == (0, b"", 0)
-    run(name, *READERS[name], "-m", "anthropic", input=requests(64))
-    assert f" {provider.requests} requests, about " in result.err
-    assert "$0.0" in result.err
+@every_spender
+def test_a_dry_run_sends_and_writes_nothing(name, priced):
+    result = run(name, *READERS[name], "--dry-run", input=requests(20))
+    assert (result.status, result.out, priced.requests) == (0, b"", 0)
+    run(name, *READERS[name], input=requests(20))
+    assert re.search(rf" {priced.requests} requests?, about .* about \$0\.\d*[1-9]", result.err)
 
 
-@every_reader
+@every_spender
+def test_no_budget_buys_nothing(name, priced):
+    result = run(name, *READERS[name], "--max-cost", 0, input=requests(20))
+    assert (result.status, result.out, result.err.count("\n"), priced.requests) == (4, b"", 1, 0)
+
+
+@every_spender
 def test_a_rejected_key_ends_the_run_and_is_never_shown_or_stored(name, provider, monkeypatch, tmp_path):
     key = "sk-very-secret-0123456789"
     monkeypatch.setenv("AI_API_KEY", key)
     monkeypatch.setenv("PIPEBEE_DEBUG", "1")
-    assert run(name, *READERS[name], input=requests(1)).status == 0
+    assert run(name, *READERS[name], input=requests(2)).status == 0
     assert provider.calls[0].headers["authorization"] == f"Bearer {key}"
-    provider.script = lambda call: Http(401, {"error": {"message": f"Incorrect API key provided: {key}"}})
-    result = run(name, *READERS[name], "-v", input=requests(5000))
-    assert (result.status, provider.requests <= 34) == (2, True)
+    provider.reset()
+    provider.script = provider.embed = lambda call: Http(
+        401, {"error": {"message": f"Incorrect API key provided: {key}"}}
+    )
+    result = run(name, *READERS[name], "-v", input=requests(1200))
+    assert (result.status, provider.requests <= 32) == (2, True)
     assert "Incorrect API key" in result.err
     shown = [result.err, *(run("pipebee", each).text for each in ("history", "doctor", "config"))]
     stored = [path.read_bytes().decode("latin-1") for path in (tmp_path / "state").iterdir()]

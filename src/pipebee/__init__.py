@@ -1,4 +1,4 @@
-"""Language-model work on streams of records. docs/python.md describes these names."""
+"""Language-model work on streams of records. docs/python.md describes the names, and `api` holds them."""
 
 from pipebee.core import __version__ as __version__
 
@@ -6,29 +6,17 @@ TYPE_CHECKING = False  # every command imports this module, and `typing` is not 
 if TYPE_CHECKING:
     from pipebee.api import *  # noqa: F403
 
-__all__ = [  # noqa: F405
-    "Answer",
-    "BudgetError",
-    "PipebeeError",
-    "RecordError",
-    "UsageError",
-    "ai",
-    "ai_filter",
-    "ai_map",
-    "ai_stream",
-    "ask",
-    "budget",
-    "mock",
-]
-
 
 def __getattr__(name: str) -> object:
-    if name not in __all__:
-        raise AttributeError(f"module 'pipebee' has no attribute {name!r}")
-    from pipebee import api
+    import importlib
 
-    return getattr(api, name)
+    api = importlib.import_module("pipebee.api")
+    if name == "__all__" or name in api.__all__:
+        return getattr(api, name)
+    raise AttributeError(f"module 'pipebee' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return __all__
+    from pipebee import api
+
+    return api.__all__

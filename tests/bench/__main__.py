@@ -3,11 +3,11 @@ import os
 import platform
 import tempfile
 
-from bench import plumbing
+from bench import judgement, operators, plumbing
 from bench.harness import Bench
 from support.provider import Provider
 
-SUITES = plumbing.SUITES
+SUITES = plumbing.SUITES | operators.SUITES | judgement.SUITES
 
 parser = argparse.ArgumentParser(prog="make bench BENCH=...")
 parser.add_argument("--data", metavar="CSV", help="messages in a column named text; the default is made-up ones")
@@ -17,7 +17,7 @@ if unknown := set(arguments.suites) - SUITES.keys():
     parser.error(f"no suite {min(unknown)}")
 
 print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}.")
-print("These figures are plumbing: they say nothing of a model's judgement.")
+print("Times and costs are plumbing: they say nothing of a model's judgement.")
 with tempfile.TemporaryDirectory() as folder, Provider(keep_calls=False, slots=32) as provider:
     for name in arguments.suites or SUITES:
         SUITES[name](Bench(folder, provider), arguments.data)

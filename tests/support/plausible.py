@@ -1,5 +1,6 @@
 """A script and sample files under which any documented example can run."""
 
+import json
 import shutil
 import subprocess
 
@@ -25,8 +26,13 @@ def plausible(call):
     """An answer of the shape that was asked for. Every record meets every criterion."""
     if schema := call.body.get("response_format", {}).get("json_schema", {}).get("schema"):
         return instance(schema, schema)
+    instructions = call.texts[0]
+    if call.items and instructions.startswith("Rank"):
+        return {key: rank for rank, key in enumerate(sorted(call.items, key=lambda key: str(call.items[key])), 1)}
+    if call.items and instructions.startswith("Labels: "):
+        return dict.fromkeys(call.items, next(iter(json.loads(instructions.split("\n")[0].removeprefix("Labels: ")))))
     if call.items:
-        return dict.fromkeys(call.items, True if "Criterion:" in call.texts[0] else "some text")
+        return dict.fromkeys(call.items, "Criterion:" in instructions if " or false" in instructions else "some text")
     return "some text"
 
 
@@ -43,6 +49,7 @@ def write_samples(folder):
         "letters.jsonl": jsonl([{"text": "I am Ada, and I am 36."}]),
         "tickets.jsonl": jsonl(tickets),
         "requests.jsonl": jsonl([{"prompt": "hi"}]),
+        "labels.txt": "cards: lost or broken cards\nfees: charges\n",
         "Makefile": "report:\n\t@ai -n report\n",
     }
     for name, text in files.items():

@@ -27,6 +27,8 @@ class Call:
 
     @property
     def texts(self):
+        if self.path in wires.EMBEDDINGS:
+            return self.body.get("input") or [each["content"]["parts"][0]["text"] for each in self.body["requests"]]
         turns = self.body.get("messages") or self.body["input"]
         return [*filter(None, [self.body.get("system")]), *(turn["content"] for turn in turns)]
 
@@ -84,7 +86,10 @@ def each(answer):
 
 
 class Provider(socketserver.ThreadingTCPServer):
-    """`script(call)` returns text, a JSON value, Say or Http. Output beyond the request's limit is cut off."""
+    """`script(call)` returns text, a JSON value, Say or Http. Output beyond the request's limit is cut off.
+
+    `embed(call)` returns the vectors for an embedding request, or Http.
+    """
 
     daemon_threads = True
     request_queue_size = 1024
@@ -92,6 +97,7 @@ class Provider(socketserver.ThreadingTCPServer):
     def __init__(self, script=lambda call: "hello", *, keep_calls=True, seconds=lambda output_tokens: 0, slots=1024):
         super().__init__(("127.0.0.1", 0), _Connection)
         self.script, self.seconds, self.keep_calls = script, seconds, keep_calls
+        self.embed = lambda call: [[1.0 + text.count(letter) for letter in "abcdefgh"] for text in call.texts]
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self.slots = threading.Semaphore(slots)
         self.lock = threading.Lock()
@@ -126,6 +132,13 @@ class Provider(socketserver.ThreadingTCPServer):
                 self.in_flight -= 1
 
     def _answer(self, call):
+        if call.path in wires.EMBEDDINGS:
+            vectors = self.embed(call)
+            if isinstance(vectors, Http):
+                return vectors
+            with self.lock:
+                self.input_tokens += (used := sum(map(tokens, call.texts)))
+            return Http(200, wires.EMBEDDINGS[call.path](vectors, used, call.body))
         say = self.script(call)
         if isinstance(say, Http):
             return say
@@ -159,7 +172,7 @@ class _Connection(socketserver.StreamRequestHandler):
             headers[name.lower()] = value.strip()
         content = self.rfile.read(int(headers.get("content-length", 0)))
         body = json.loads(content or b"{}")
-        reply = self.server.answer(Call(path, headers, body)) if path in wires.BY_PATH else Http(404)
+        reply = self.server.answer(Call(path, headers, body)) if path in wires.BY_PATH | wires.EMBEDDINGS else Http(404)
         if reply is DROP:
             return False
         if isinstance(reply, Http):

@@ -1,5 +1,8 @@
 """Replies in each vendor's wire format. test_sdk_types.py checks them against the vendors' SDKs."""
 
+import base64
+import struct
+
 
 def pieces(text):
     return [text[start : start + 7] for start in range(0, len(text), 7)]
@@ -93,3 +96,18 @@ def responses(say, input_tokens, output_tokens):
 
 
 BY_PATH = {"/v1/chat/completions": chat, "/v1/messages": messages, "/v1/responses": responses}
+
+
+def embeddings(vectors, tokens, request):
+    if request.get("encoding_format") == "base64":
+        vectors = [base64.b64encode(struct.pack(f"<{len(vector)}f", *vector)).decode() for vector in vectors]
+    data = [{"object": "embedding", "index": index, "embedding": vector} for index, vector in enumerate(vectors)]
+    usage = {"prompt_tokens": tokens, "total_tokens": tokens}
+    return {"object": "list", "model": "m", "data": data[::-1], "usage": usage}
+
+
+EMBEDDINGS = {
+    "/v1/embeddings": embeddings,
+    "/api/embed": lambda vectors, tokens, request: {"embeddings": vectors, "prompt_eval_count": tokens},
+    "/v1/models/m:batchEmbedContents": lambda vectors, *_: {"embeddings": [{"values": each} for each in vectors]},
+}

@@ -3,4 +3,18 @@
 A command imports the library inside its function, so that `--help` does not pay for it.
 """
 
-NAMES = ("ai", "ai-filter", "ai-map", "pipebee")
+NAMES = (
+    "ai",
+    "ai-filter",
+    "ai-map",
+    "ai-classify",
+    "ai-sort",
+    "ai-dedupe",
+    "ai-reduce",
+    "ai-join",
+    "ai-chunk",
+    "ai-embed",
+    "ai-search",
+    "ai-memory",
+    "pipebee",
+)

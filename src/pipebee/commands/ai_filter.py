@@ -17,11 +17,20 @@ from pipebee.commands.base import command
 @click.argument("criterion")
 @options.flag("--invert", help="Keep the records that do not meet it.")
 @options.flag("-q", "--quiet", help="Print nothing; exit 0 at the first match, 1 if there is none.")
+@click.option(
+    "--approx",
+    type=options.Number(0.5, 1),
+    metavar="TARGET",
+    help="Ask about only part of the input, keeping precision and recall of at least TARGET, such as 0.9. Buffers.",
+)
+@options.whole_number("--seed", least=0, default=0, help="With --approx: which random sample to draw.")
+@options.audit
 @options.records
 @options.pack
 @options.threshold
+@options.embed_model
 @options.model
-def main(criterion: str, invert: bool, quiet: bool, pack: int | None, threshold: float | None, **flags: Any) -> int:
+def main(criterion: str, quiet: bool, **flags: Any) -> int:
     """Keep the records that meet CRITERION, unchanged and in order. Streams.
 
     Records come from FILES, else from standard input.
@@ -29,15 +38,6 @@ def main(criterion: str, invert: bool, quiet: bool, pack: int | None, threshold:
     from pipebee.commands.run import Run
     from pipebee.ops.filter import keep
 
-    with Run("ai-filter", **flags) as run:
-        kept = keep(
-            run.read(),
-            criterion,
-            run.client,
-            fields=run.fields,
-            invert=invert,
-            pack=pack,
-            threshold=threshold,
-            cautious=quiet,
-        )
+    with Run.of("ai-filter", flags) as run:
+        kept = keep(run.read(), criterion, run.client, cautious=quiet, **flags)
         return run.find_any(kept) if quiet else run.write(kept)

@@ -22,9 +22,7 @@ from pipebee.commands.base import command
 @options.records
 @options.pack
 @options.model
-def main(
-    instruction: str, into: str | None, schema: str | None, max_tokens: int | None, pack: int | None, **flags: Any
-) -> int:
+def main(instruction: str, schema: str | None, **flags: Any) -> int:
     """Apply INSTRUCTION to each record. Streams.
 
     The answer replaces text. With --schema, text stays and the schema's fields are added. {name} in
@@ -35,15 +33,6 @@ def main(
     from pipebee.ops.map import targets, transform
 
     shape = None if schema is None else Schema.parse(schema)
-    with Run("ai-map", **flags) as run:
-        mapped = transform(
-            run.read(),
-            instruction,
-            run.client,
-            fields=run.fields,
-            schema=shape,
-            into=into,
-            pack=pack,
-            max_tokens=max_tokens,
-        )
-        return run.write(mapped, raw_fields=targets(shape, into))
+    with Run.of("ai-map", flags) as run:
+        mapped = transform(run.read(), instruction, run.client, schema=shape, **flags)
+        return run.write(mapped, raw_fields=targets(shape, flags["into"]))

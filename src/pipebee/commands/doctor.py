@@ -10,11 +10,10 @@ from pipebee.commands import NAMES
 from pipebee.core import __version__
 from pipebee.core.config import Config
 from pipebee.core.errors import PipebeeError, UsageError
-from pipebee.core.limits import MIB
 from pipebee.core.text import dollars, public_address
 from pipebee.llm import hub, local, models, prices
 from pipebee.llm.budget import Ledger, today
-from pipebee.llm.cache import Cache
+from pipebee.llm.cache import caches
 from pipebee.llm.mock import Mock
 
 Finding = tuple[str, str]
@@ -86,7 +85,7 @@ def _mock() -> Finding:
 
 def _state(config: Config) -> Finding:
     ledger, day = Ledger.open(), today(config)
-    cache = Cache(config.get("ai", "cache_max_mb") * MIB).describe()
+    cache = caches(config)[0].describe()
     spending = f"{dollars(ledger.spent(day))} of {dollars(day.usd)} counted today in {ledger.store.path}"
     return "ok", f"{spending}; {cache['answers']:,} answers in {cache['path']}"
 

@@ -93,8 +93,7 @@ failing = stack(
 )
 verbose = flag("-v", "--verbose", help="Show progress and cost even off a terminal.")
 records = stack(files, field, reading, writing, failing)
-model = stack(
-    click.option("-m", "--model", metavar="MODEL", help="PROVIDER or PROVIDER:MODEL, such as anthropic or tiny."),
+spending = stack(
     whole_number("-j", "--jobs", most=limits.MAX_JOBS, help=f"Requests in flight at once (default {limits.JOBS})."),
     click.option("--max-cost", type=Number(0), metavar="USD", help="Spend no more than this."),
     click.option("--timeout", type=Number(0.001, 1e6), metavar="SECONDS", help="The time allowed for one request."),
@@ -104,3 +103,15 @@ model = stack(
     config,
     verbose,
 )
+model = stack(
+    click.option("-m", "--model", metavar="MODEL", help="PROVIDER or PROVIDER:MODEL, such as anthropic or tiny."),
+    spending,
+)
+embedder = stack(
+    click.option("-m", "--model", "embed_model", metavar="MODEL", help="The embedding model, such as local or voyage."),
+    spending,
+)
+embed_model = click.option("--embed-model", metavar="MODEL", help="The embedding model, such as local or voyage.")
+top = whole_number("--top", help="Write only the best N.")
+audit = whole_number("--audit", help="Afterwards, ask again about N records one at a time, and report the agreement.")
+candidates = whole_number("--candidates", most=1000, help="How many near records the model is asked about, for each.")

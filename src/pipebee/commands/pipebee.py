@@ -88,15 +88,14 @@ def history(action: str, last: int) -> None:
 @click.argument("action", type=click.Choice(["show", "clear"]), default="show")
 @options.config
 def cache(action: str, config: str | None) -> None:
-    """Show the size of the answer cache, or clear it."""
+    """Show the size of the caches of answers and embeddings, or clear them."""
     from pipebee.core.config import Config
-    from pipebee.core.limits import MIB
-    from pipebee.llm.cache import Cache
+    from pipebee.llm.cache import caches
 
-    answers = Cache(Config(config).get("ai", "cache_max_mb") * MIB)
-    if action == "clear":
-        answers.clear()
-    _print([answers.describe()])
+    for each in caches(Config(config)):
+        if action == "clear":
+            each.clear()
+        _print([each.describe()])
 
 
 @main.command(examples=["pipebee pull tiny", "pipebee pull local:unsloth/Qwen3-4B-Instruct-2507-GGUF:Q8_0"])

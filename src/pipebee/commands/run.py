@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,12 +14,13 @@ from pipebee.core.records import Batches, Entry, Failure
 from pipebee.core.source import Source
 from pipebee.core.text import count
 from pipebee.core.writer import CsvWriter, JsonWriter, Output, Rejects, TextWriter
-from pipebee.llm.client import Client, Settings
 
 if TYPE_CHECKING:
     from pipebee.core.reader import Reader
+    from pipebee.llm.client import Client
 
 _PROGRESS_AFTER_SECONDS = 1.0
+_FILE_NAME = r"\S+\.(jsonl?|csv|tsv|md|txt|log)"
 
 
 @dataclass
@@ -27,7 +29,6 @@ class Run:
 
     name: str
     files: Sequence[str] = ()
-    fields: Sequence[str] = ()
     split: str = "auto"
     encoding: str | None = None
     raw: bool = False
@@ -36,6 +37,7 @@ class Run:
     rejects: str | None = None
     max_failures: int | None = None
     model: str | None = None
+    embed_model: str | None = None
     jobs: int | None = None
     max_cost: float | None = None
     timeout: float | None = None
@@ -44,6 +46,11 @@ class Run:
     refresh: bool = False
     config: str | None = None
     verbose: bool = False
+
+    @classmethod
+    def of(cls, name: str, options: dict[str, Any]) -> Self:
+        """Take the shared flags out of `options`, leaving the command's own."""
+        return cls(name, **{flag: options.pop(flag) for flag in cls.__dataclass_fields__ if flag in options})
 
     def __post_init__(self) -> None:
         if self.csv and (self.raw or self.null):
@@ -56,39 +63,66 @@ class Run:
         self._rejects: Rejects | None = None
         self._bar: Any = None
         self._started = time.monotonic()
-        settings = Settings(
-            model=self.model,
-            config=self.config,
-            max_cost=self.max_cost,
-            cache=not self.no_cache,
-            refresh=self.refresh,
-            jobs=self.jobs,
-            timeout=self.timeout,
-            dry_run=self.dry_run,
-            guard=self._check_output,
-        )
-        self.client = Client(self.name.removeprefix("ai-"), settings)
+        self._client: Client | None = None
+
+    @property
+    def client(self) -> "Client":
+        if self._client is None:
+            from pipebee.llm.client import Client, Settings
+
+            settings = Settings(
+                model=self.model,
+                embed_model=self.embed_model,
+                config=self.config,
+                max_cost=self.max_cost,
+                cache=not self.no_cache,
+                refresh=self.refresh,
+                jobs=self.jobs,
+                timeout=self.timeout,
+                dry_run=self.dry_run,
+                guard=self._check_output,
+                report=lambda line: say(self.name, line),
+                progress=self._show_progress,
+            )
+            self._client = Client(self.name.removeprefix("ai-"), settings)
+        return self._client
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: Any) -> None:
-        self.client.__exit__(kind, error, traceback)
+        if self._client:
+            self._client.__exit__(kind, error, traceback)
         if self._bar is not None:
             self._bar.close()
         if self._rejects and error is None:
             self._rejects.start()
-        silent = isinstance(error, KeyboardInterrupt | BrokenPipeError) or (error and not self.client.totals.requests)
+        has_spent = self._client and self._client.totals.requests
+        silent = isinstance(error, KeyboardInterrupt | BrokenPipeError) or (error and not has_spent)
         if (self.dry_run or self._shows_progress) and not silent:
             say(self.name, self._summary())
 
-    def read(self, source: Source | None = None) -> Iterator[list[Entry]]:
-        """The input's records. `source` is standard input, if the command has already looked at it."""
+    def hint_or_file(self, word: str | None) -> str:
+        """An optional first argument, unless it names a file: then it is the first input."""
+        if word and (
+            word == "-" or (os.path.exists(word) and not os.path.isdir(word)) or re.fullmatch(_FILE_NAME, word)
+        ):
+            self.files = [word, *self.files]
+            return ""
+        return word or ""
+
+    def read(
+        self, source: Source | None = None, *, whole_text: bool = False, also: Sequence[str] = ()
+    ) -> Iterator[list[Entry]]:
+        """The input's records. `source` is standard input, if the command has already looked at it.
+
+        `also` names other files that the command reads.
+        """
         from pipebee.core.reader import Reader
 
-        self._reader = Reader([source] if source else self.files, self.split, self.encoding)
+        self._reader = Reader([source] if source else self.files, self.split, self.encoding, whole_text)
         if self.rejects and not self.dry_run:
-            self._rejects = Rejects(self.rejects, self.files)
+            self._rejects = Rejects(self.rejects, [*(self.files or ["-"]), *also])
         if not self.files and os.isatty(0):
             say(self.name, "reading records from the terminal; end them with Ctrl-D")
         return iter(self._reader)
@@ -115,7 +149,6 @@ class Run:
                 self._written += len(encoded)
                 if not batch:
                     self._check_output()
-                self._show_progress()
         return self.status
 
     def find_any(self, batches: Batches) -> int:
@@ -145,20 +178,24 @@ class Run:
 
     def _show_progress(self) -> None:
         # Records that scroll by on the terminal are progress enough.
-        if not self._shows_progress or self.output.is_terminal or not self._reader:
+        if not self._shows_progress or self.output.is_terminal:
             return
         if self._bar is None and time.monotonic() - self._started > _PROGRESS_AFTER_SECONDS:
             from tqdm import tqdm
 
-            self._bar = tqdm(desc=self.name, unit=" records", leave=False, mininterval=0.2 if os.isatty(2) else 10)
+            totals, seconds = self.client.totals, 0.2 if os.isatty(2) else 10
+            self._bar = tqdm(None, self.name, totals.admitted, False, mininterval=seconds, initial=totals.finished)
         if self._bar is not None:
-            self._bar.total = self._reader.count
+            self._bar.total = self.client.totals.admitted
             self._bar.update(self.client.totals.finished - self._bar.n)
 
     def _summary(self) -> str:
-        used = self.client.totals.describe(self.dry_run)
+        parts = []
         if self._reader:
             records = f"{count(self._reader.count, 'record')} ({', '.join(self._reader.forms) or 'none'})"
             written = "" if self.dry_run else f", {self._written:,} written"
-            used = f"{records}{written}{f', {self.failures:,} failed' if self.failures else ''}; {used}"
+            parts.append(f"{records}{written}{f', {self.failures:,} failed' if self.failures else ''}")
+        if self._client:
+            parts.append(self._client.totals.describe(self.dry_run))
+        used = "; ".join(parts)
         return f"dry run: {used}" if self.dry_run else f"{used}, {time.monotonic() - self._started:.1f} s"

@@ -8,7 +8,7 @@ from pipebee.core.errors import UsageError, suggest
 from pipebee.core.files import read_text, replacing
 from pipebee.core.text import public_address
 
-PROVIDERS = ("anthropic", "openai", "gemini", "ollama", "compat", "local", "tiny", "mock")
+PROVIDERS = ("anthropic", "openai", "gemini", "ollama", "compat", "local", "tiny", "mock", "voyage")
 OPERATIONS = ("ai", "filter", "map", "classify", "sort", "dedupe", "reduce", "join", "embed")
 DEFAULTS: dict[str, Any] = {
     "ai": {"max_cost_run": 5.0, "max_cost_day": 25.0, "cache": True, "cache_max_mb": 1024, "history_text": False}
@@ -22,6 +22,7 @@ _PROVIDER = {
     "api_key_file": str,
     "wire": str,
     "context": int,
+    "embed_context": int,
     "jobs": int,
 }
 _SHAPE = {

@@ -66,7 +66,7 @@ def check_depth(value: Any) -> None:
 def dumps(value: Any) -> bytes:
     """Compact JSON on one line, with no line end."""
     try:
-        return orjson.dumps(value)
+        return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY)
     except TypeError:
         return _dumps_exact(value)
 

@@ -28,14 +28,21 @@ class Reader:
     """Iterates over batches, reading ahead in a thread so that a silent producer holds nothing up.
 
     `paths` may hold `-` for standard input, or a Source that is already open. `forms` collects what
-    `auto` chose.
+    `auto` chose. With `whole_text`, it takes any text that is not JSON or a table as one record.
     """
 
-    def __init__(self, paths: Sequence[str | Source] = (), split: str = "auto", encoding: str | None = None) -> None:
+    def __init__(
+        self,
+        paths: Sequence[str | Source] = (),
+        split: str = "auto",
+        encoding: str | None = None,
+        whole_text: bool = False,
+    ) -> None:
         self.forms: list[str] = []
         self.count = 0
         self._paths = paths or ["-"]
         self._split = split
+        self._whole_text = whole_text
         self._encoding = encoding
         self._batch: list[Entry] = []
         self._queue: queue.Queue[list[Entry] | BaseException | None] = queue.Queue(2)
@@ -85,6 +92,8 @@ class Reader:
         if "\r" in head.rstrip() and "\n" not in head and self._split not in ("nul", "whole"):
             raise UsageError(f"{source.name}: lines end with CR alone; convert them with: tr '\\r' '\\n'")
         form = sniff.sniff(source.name, head) if self._split == "auto" else self._split
+        if self._whole_text and self._split == "auto" and form in _TEXT_FORMS:
+            form = "whole"
         if form not in self.forms:
             self.forms.append(form)
         for entry in _entries(source, form, named):

@@ -1,13 +1,15 @@
 """Records, failed records, and the part of a record that a model sees."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pipebee.core import limits
+from pipebee.core import jsonio, limits
 from pipebee.core.errors import RecordError, UsageError
 from pipebee.core.text import excerpt
+
+VECTOR_FIELDS = ("embedding", "embedding_model")
 
 
 @dataclass(slots=True)
@@ -44,6 +46,7 @@ Entry = Record | Failure
 # Records travel in batches, so that cache look-ups and writes are shared. An empty batch says that
 # the input has paused: whoever holds work back should let it go.
 Batches = Iterable[list[Entry]]
+Stream = Generator[list[Entry], None, None]
 
 
 def unreadable(text: str, source: str, line: int, reason: str) -> Failure:
@@ -73,6 +76,17 @@ def batched(entries: Iterable[Entry], size: int = 256) -> Iterator[list[Entry]]:
         yield batch
 
 
+def gather(batches: Batches, into: list[Record]) -> Stream:
+    """Read all of the input `into` a list, passing on its failures."""
+    for batch in batches:
+        into += [entry for entry in batch if isinstance(entry, Record)]
+        yield [entry for entry in batch if isinstance(entry, Failure)]
+
+
+def without_vector(data: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in data.items() if name not in VECTOR_FIELDS}
+
+
 def field(data: Mapping[str, Any], name: str) -> Any:
     """The field `name`, or the nested one that a dotted name leads to."""
     if name in data:
@@ -91,7 +105,7 @@ def visible_fields(data: Mapping[str, Any], fields: Sequence[str] = ()) -> dict[
         return {name: field(data, name) for name in fields}
     if data.get("text") is not None:
         return {"text": data["text"]}
-    return {name: value for name, value in data.items() if name != "embedding"}
+    return without_vector(data)
 
 
 def view(data: Mapping[str, Any], fields: Sequence[str] = ()) -> Any:
@@ -99,6 +113,11 @@ def view(data: Mapping[str, Any], fields: Sequence[str] = ()) -> Any:
     if not fields and (text := data.get("text")) is not None:
         return text
     return field(data, fields[0]) if len(fields) == 1 else visible_fields(data, fields)
+
+
+def prose(item: Any) -> str:
+    """A view for a model that reads text, not JSON."""
+    return "\n".join(map(prose, item.values())) if isinstance(item, dict) else jsonio.as_text(item)
 
 
 def check_fields(fields: Sequence[str]) -> None:

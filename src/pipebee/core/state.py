@@ -41,8 +41,9 @@ def shared(opener: Callable[[str], T], path: str) -> T:
 class Database:
     """A private SQLite file in WAL mode. Its format version is the number of `migrations` applied."""
 
-    def __init__(self, path: str, migrations: Sequence[str], pragmas: str = "") -> None:
+    def __init__(self, path: str, migrations: Sequence[str], pragmas: str = "", application_id: int = 0) -> None:
         self.path = path
+        self._application_id = application_id
         self._lock = threading.RLock()
         try:
             self._open(migrations, pragmas)
@@ -61,11 +62,16 @@ class Database:
                 os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))
             self._connection = sqlite3.connect(self.path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
             [(version,)] = self._connection.execute("PRAGMA user_version")
+            [(application_id,)] = self._connection.execute("PRAGMA application_id")
+            is_new = not self._connection.execute("SELECT 1 FROM sqlite_master LIMIT 1").fetchall()
+            if not is_new and (application_id != self._application_id or not version):
+                raise UsageError(f"{self.path}: this database is for something else; name another file")
             if version > len(migrations):
                 raise UsageError(f"{self.path}: written by a newer pipebee (format {version}); upgrade")
-            self._connection.executescript(f"{pragmas}; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
+            self._connection.executescript(f"PRAGMA synchronous = NORMAL; {pragmas}; PRAGMA journal_mode = WAL")
             for number, script in enumerate(migrations[version:], version + 1):
-                self._connection.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {number}; COMMIT")
+                stamp = f"PRAGMA user_version = {number}; PRAGMA application_id = {self._application_id}"
+                self._connection.executescript(f"BEGIN IMMEDIATE; {script}; {stamp}; COMMIT")
         finally:
             os.close(folder)
 
@@ -78,16 +84,26 @@ class Database:
                 raise self._explain(error) from None
 
     @contextlib.contextmanager
-    def transaction(self) -> Iterator[None]:
-        """Make the statements run in the block one atomic write."""
+    def transaction(self, *, write: bool = True) -> Iterator[None]:
+        """Make the statements run in the block one atomic write, or a read of one moment."""
         with self._lock:
             try:
-                self.run("BEGIN IMMEDIATE")
+                self.run("BEGIN IMMEDIATE" if write else "BEGIN")
                 yield
                 self.run("COMMIT")
-            except BaseException:
+            except BaseException as error:
                 self._connection.rollback()
+                if isinstance(error, sqlite3.Error):
+                    raise self._explain(error) from None
                 raise
+
+    def blob(self, table: str, column: str, row: int, *, write: bool = False) -> sqlite3.Blob:
+        """One value, to read or change in place. Use it within a transaction."""
+        return self._connection.blobopen(table, column, row, readonly=not write)
+
+    def close(self) -> None:
+        with self._lock:
+            self._connection.close()
 
     def shorten_log(self) -> None:
         """Fold a long write-ahead log into the file, or every later command would start by reading it."""

@@ -124,7 +124,7 @@ class Rejects:
         self._file: IO[bytes] = open(path, "ab", buffering=0)  # noqa: SIM115
         self._started = not os.path.isfile(path)  # a device or a pipe has nothing to clear
         own = os.fstat(self._file.fileno())
-        others = [1, *(0 if name == "-" else name for name in inputs or ["-"])]
+        others = [1, *(0 if name == "-" else name for name in inputs)]
         if not self._started and any(os.path.samestat(own, os.stat(other)) for other in others):
             raise UsageError(f"--rejects: {path} is also this run's input or output; name another file")
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from pipebee.core import jsonio, limits
+from pipebee.core.config import Config
 from pipebee.core.state import Database, shared, state_path
 
 _MIGRATIONS = (
@@ -30,6 +31,12 @@ def keyer(*identity: Any) -> Callable[[bytes], bytes]:
     return lambda item: sha256(seed + item).digest()[:16]
 
 
+def caches(config: Config, *, read: bool = True, write: bool = True) -> tuple["Cache", "Cache"]:
+    """The caches of answers and of embeddings. Apart, so that bulky vectors never push out dear answers."""
+    max_bytes = config.get("ai", "cache_max_mb") * limits.MIB
+    return Cache("cache.db", max_bytes, read, write), Cache("vectors.db", max_bytes, read, write)
+
+
 def _open(path: str) -> Database:
     # Keys are random, so each answer dirties an index page of its own. Small pages and rare checkpoints halve the cost.
     return Database(path, _MIGRATIONS, "PRAGMA page_size = 1024; PRAGMA wal_autocheckpoint = 32000")
@@ -42,7 +49,7 @@ class Cache:
     back from busy workers costs far more than the step.
     """
 
-    def __init__(self, max_bytes: int, *, read: bool = True, write: bool = True) -> None:
+    def __init__(self, name: str, max_bytes: int, read: bool, write: bool) -> None:
         self.reads = read
         self.writes = write
         self._max_bytes = max_bytes
@@ -50,7 +57,7 @@ class Cache:
         self._has_written = False
         self._askers: weakref.WeakValueDictionary[bytes, threading.Lock] = weakref.WeakValueDictionary()
         self._askers_lock = threading.Lock()
-        self._path = state_path("cache.db", disposable=True)
+        self._path = state_path(name, disposable=True)
 
     @property
     def _db(self) -> Database:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Provider:
-    """`wire` names an adapter in `providers`. `prices_id` is the provider's name in genai-prices."""
+    """`wire` names an adapter in `providers`, if it can chat. `prices_id` is the provider's name in genai-prices."""
 
     wire: str
     default_model: str
@@ -51,6 +51,30 @@ PROVIDERS = {
     "local": Provider("chat", "unsloth/Qwen3-4B-Instruct-2507-GGUF:Q4_K_M", embedded=True),
     "tiny": Provider("chat", "HuggingFaceTB/SmolLM2-135M-Instruct", embedded=True),
     "mock": Provider("chat", "mock"),
+    "voyage": Provider("", "", "https://api.voyageai.com/v1", "", ("VOYAGE_API_KEY",), True, "voyageai"),
+}
+
+
+@dataclass(frozen=True)
+class Embedder:
+    """A provider's embedding route. `window_tokens` is the most for one text, `batch_texts` for one request."""
+
+    wire: str
+    default_model: str
+    window_tokens: int = 512
+    batch_texts: int = 128
+
+
+EMBEDDER_REPO = "Xenova/all-MiniLM-L6-v2"
+EMBEDDER_FILES = ("onnx/model_quantized.onnx", "tokenizer.json")
+EMBEDDERS = {
+    "local": Embedder("", EMBEDDER_REPO, batch_texts=32),
+    "mock": Embedder("", "mock"),
+    "openai": Embedder("embeddings", "text-embedding-3-small", 8191),
+    "voyage": Embedder("embeddings", "voyage-4-lite", 16000),
+    "gemini": Embedder("gemini_embeddings", "gemini-embedding-2", 2048, 100),
+    "ollama": Embedder("ollama_embeddings", "nomic-embed-text", 2048, 32),
+    "compat": Embedder("embeddings", "default", batch_texts=32),
 }
 
 ANTHROPIC_VERSION = "2026-10-21"
@@ -58,8 +82,6 @@ OLLAMA_PORT = 11434
 DEFAULT_QUANT = "Q4_K_M"
 EMBEDDED_CONTEXT_TOKENS = 8192
 EMBEDDED_JOBS = 2
-EMBEDDER_REPO = "Xenova/all-MiniLM-L6-v2"
-EMBEDDER_FILES = ("onnx/model_quantized.onnx", "tokenizer.json")
 UNKNOWN_USD_PER_MTOK = (10.0, 50.0)
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+import sys
 import threading
 import time
 from collections.abc import Callable, Generator, Sequence
@@ -14,7 +15,7 @@ from pipebee.core.config import Config
 from pipebee.core.errors import BudgetError, PipebeeError, RecordError, UsageError
 from pipebee.llm import budget, catalog, history, models, prices, tokens
 from pipebee.llm.budget import Budget, Hold, Ledger
-from pipebee.llm.cache import Cache
+from pipebee.llm.cache import caches
 from pipebee.llm.mock import Mock
 from pipebee.llm.models import Model
 from pipebee.llm.replies import AnswerFilter, without_thinking
@@ -38,9 +39,13 @@ _HINTS: dict[str, tuple[str, Any]] = {
 
 @dataclass(frozen=True)
 class Settings:
-    """What a user can say about one run. `guard` is called before each request, and may raise."""
+    """What a user can say about one run.
+
+    `guard` is called before each request, and may raise. `report` takes a line for the user to read.
+    """
 
     model: str | None = None
+    embed_model: str | None = None
     config: str | None = None
     max_cost: float | None = None
     cache: bool = True
@@ -51,6 +56,8 @@ class Settings:
     budgets: Sequence[Budget] = ()
     mock: Mock | None = None
     guard: Callable[[], None] = lambda: None
+    report: Callable[[str], None] = lambda line: print(line, file=sys.stderr)
+    progress: Callable[[], None] = lambda: None
 
 
 class NotSent(Exception):
@@ -75,8 +82,7 @@ class Client:
         self.mock = settings.mock or Mock()
         self.totals = Totals()
         caching = settings.cache and config.get("ai", "cache")
-        max_bytes = config.get("ai", "cache_max_mb") * limits.MIB
-        self.cache = Cache(max_bytes, read=caching and not settings.refresh, write=caching)
+        self.cache, self.vector_cache = caches(config, read=caching and not settings.refresh, write=caching)
         self._budgets = [*budget.inherited()[1], *settings.budgets]
         if settings.max_cost is not None:
             self._budgets.append(Budget.new(settings.max_cost, "--max-cost"))
@@ -97,14 +103,22 @@ class Client:
         if isinstance(error, BudgetError):
             self.ledger.mark_stopped(error.budget_id)
         self.cache.close()
+        self.vector_cache.close()
 
     @property
     def ledger(self) -> Ledger:
         self._ledger = self._ledger or Ledger.open()
         return self._ledger
 
-    def model(self, spec: str | None = None, operation: str | None = None) -> Model:
-        return models.choose(self.config, operation or self.operation, spec or self.settings.model)
+    def model(self, spec: str | None = None) -> Model:
+        return models.choose(self.config, self.operation, spec or self.settings.model)
+
+    def embedder(self, spec: str | None = None, default: str | None = None) -> Model:
+        default = default or ("mock" if self.mock.only else None)
+        model = models.choose_embedder(self.config, spec or self.settings.embed_model, default)
+        if self.mock.only and model.wire:
+            raise UsageError(f"only mocks may answer, so {model.spec} cannot embed; use the embedding model mock")
+        return model
 
     def jobs(self, model: Model) -> int:
         """How many requests may be in flight."""
@@ -204,7 +218,7 @@ class Client:
     def _fitted(self, model: Model, facts: prices.Facts, request: Request) -> Request:
         if request.timeout_seconds is None and self.settings.timeout:
             request = dataclasses.replace(request, timeout_seconds=self.settings.timeout)
-        if facts.context_tokens is None:
+        if facts.context_tokens is None or not request.max_tokens:
             return request
         needed = tokens.estimate_input(request)
         room = facts.context_tokens - needed
@@ -297,7 +311,7 @@ def _filtered(pieces: Generator[str, None, Reply], shown: AnswerFilter | None) -
 
 
 def _check(model: Model, request: Request, reply: Reply) -> None:
-    may_truncate = model.provider in ("compat", "ollama")
+    may_truncate = model.provider in ("compat", "ollama") and (bool(request.max_tokens) or len(request.messages) == 1)
     if (
         reply.usage
         and not reply.usage.estimated

@@ -45,30 +45,24 @@ class Model:
         return [self.provider, self.name, self.wire, self.base_url, version]
 
 
+def _named(*choices: tuple[str | None, str]) -> tuple[str, str] | None:
+    return next(((spec, chosen_by) for spec, chosen_by in choices if spec), None)
+
+
 def choose(config: Config, operation: str, spec: str | None = None) -> Model:
     """The model for an operation: the first that is named, else the first with a key, else `local`."""
-    choices = (
-        (spec, "-m"),
-        (os.environ.get("AI_MODEL"), "AI_MODEL"),
-        (config.get("ai", "routing", operation), f"ai.routing.{operation}"),
-        (config.get("ai", "model"), "ai.model"),
-    )
-    for choice, chosen_by in choices:
-        if choice:
-            return _parse(config, choice, chosen_by)
-    for name, provider in catalog.PROVIDERS.items():
-        if provider.needs_key and (source := key_source(config, name)):
-            return _parse(config, name, source)
-    return _parse(config, "local", "")
-
-
-def _parse(config: Config, spec: str, chosen_by: str) -> Model:
-    provider_name, _, name = spec.strip().partition(":")
-    if provider_name not in catalog.PROVIDERS:
-        remedy = suggest(provider_name, catalog.PROVIDERS)
-        raise UsageError(
-            f"{chosen_by}: a model is PROVIDER or PROVIDER:MODEL, and {provider_name!r} is no provider; {remedy}"
+    keyed = [name for name, provider in catalog.PROVIDERS.items() if provider.needs_key and provider.wire]
+    spec, chosen_by = (
+        _named(
+            (spec, "-m"),
+            (os.environ.get("AI_MODEL"), "AI_MODEL"),
+            (config.get("ai", "routing", operation), f"ai.routing.{operation}"),
+            (config.get("ai", "model"), "ai.model"),
         )
+        or next(((name, source) for name in keyed if (source := key_source(config, name))), None)
+        or ("local", "")
+    )
+    provider_name, name = _split(spec, chosen_by, [name for name, each in catalog.PROVIDERS.items() if each.wire])
     provider = catalog.PROVIDERS[provider_name]
     if name and provider_name == "tiny":
         raise UsageError(f"{chosen_by}: tiny takes no model name; use local:{name}")
@@ -81,6 +75,31 @@ def _parse(config: Config, spec: str, chosen_by: str) -> Model:
     if wire not in WIRES:
         raise UsageError(f"{config.path}: ai.{provider_name}.wire: {suggest(wire, WIRES)}")
     return Model(provider_name, name, wire, base_url, catalog.traits_of(name), chosen_by)
+
+
+def choose_embedder(config: Config, spec: str | None = None, default: str | None = None) -> Model:
+    """The embedding model: the first that is named, else `default`, else Voyage if it has a key, else MiniLM."""
+    spec, chosen_by = _named(
+        (spec, "the embedding model"),
+        (os.environ.get("AI_EMBED_MODEL"), "AI_EMBED_MODEL"),
+        (config.get("ai", "routing", "embed"), "ai.routing.embed"),
+    ) or (default or ("voyage" if key_source(config, "voyage") else "local"), "")
+    provider_name, name = _split("local" if spec == "tiny" else spec, chosen_by, list(catalog.EMBEDDERS))
+    embedder = catalog.EMBEDDERS[provider_name]
+    if not embedder.wire and name not in ("", embedder.default_model):
+        raise UsageError(f"{chosen_by}: {provider_name} embeds only with {embedder.default_model}")
+    base_url = _base_url(config, provider_name) if embedder.wire else ""
+    return Model(provider_name, name or embedder.default_model, embedder.wire, base_url, catalog.Traits(), chosen_by)
+
+
+def _split(spec: str, chosen_by: str, providers: list[str]) -> tuple[str, str]:
+    provider, _, name = spec.strip().partition(":")
+    if provider in providers:
+        return provider, name
+    cause = "has no such models" if provider in catalog.PROVIDERS else "is no provider"
+    raise UsageError(
+        f"{chosen_by}: a model is PROVIDER or PROVIDER:MODEL, and {provider!r} {cause}; {suggest(provider, providers)}"
+    )
 
 
 def _base_url(config: Config, name: str) -> str:

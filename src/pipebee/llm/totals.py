@@ -13,7 +13,7 @@ class Totals:
     """Counts that workers add to. `usd` is None once a model of unknown price has been used."""
 
     def __init__(self) -> None:
-        self.requests = self.cached = self.finished = self.input_tokens = self.output_tokens = 0
+        self.requests = self.cached = self.admitted = self.finished = self.input_tokens = self.output_tokens = 0
         self.usd: float | None = 0.0
         self.models: dict[str, None] = {}
         self._worst_usd = 0.0

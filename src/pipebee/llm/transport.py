@@ -19,6 +19,7 @@ from pipebee.llm.providers import adapter_for
 from pipebee.llm.types import RateLimited, Rejected, Reply, Request, TimedOut, Transient, Unreachable
 
 _CONNECT_SECONDS = 5.0
+_TOO_LONG = "too large to process|exceeds the context length"
 _OUT_OF_CREDIT = "insufficient_quota|spend_limit_reached|credit balance"
 
 
@@ -51,9 +52,8 @@ class Transport:
         self._model = model
         self._adapter = adapter_for(model)
         address, mark, query = base_url.partition("?")
-        path = self._adapter.PATH.removeprefix("/v1") if address.endswith("/v1") else self._adapter.PATH
         try:
-            self._url = httpx2.URL(address + path + mark + query)
+            self._url = httpx2.URL(self._adapter.url(address, model) + mark + query)
         except httpx2.InvalidURL:
             raise UsageError(f"{model.provider}: its address is not a valid URL") from None
         self._address = public_address(base_url)
@@ -121,6 +121,8 @@ class Transport:
             return UsageError(f"{message}; check the account's credit and limits")
         if status in (404, 405) or status < 400:
             return UsageError(f"{message}; check the model ({self._model.name}) and the address ({self._address})")
+        if re.search(_TOO_LONG, text):  # llama.cpp says so with a 500
+            return Rejected(message)
         should_retry = response.headers.get("x-should-retry")
         if should_retry == "true" or (should_retry != "false" and (status in (408, 409, 429) or status >= 500)):
             kind = RateLimited if status == 429 else Transient

@@ -17,7 +17,8 @@ class Request:
     """One call. `max_tokens` may be lowered as far as `min_tokens` to fit a budget.
 
     `schema` asks the server to enforce a shape; the caller still describes and checks it. `plain` marks
-    routine work, where a model should think little and sample nothing.
+    routine work, where a model should think little and sample nothing. To an embedding model, each
+    message is a text to embed, its role is "query" or "document", and `max_tokens` is 0.
     """
 
     messages: tuple[Message, ...]
@@ -53,6 +54,7 @@ class Reply:
     stop: str = "done"
     usage: Usage | None = None
     usd: float | None = 0.0
+    vectors: list[Any] | None = None
 
 
 class BadReply(RecordError):

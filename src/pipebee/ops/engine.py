@@ -1,18 +1,18 @@
 """The packing engine: a stream of records in, each with its own answer out, in order.
 
-Records that a mock, the cache or an equal record has not already answered are gathered into packs, and
+Records that the caller, the cache or an equal record has not already answered are gathered into packs, and
 a Solver answers the packs in parallel.
 """
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from pipebee.core import jsonio, limits
 from pipebee.core.errors import BudgetError, PipebeeError, RecordError, UsageError
 from pipebee.core.parallel import ordered_map
-from pipebee.core.records import Batches, Entry, Failure, Record
-from pipebee.llm.cache import keyer
+from pipebee.core.records import Batches, Entry, Failure, Record, Stream
+from pipebee.llm.cache import Cache, keyer
 from pipebee.llm.client import Client
 from pipebee.llm.mock import NO_MATCH
 from pipebee.llm.models import Model
@@ -50,9 +50,6 @@ class Solver(Protocol):
     @property
     def pack_bytes(self) -> int: ...
 
-    def check(self, answer: Any) -> Any:
-        """A mock's answer as the real one would be. Raises RecordError if it is not valid."""
-
     def solve(self, slots: list[Slot], save: Callable[[list[Slot], bool], None]) -> None:
         """Fill in the slots. `save` takes newly answered ones, and whether they were asked alone."""
 
@@ -67,37 +64,92 @@ class _Segment:
     size: int = 0
 
 
+@dataclass(slots=True)
+class Given:
+    """In place of an item: its answer, which is already known. A RecordError makes it fail."""
+
+    answer: Any
+
+
+def _given(answer: Any) -> Slot:
+    slot = Slot(None, b"")
+    if isinstance(answer, RecordError):
+        slot.failure = str(answer)
+    else:
+        slot.answer = answer
+    return slot
+
+
+def mocking(client: Client, model: Model, check: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """A function from an item to a mock's Given answer, made valid by `check`, or else to the item itself."""
+    mock, required = client.mock, model.provider == "mock"
+
+    def substitute(item: Any) -> Any:
+        try:
+            scripted = mock.answer(jsonio.as_text(item), required=required)
+            return item if scripted is NO_MATCH else Given(check(scripted))
+        except RecordError as error:
+            return Given(error)
+
+    return substitute if required or mock.only or mock.rules else lambda item: item
+
+
 Answered = tuple[Record, Any]
+Outcomes = Generator[list[Answered | Failure], None, None]
+ItemOf = Callable[[Record], Any]
+
+
+def written(outcomes: Outcomes, result: Callable[[Record, Any], Record | None]) -> Stream:
+    """The `result` of each answered record unless that is None, with failures in their places."""
+    for batch in outcomes:
+        entries = (outcome if isinstance(outcome, Failure) else result(*outcome) for outcome in batch)
+        yield [entry for entry in entries if entry is not None]
 
 
 class Engine:
-    """`item_of` gives what the model sees of a record; if it raises RecordError, that record fails."""
+    """One solver's work for one run. It is used from one thread."""
 
-    def __init__(self, client: Client, solver: Solver, item_of: Callable[[Record], Any]) -> None:
+    def __init__(self, client: Client, solver: Solver, cache: Cache | None = None) -> None:
         self._client = client
         self._solver = solver
-        self._item_of = item_of
+        self._cache = cache or client.cache
         self._key = keyer(client.identity(solver.model), solver.identity)
         self._known: dict[bytes, Slot] = {}
         self._stopped_by: PipebeeError | None = None
         self._first_unanswered = ""
         self._failures_from_start: int | None = 0
 
-    def run(self, batches: Batches, *, cautious: bool = False) -> Generator[list[Answered | Failure], None, None]:
-        """Yield each record with its answer, or its failure. After a stop, all that was finished comes first."""
-        segments = self._segments(batches)
+    def answers(self, items: Sequence[Any], unsent: Callable[[Any], Any]) -> list[Any]:
+        """Each item's answer, or a RecordError. In a dry run, `unsent(item)` stands in for a new answer."""
+        results: dict[int, Any] = {}
+        for outcomes in self.run(_in_batches(len(items)), lambda record: items[record.line], name_place=False):
+            for outcome in outcomes:
+                if isinstance(outcome, Failure):
+                    results[outcome.record.line] = RecordError(outcome.reason)
+                else:
+                    results[outcome[0].line] = outcome[1]
+        return [results[index] if index in results else unsent(item) for index, item in enumerate(items)]
+
+    def run(self, batches: Batches, item_of: ItemOf, *, name_place: bool = True, cautious: bool = False) -> Outcomes:
+        """Yield each record with its answer, or its failure. After a stop, all that was finished comes first.
+
+        `item_of` gives what the model sees of a record, or a Given answer. If it raises RecordError, that
+        record fails.
+        """
+        segments = self._segments(batches, item_of)
         for finished in ordered_map(self._solve, segments, self._solver.jobs, size=lambda s: s.size, cautious=cautious):
             yield [outcome for segment in finished for outcome in self._outcomes(segment)]
-        if isinstance(self._stopped_by, BudgetError):
+            self._client.settings.progress()
+        if name_place and isinstance(self._stopped_by, BudgetError):
             raise BudgetError(f"{self._first_unanswered}: {self._stopped_by}", self._stopped_by.budget_id)
         if self._stopped_by:
             raise self._stopped_by
 
-    def _segments(self, batches: Batches) -> Iterator[_Segment | None]:
+    def _segments(self, batches: Batches, item_of: ItemOf) -> Iterator[_Segment | None]:
         segment = _Segment()
         try:
             for batch in batches:
-                for entry, slot, is_new in self._admit(batch):
+                for entry, slot, is_new in self._admit(batch, item_of):
                     size = len(slot.encoded) if slot else 0
                     if is_new and segment.pack and segment.pack_bytes + size > self._solver.pack_bytes:
                         yield segment
@@ -131,11 +183,9 @@ class Engine:
             or segment.size >= _SEGMENT_BYTES
         )
 
-    def _admit(self, batch: list[Entry]) -> list[tuple[Entry, Slot | None, bool]]:
+    def _admit(self, batch: list[Entry], item_of: ItemOf) -> list[tuple[Entry, Slot | None, bool]]:
         """Each entry with its slot, and whether that still has to be asked."""
-        mock = self._client.mock
-        must_mock = self._solver.model.provider == "mock"
-        mocking = must_mock or mock.only or bool(mock.rules)
+        self._client.totals.admitted += len(batch)
         admitted: list[tuple[Entry, Slot | None, bool]] = []
         new: list[bytes] = []
         for entry in batch:
@@ -143,25 +193,22 @@ class Engine:
                 admitted.append((entry, None, False))
                 continue
             try:
-                item = self._item_of(entry)
-                scripted = mock.answer(jsonio.as_text(item), required=must_mock) if mocking else NO_MATCH
-                if scripted is not NO_MATCH:
-                    slot = Slot(item, b"")
-                    slot.answer = self._solver.check(scripted)
-                    admitted.append((entry, slot, False))
-                    continue
+                item = item_of(entry)
             except RecordError as error:
                 admitted.append((Failure(entry, str(error)), None, False))
                 continue
             except UsageError as error:
                 raise _Refused(error) from None
+            if type(item) is Given:
+                admitted.append((entry, _given(item.answer), False))
+                continue
             encoded = jsonio.dumps(item)
             key = self._key(encoded)
             if is_new := key not in self._known:
                 self._known[key] = Slot(item, encoded, key)
                 new.append(key)
             admitted.append((entry, self._known[key], is_new))
-        cached = self._client.cache.get(new, alone=self._solver.pack_records == 1)
+        cached = self._cache.get(new, alone=self._solver.pack_records == 1)
         if not cached:
             return admitted
         self._client.totals.cached += len(cached)
@@ -182,7 +229,7 @@ class Engine:
 
     def _save(self, slots: list[Slot], alone: bool) -> None:
         self._failures_from_start = None
-        self._client.cache.put([(slot.key, slot.answer) for slot in slots], alone=alone)
+        self._cache.put([(slot.key, slot.answer) for slot in slots], alone=alone)
 
     def _watch_for_hopeless_run(self, pack: list[Slot]) -> None:
         failures = [slot.failure for slot in pack if slot.failure]
@@ -194,8 +241,7 @@ class Engine:
                 )
 
     def _outcomes(self, segment: _Segment) -> Iterator[Answered | Failure]:
-        cache = self._client.cache
-        in_cache = cache.reads and not self._client.settings.dry_run
+        in_cache = self._cache.reads and not self._client.settings.dry_run
         for slot in segment.pack:
             slot.item, slot.encoded = None, b""
             if in_cache or len(self._known) > _REMEMBERED_WITHOUT_CACHE:
@@ -222,3 +268,8 @@ class _Refused(Exception):
 def _length(entry: Entry) -> int:
     record = entry.record if isinstance(entry, Failure) else entry
     return len(record.raw) if record.raw else sum(len(v) for v in record.data.values() if type(v) is str)
+
+
+def _in_batches(count: int) -> Iterator[list[Entry]]:
+    for start in range(0, count, _SEGMENT_RECORDS):
+        yield [Record({}, line=index) for index in range(start, min(count, start + _SEGMENT_RECORDS))]

@@ -27,12 +27,21 @@ Save = Callable[[list[Slot], bool], None]
 
 
 @dataclass(frozen=True)
+class Lone:
+    """How to ask about an item that has a request to itself: its prompt, its answer in the reply, its schema."""
+
+    prompt: Callable[[Any], str]
+    read: Callable[[Any, str], Any] = lambda item, text: text
+    schema: Callable[[Any], dict[str, Any] | None] = lambda item: None
+
+
+@dataclass(frozen=True)
 class Task:
     """One question to put to many items.
 
     `check` turns a model's answer into the result, or raises BadReply. `output_tokens` gives the likely
-    and the most output for an item of so many tokens. With `lone_prompt`, a lone item is asked in prose.
-    `answer_schema` is sent with retries, and with every request if `enforce`.
+    and the most output for an item of so many tokens. Without `lone`, a lone item is a pack of one.
+    A schema is sent with retries, and with every request if `enforce`.
     """
 
     instructions: str
@@ -42,7 +51,7 @@ class Task:
     pack_records: int
     pack_tokens: int
     enforce: bool = False
-    lone_prompt: Callable[[Any], str] | None = None
+    lone: Lone | None = None
     max_tokens: int | None = None
 
 
@@ -56,7 +65,6 @@ class PackedSolver:
         self.identity: list[Any] = [task.instructions, task.max_tokens]
         self.jobs = client.jobs(model)
         self.pack_records = pack or (1 if model.provider == "tiny" else task.pack_records)
-        self.check = task.check
         self._client = client
         self._task = task
         self._pack_was_chosen = pack is not None
@@ -69,7 +77,7 @@ class PackedSolver:
         context = self._client.facts(self.model).context_tokens
         if self._pack_was_chosen:
             return context * 2 if context else limits.RECORD_BYTES
-        return 4 * min(self._task.pack_tokens, (context or _ASSUMED_CONTEXT_TOKENS) // 2)
+        return room_bytes(self._client, self.model, self._task.pack_tokens)
 
     def solve(self, slots: list[Slot], save: Save, tries: int = 1) -> None:
         try:
@@ -113,7 +121,8 @@ class PackedSolver:
         try:
             attempts = ATTEMPTS if alone else _PACK_ATTEMPTS
             text = self._client.send(self.model, request, attempts=attempts, likely_tokens=likely_tokens).text
-            answers = {"1": text} if alone and self._task.lone_prompt else _by_id(text, len(slots))
+            lone = self._task.lone if alone else None
+            answers = {"1": lone.read(slots[0].item, text)} if lone else _by_id(text, len(slots))
         except RecordError as error:
             if isinstance(error, CutOff) and not (self.model.embedded or self._task.max_tokens):
                 self._extra_tokens = _EXTRA_TOKENS  # the model may be one that thinks first
@@ -139,17 +148,29 @@ class PackedSolver:
             most = min(most + 32, traits.answer_tokens * 2) + max(traits.thinking_tokens, self._extra_tokens)
         # Without sampling, the same request would get the same bad reply.
         plain = not (is_retry and len(slots) == 1 and traits.takes_temperature)
-        if len(slots) == 1 and task.lone_prompt:
-            return Request((Message("user", task.lone_prompt(slots[0].item)),), most, plain=plain), likely
+        # A schema that lists every id costs more than short records do, so it is not sent where it is not needed.
+        enforce = task.enforce or is_retry or self.model.embedded
+        if len(slots) == 1 and task.lone:
+            item = slots[0].item
+            schema = task.lone.schema(item) if enforce else None
+            return Request((Message("user", task.lone.prompt(item)),), most, schema=schema, plain=plain), likely
         ids = _ids(len(slots))
         pairs = [b'"%s":%s' % (answer_id.encode(), slot.encoded) for answer_id, slot in zip(ids, slots, strict=True)]
-        items = (b"{%s}" % b",".join(pairs)).decode()
-        message = Message("user", items if items.isascii() else items.translate(_LINE_BREAKS))
-        # A schema that lists every id costs more than short records do, so it is not sent where it is not needed.
-        enforce = task.answer_schema and (task.enforce or is_retry or self.model.embedded)
+        message = Message("user", one_line(b"{%s}" % b",".join(pairs)))
         schema = _pack_schema(task.answer_schema, ids) if task.answer_schema and enforce else None
         least = 16 if len(slots) == 1 else min(most, max(16, 2 * likely))
         return Request((message,), most, task.instructions, schema, plain=plain, min_tokens=least), likely
+
+
+def one_line(encoded: bytes) -> str:
+    """JSON that is one line by any reader's idea of a line break."""
+    return encoded.decode() if encoded.isascii() else encoded.decode().translate(_LINE_BREAKS)
+
+
+def room_bytes(client: Client, model: Model, most_tokens: int, share: float = 0.5) -> int:
+    """How much input to put in one request: `most_tokens`, or that `share` of a smaller context window."""
+    context = client.facts(model).context_tokens or _ASSUMED_CONTEXT_TOKENS
+    return 4 * min(most_tokens, int(context * share))
 
 
 @functools.cache

@@ -35,6 +35,7 @@ def answer_requests(
 
     def jobs() -> Iterator[tuple[Entry, Question | None] | None]:
         for batch in batches:
+            client.totals.admitted += len(batch)
             yield from [_prepare(entry, client, defaults, with_usage) for entry in batch]
             if not batch:
                 yield None
@@ -57,6 +58,7 @@ def answer_requests(
 
     for answered in ordered_map(answer, jobs(), client.jobs(client.model()), size=size):
         client.totals.finished += len(answered)
+        client.settings.progress()
         yield [entry for entry in answered if entry]
 
 

@@ -1,1 +1,1 @@
-"""Embeddings."""
+"""Chunking, embeddings, search and memory."""

@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from pipebee.core.errors import missing_extra
 from pipebee.core.state import shared
 from pipebee.llm import catalog, hub
+from pipebee.vectors.arrays import Vectors, unit
 
 try:
-    import numpy as np
     import onnxruntime
     import tokenizers
 except ImportError as error:
     raise missing_extra("local", error) from None
-
-Vectors = np.ndarray[Any, np.dtype[np.float32]]
 
 _WINDOW_TOKENS = 254  # what it was trained on, less the two markers
 
@@ -51,5 +51,4 @@ class MiniLM:
             piece = np.array([[self._first, *ids[start : start + _WINDOW_TOKENS], self._last]], np.int64)
             inputs = {"input_ids": piece, "attention_mask": np.ones_like(piece), "token_type_ids": np.zeros_like(piece)}
             total = total + self._session.run(None, inputs)[0][0].sum(axis=0)
-        vector: Vectors = total / np.linalg.norm(total)
-        return vector
+        return unit(total)

@@ -9,7 +9,7 @@ from pipebee.llm.types import Reply, Request
 
 
 class Adapter(Protocol):
-    PATH: str
+    def url(self, address: str, model: Model) -> str: ...
 
     def headers(self, key: str) -> dict[str, str]: ...
 

@@ -7,10 +7,13 @@ from pipebee.llm.models import Model
 from pipebee.llm.providers import openai
 from pipebee.llm.types import Reply, Request
 
-PATH = "/chat/completions"
 headers = openai.headers
 
 _STOPS = {"stop": "done", "eos": "done", "end_turn": "done", None: "done", "": "done"}
+
+
+def url(address: str, model: Model) -> str:
+    return address + "/chat/completions"
 
 
 def body(model: Model, request: Request, stream: bool) -> dict[str, Any]:

@@ -7,8 +7,6 @@ from pipebee.llm import catalog
 from pipebee.llm.models import Model
 from pipebee.llm.types import Reply, Request, Usage
 
-PATH = "/v1/messages"
-
 _STOPS = {
     "end_turn": "done",
     "stop_sequence": "done",
@@ -21,6 +19,10 @@ def headers(key: str) -> dict[str, str]:
     # Anthropic takes a bearer token; servers that imitate its earlier versions look for x-api-key.
     credentials = {"authorization": f"Bearer {key}", "x-api-key": key} if key else {}
     return {"anthropic-version": catalog.ANTHROPIC_VERSION, **credentials}
+
+
+def url(address: str, model: Model) -> str:
+    return address.removesuffix("/v1") + "/v1/messages"
 
 
 def body(model: Model, request: Request, stream: bool) -> dict[str, Any]:

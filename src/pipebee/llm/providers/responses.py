@@ -7,10 +7,13 @@ from pipebee.llm.models import Model
 from pipebee.llm.providers import openai
 from pipebee.llm.types import Reply, Request, Transient
 
-PATH = "/responses"
 headers = openai.headers
 
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
+
+
+def url(address: str, model: Model) -> str:
+    return address + "/responses"
 
 
 def body(model: Model, request: Request, stream: bool) -> dict[str, Any]:

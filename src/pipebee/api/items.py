@@ -1,0 +1,92 @@
+"""Python values to records and back."""
+
+import contextlib
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+
+from pipebee.api.scopes import RunOptions, check_positive, new_client
+from pipebee.core.errors import RecordError
+from pipebee.core.records import Batches, Entry, Failure, Record, Stream, batched
+
+Item = TypeVar("Item", bound=str | Mapping[str, Any])
+Items = Iterable[str | Mapping[str, Any]]
+Names = str | Sequence[str]
+OnError = Callable[[Any, RecordError], object]
+
+BARE = "text"  # the source of a record that was given as a string
+
+
+class Options(RunOptions, total=False):
+    """What every operator takes. Without `on_error(item, error)`, an item that fails raises in its place."""
+
+    fields: Names
+    on_error: OnError | None
+
+
+class _Wrapped(dict[str, Any]):
+    """The record of an item that is not itself a dict."""
+
+    item: Any
+
+
+def _records(items: Iterable[Any]) -> Iterator[Entry]:
+    for number, item in enumerate(items, 1):
+        if isinstance(item, dict):
+            yield Record(item, "item", number)
+        else:
+            data = _Wrapped(item if isinstance(item, Mapping) else {"text": item})
+            data.item = item
+            yield Record(data, "item" if isinstance(item, Mapping) else BARE, number)
+
+
+def batches_of(items: Iterable[Any]) -> Batches:
+    if isinstance(items, str | bytes | Mapping):
+        raise TypeError("items must be an iterable of strings or dicts, not one of them")
+    return batched(_records(items))
+
+
+def item_of(record: Record) -> Any:
+    """What the caller gave, if the record is unchanged; else its dict."""
+    return record.data.item if isinstance(record.data, _Wrapped) else record.data
+
+
+def names(given: Names) -> Sequence[str]:
+    return [given] if isinstance(given, str) else given
+
+
+def results(
+    stream: Stream, on_error: OnError | None, result: Callable[[Record], Any] = item_of
+) -> Generator[Any, None, None]:
+    with contextlib.closing(stream):
+        for batch in stream:
+            for entry in batch:
+                if not isinstance(entry, Failure):
+                    yield result(entry)
+                    continue
+                error = RecordError(f"item {entry.record.line}: {entry.reason}")
+                if on_error is None:
+                    raise error
+                on_error(item_of(entry.record), error)
+
+
+def operate(
+    operation: str,
+    operator: Callable[..., Stream],
+    items: Iterable[Any],
+    options: Mapping[str, Any],
+    *arguments: Any,
+    result: Callable[[Record], Any] = item_of,
+    **own: Any,
+) -> Generator[Any, None, None]:
+    """Run `operator(batches, *arguments, client, fields=..., **own)` lazily. Wrong options are refused now."""
+    rest = dict(options)
+    fields, on_error = names(rest.pop("fields", ())), rest.pop("on_error", None)
+    check_positive(**{name: own.get(name) for name in ("top", "candidates", "audit", "max_tokens")})
+    client = new_client(operation, rest)
+    stream = operator(batches_of(items), *arguments, client, fields=fields, **own)
+
+    def running() -> Generator[Any, None, None]:
+        with client:
+            yield from results(stream, on_error, result)
+
+    return running()

@@ -1,0 +1,89 @@
+"""The options of a call, and the budgets and mocks that surround it."""
+
+import contextlib
+import contextvars
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypedDict
+
+from pipebee.core.errors import UsageError
+from pipebee.llm.budget import Budget, Ledger, inherited
+from pipebee.llm.client import Client, Settings
+from pipebee.llm.mock import Mock, Pattern, rule
+
+_budgets: contextvars.ContextVar[tuple[Budget, ...]] = contextvars.ContextVar("budgets", default=())
+_mock: contextvars.ContextVar[Mock | None] = contextvars.ContextVar("mock", default=None)
+
+
+class RunOptions(TypedDict, total=False):
+    """Options that every call takes. They mean what the commands' flags mean."""
+
+    model: str | None
+    embed_model: str | None
+    config: str | None
+    max_cost: float | None
+    cache: bool
+    refresh: bool
+    jobs: int | None
+    timeout: float | None
+    report: Callable[[str], None]
+
+
+def new_client(operation: str, options: Mapping[str, Any]) -> Client:
+    if unknown := options.keys() - RunOptions.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    check_positive(jobs=options.get("jobs"), timeout=options.get("timeout"))
+    return Client(operation, Settings(**options, budgets=_budgets.get(), mock=_mock.get()))
+
+
+def check_positive(**numbers: float | None) -> None:
+    for name, number in numbers.items():
+        if number is not None and not number > 0:
+            raise UsageError(f"{name} must be above 0")
+
+
+class BudgetScope:
+    """What `budget` yields."""
+
+    def __init__(self, budgets: tuple[Budget, ...]) -> None:
+        self._budgets = budgets
+        self._ledger = Ledger.open()
+
+    @property
+    def spent(self) -> float:
+        """USD counted so far, requests in flight included."""
+        return self._ledger.spent(self._budgets[-1])
+
+    @property
+    def env(self) -> dict[str, str]:
+        """An environment that holds a child process to this budget too."""
+        return {**os.environ, **self._ledger.environment([*inherited()[1], *self._budgets])}
+
+
+@contextlib.contextmanager
+def budget(usd: float) -> Iterator[BudgetScope]:
+    """Hold all calls begun in the block to one ceiling. Blocks nest."""
+    budgets = (*_budgets.get(), Budget.new(usd, "pipebee.budget"))
+    token = _budgets.set(budgets)
+    try:
+        yield BudgetScope(budgets)
+    finally:
+        _budgets.reset(token)
+
+
+@contextlib.contextmanager
+def mock(rules: Mapping[Any, Any] | Iterable[tuple[Pattern, Any]], *, only: bool = True) -> Iterator[None]:
+    """Answer calls begun in the block from `rules`, then from those of enclosing blocks.
+
+    A pattern is a regular expression or a predicate; a reply is a value or a function of the text. What
+    no rule matches fails, unless `only` is false.
+    """
+    scoped, outer = Mock(only=only), _mock.get()
+    pairs = rules.items() if isinstance(rules, Mapping) else rules
+    scoped.rules = [rule(pattern, reply) for pattern, reply in pairs] + (outer or scoped).rules
+    scoped.only = scoped.only or bool(outer and outer.only)
+    token = _mock.set(scoped)
+    try:
+        yield
+    finally:
+        _mock.reset(token)

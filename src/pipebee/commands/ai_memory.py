@@ -1,0 +1,109 @@
+"""ai-memory: a store of records that are recalled by meaning."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from pipebee.commands import options
+from pipebee.commands.base import group
+
+if TYPE_CHECKING:
+    from pipebee.vectors.memory import Store
+
+_db = click.option(
+    "--db", type=click.Path(readable=False), metavar="FILE", help="The memory (default: your own, in the state folder)."
+)
+
+
+@contextlib.contextmanager
+def _opened(db: str | None) -> Iterator["Store"]:
+    from pipebee.vectors.memory import Store
+
+    with contextlib.closing(Store(db or click.get_current_context().find_root().params["db"])) as store:
+        yield store
+
+
+def _print(**record: int) -> None:
+    from pipebee.core.writer import Output
+
+    Output().write_json([record])
+
+
+@group(examples=['ai-memory save tickets.jsonl && ai-memory recall "lost card" --top 1'])
+@_db
+def main(db: str | None) -> None:
+    """Keep records in a SQLite file, and recall them by meaning."""
+
+
+@main.command(examples=["ai-memory save --db notes.db notes.md"])
+@_db
+@options.records
+@options.embedder
+def save(db: str | None, **flags: Any) -> int:
+    """Store records, and write the id of each. Streams.
+
+    A record replaces one of the same id; one with no id gets a digest of itself. Records may come from
+    ai-embed. They come from FILES, else from standard input.
+    """
+    from pipebee.commands.run import Run
+    from pipebee.ops import memory
+
+    with Run.of("ai-memory", flags) as run, _opened(db) as store:
+        return run.write(memory.save(run.read(), store, run.client, **flags), raw_fields=["id"])
+
+
+@main.command(examples=['ai-memory recall --db notes.db --top 3 "stale entries"'])
+@click.argument("query", required=False)
+@_db
+@options.top
+@options.into
+@options.field
+@options.reading
+@options.writing
+@options.failing
+@options.embedder
+def recall(query: str | None, db: str | None, **flags: Any) -> int:
+    """Write the 10 stored records nearest to QUERY, with score.
+
+    With no QUERY, each record on standard input is one, and may bring its own embedding.
+    """
+    from pipebee.commands.run import Run
+    from pipebee.core.records import Batches, Record
+    from pipebee.ops import memory
+
+    with Run.of("ai-memory", flags) as run, _opened(db) as store:
+        queries: Batches = run.read() if query is None else [[Record({"text": query}, "QUERY", 1)]]
+        return run.write(memory.recall(queries, store, run.client, name_query=query is None, **flags))
+
+
+@main.command(examples=["ai-memory forget 1 2", "ai-memory recall fees --top 1 | ai-memory forget"])
+@click.argument("ids", nargs=-1, metavar="[ID]...")
+@_db
+def forget(ids: tuple[str, ...], db: str | None) -> int:
+    """Remove records by ID, else by the id of each record on standard input."""
+    from pipebee.commands.run import Run
+    from pipebee.ops import memory
+
+    with Run("ai-memory") as run, _opened(db) as store:
+        if not ids:
+            return run.write(memory.forget(run.read(), store))
+        _print(forgotten=store.forget(ids))
+        return 0
+
+
+@main.command(examples=["ai-memory count"])
+@_db
+def count(db: str | None) -> None:
+    """Show how many records are stored."""
+    with _opened(db) as store:
+        _print(count=store.count())
+
+
+@main.command(examples=["ai-memory clear --db notes.db"])
+@_db
+def clear(db: str | None) -> None:
+    """Remove every record."""
+    with _opened(db) as store:
+        _print(forgotten=store.clear())

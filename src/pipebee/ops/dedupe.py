@@ -1,0 +1,138 @@
+"""Group the records that mean the same."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pipebee.core import jsonio
+from pipebee.core.errors import RecordError
+from pipebee.core.records import Batches, Entry, Failure, Record, Stream, check_fields, check_unused, view
+from pipebee.llm.client import Client
+from pipebee.ops.embed import Embeddings, model_for, peek
+from pipebee.ops.engine import Answered
+from pipebee.ops.pairs import PairJudge, in_blocks
+from pipebee.vectors.arrays import Growing, best
+
+CANDIDATES = 4
+TINY_THRESHOLD = 0.95
+_LEAST_COSINE = 0.3  # under this, two texts share not even a topic
+_ROWS_AT_ONCE = 128
+_QUESTION = """\
+Each item is a pair, a and b. Are they duplicates: the same thing, or the same meaning, however worded or spelt?
+A different number, id, date or person, or a negation, makes them different."""
+
+
+def dedupe(
+    batches: Batches,
+    client: Client,
+    *,
+    hint: str = "",
+    groups: bool = False,
+    fields: Sequence[str] = (),
+    into: str | None = None,
+    candidates: int | None = None,
+    pack: int | None = None,
+    threshold: float | None = None,
+) -> Stream:
+    """The first record of each group, unchanged; or with `groups`, all with their group's number. Streams."""
+    check_fields(fields)
+    question = _QUESTION + (f"\nAbove all: {hint}" if hint.strip() else "")
+    judge = PairJudge(client, question, "duplicates", pack, threshold, TINY_THRESHOLD)
+    return _deduped(
+        batches, client, _Groups(judge, candidates or CANDIDATES), fields, (into or "group") if groups else None
+    )
+
+
+def _deduped(batches: Batches, client: Client, groups: "_Groups", fields: Sequence[str], name: str | None) -> Stream:
+    first, batches = peek(batches)
+    for entry in first:
+        if name and isinstance(entry, Record):
+            check_unused(entry, [name])
+    embeddings = Embeddings(client, model_for(client, first, fields))
+    numbers: dict[int, int] = {}
+    for block in in_blocks(embeddings.of_records(batches, fields)):
+        answered = [outcome for outcome in block if not isinstance(outcome, Failure)]
+        for record, _ in answered:
+            check_unused(record, [name] if name else [])
+        leaders = iter(groups.place(answered, fields))
+        entries: list[Entry] = []
+        for outcome in block:
+            if isinstance(outcome, Failure):
+                entries.append(outcome)
+            elif isinstance(leader := next(leaders), RecordError):
+                entries.append(Failure(outcome[0], str(leader)))
+            else:
+                is_first = leader not in numbers
+                number = numbers.setdefault(leader, len(numbers) + 1)
+                if name or is_first:
+                    entries.append(outcome[0].adding({name: number}) if name else outcome[0])
+        yield entries
+
+
+class _Groups:
+    """Distinct items in order of arrival, each with its group's first item, its leader.
+
+    An item joins a group only on a yes against the leader itself, so one wrong verdict misplaces one item
+    and can never chain two groups together.
+    """
+
+    def __init__(self, judge: PairJudge, candidates: int) -> None:
+        self._judge = judge
+        self._candidates = candidates
+        self._numbers: dict[bytes, int] = {}
+        self._items: list[Any] = []
+        self._vectors = Growing()
+        self._leaders: dict[int, int | RecordError] = {}
+
+    def place(self, answered: list[Answered], fields: Sequence[str]) -> list[int | RecordError]:
+        """The leader of each record."""
+        start, numbers, vectors = len(self._items), [], []
+        for record, vector in answered:
+            item = view(record.data, fields)
+            numbers.append(self._numbers.setdefault(jsonio.dumps(item), len(self._items)))
+            if numbers[-1] == len(self._items):
+                self._items.append(item)
+                vectors.append(vector)
+        if vectors:
+            self._vectors.add(np.stack(vectors))
+            self._settle(self._nominate(start))
+        return [self._leaders[number] for number in numbers]
+
+    def _nominate(self, start: int) -> dict[int, list[int]]:
+        """For each new item, the nearest earlier ones."""
+        rows, nearest = self._vectors.rows, {}
+        for first in range(start, len(rows), _ROWS_AT_ONCE):
+            end = first + _ROWS_AT_ONCE
+            for number, scores in enumerate(rows[first:end] @ rows[:end].T, first):
+                found = best(scores[:number], self._candidates)
+                nearest[number] = found[scores[found] >= _LEAST_COSINE].tolist()
+        return nearest
+
+    def _settle(self, nearest: dict[int, list[int]]) -> None:
+        """Decide items in order. Those that wait on an earlier one ask meanwhile about its likeliest leader."""
+        verdicts: dict[tuple[int, int], Any] = {}
+        while nearest:
+            wanted: list[tuple[int, int]] = []
+            likely: dict[int, int] = {}
+            for number, neighbours in list(nearest.items()):
+                guesses = (self._leaders.get(other, likely.get(other)) for other in neighbours)
+                said = {leader: verdicts.get((number, leader)) for leader in guesses if isinstance(leader, int)}
+                likely[number] = choice = next((leader for leader, same in said.items() if same is True), number)
+                unasked = [(number, leader) for leader, same in said.items() if same is None]
+                if choice in self._leaders:
+                    self._leaders[number] = choice
+                elif choice == number and not unasked and all(other in self._leaders for other in neighbours):
+                    self._leaders[number] = next(
+                        (same for same in said.values() if isinstance(same, RecordError)), number
+                    )
+                else:
+                    wanted += unasked if choice == number else []
+                    continue
+                del nearest[number]
+            rows = self._vectors.rows
+            pairs = [
+                (self._items[leader], self._items[number], float(rows[leader] @ rows[number]))
+                for number, leader in wanted
+            ]
+            verdicts.update(zip(wanted, self._judge(pairs), strict=True))

@@ -1,0 +1,155 @@
+"""Embeddings of a stream of records, through the packing engine."""
+
+import base64
+import itertools
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from pipebee.core.errors import BudgetError, RecordError, UsageError
+from pipebee.core.records import (
+    VECTOR_FIELDS,
+    Batches,
+    Failure,
+    Record,
+    Stream,
+    check_fields,
+    check_unused,
+    prose,
+    view,
+)
+from pipebee.llm import catalog
+from pipebee.llm.client import Client, NotSent
+from pipebee.llm.models import Model
+from pipebee.ops.engine import Engine, Given, ItemOf, Outcomes, Slot, written
+from pipebee.vectors import embedders
+from pipebee.vectors.arrays import Vectors, as_vector, unit
+
+
+class _Solver:
+    """A batch that is rejected is halved until only the text at fault fails."""
+
+    pack_bytes = embedders.REQUEST_BYTES
+
+    def __init__(self, client: Client, model: Model, role: str) -> None:
+        self.model = model
+        self.identity: list[Any] = [role if model.wire else "", embedders.window_bytes(client, model)]
+        self.jobs = client.jobs(model) if model.wire else min(os.cpu_count() or 1, client.settings.jobs or 16)
+        self.pack_records = catalog.EMBEDDERS[model.provider].batch_texts
+        self._client = client
+        self._role = role
+
+    def solve(self, slots: list[Slot], save: Callable[[list[Slot], bool], None]) -> None:
+        try:
+            vectors = embedders.embed(self._client, self.model, [slot.item for slot in slots], self._role)
+        except NotSent:
+            return
+        except (RecordError, BudgetError) as error:
+            if len(slots) > 1:
+                self.solve(slots[: len(slots) // 2], save)
+                self.solve(slots[len(slots) // 2 :], save)
+            elif isinstance(error, BudgetError):
+                raise
+            else:
+                slots[0].failure = str(error)
+            return
+        for slot, vector in zip(slots, vectors.astype("<f4"), strict=True):
+            slot.answer = base64.b64encode(vector.tobytes()).decode()
+        save(slots, True)
+
+
+def _decoded(answer: Any) -> Any:
+    return np.frombuffer(base64.b64decode(answer), "<f4") if isinstance(answer, str) else answer
+
+
+class Embeddings:
+    """Unit vectors from one model. Queries are embedded as such where the model tells them apart."""
+
+    def __init__(self, client: Client, model: Model, role: str = "document") -> None:
+        self.model = model
+        self._client = client
+        self._engine = Engine(client, _Solver(client, model, role), client.vector_cache)
+        self._width = 0
+
+    def of_items(self, batches: Batches, text_of: ItemOf, *, cautious: bool = False) -> Outcomes:
+        """Each record with the vector of `text_of(record)`, which may also be a Given answer other than text."""
+        for outcomes in self._engine.run(batches, text_of, cautious=cautious):
+            yield [each if isinstance(each, Failure) else (each[0], self._vector(*each)) for each in outcomes]
+
+    def of_records(self, batches: Batches, fields: Sequence[str] = ()) -> Outcomes:
+        """Each record with the vector that it carries, else that of its text. `fields` are always embedded anew."""
+        check_fields(fields)
+
+        def text_of(record: Record) -> Any:
+            if fields or record.data.get("embedding") is None:
+                return prose(view(record.data, fields))
+            self._check_origin(record)
+            return Given(unit(as_vector(record.data["embedding"])))
+
+        return self.of_items(batches, text_of)
+
+    def of_texts(self, texts: Sequence[str]) -> Vectors | None:
+        """The vectors of a few texts, all or none. None only in a dry run."""
+        answers = self._engine.answers(texts, lambda text: None)
+        for answer in answers:
+            if isinstance(answer, RecordError):
+                raise answer
+        return None if None in answers else np.stack([self._vector(None, answer) for answer in answers])
+
+    def _check_origin(self, record: Record) -> None:
+        origin = record.data.get("embedding_model")
+        if origin is None and not self.model.chosen_by:
+            raise UsageError(f"{record.place}: this embedding has no embedding_model; name the model that made it")
+        if origin not in (None, self.model.spec):
+            raise UsageError(
+                f"{record.place}: vectors of {origin} and {self.model.spec} cannot be compared; "
+                "embed everything with one model"
+            )
+
+    def _vector(self, record: Record | None, answer: Any) -> Any:
+        vector = _decoded(answer)
+        if isinstance(vector, np.ndarray):
+            self._width = self._width or len(vector)
+            if len(vector) != self._width:
+                place = f"{record.place}: " if record else ""
+                raise UsageError(f"{place}a vector is {len(vector)} wide and others {self._width}; use one model")
+        return vector
+
+    def expect_width(self, width: int) -> None:
+        """Refuse vectors that could not be compared with some others, of this width."""
+        self._width = width
+
+
+def model_for(client: Client, records: Sequence[Any], fields: Sequence[str], default: str | None = None) -> Model:
+    """The embedding model that was named for this run, else the one that made the vectors of `records`."""
+    carried = (entry.data.get("embedding_model") for entry in records if isinstance(entry, Record) and not fields)
+    origin = next((name for name in carried if isinstance(name, str)), None)
+    return client.embedder(default=origin or default)
+
+
+def peek(batches: Batches) -> tuple[list[Any], Batches]:
+    """The first batch that holds a record, and all the batches again."""
+    rest, seen = iter(batches), []
+    for batch in rest:
+        seen += batch
+        if any(isinstance(entry, Record) for entry in batch):
+            break
+    return seen, itertools.chain([seen], rest)
+
+
+def embed(batches: Batches, client: Client, *, fields: Sequence[str] = (), into: str | None = None) -> Stream:
+    """Each record with `embedding` and `embedding_model` added, or `into` and that name with "_model". Streams."""
+    check_fields(fields)
+    names = (into, f"{into}_model") if into else VECTOR_FIELDS
+    embeddings = Embeddings(client, client.embedder())
+
+    def text_of(record: Record) -> str:
+        check_unused(record, names)
+        return prose(view(record.data, fields))
+
+    def with_vector(record: Record, vector: Vectors) -> Record:
+        return record.adding({names[0]: vector, names[1]: embeddings.model.spec})
+
+    return written(embeddings.of_items(batches, text_of), with_vector)

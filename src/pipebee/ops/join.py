@@ -1,0 +1,128 @@
+"""Pair records with those of a second input."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pipebee.core.errors import RecordError
+from pipebee.core.records import (
+    Batches,
+    Entry,
+    Failure,
+    Record,
+    Stream,
+    check_fields,
+    check_unused,
+    view,
+    without_vector,
+)
+from pipebee.llm.client import Client
+from pipebee.ops.embed import Embeddings, model_for, peek
+from pipebee.ops.engine import Answered
+from pipebee.ops.judging import required
+from pipebee.ops.pairs import PairJudge, in_blocks
+from pipebee.vectors.arrays import Vectors, best
+
+CANDIDATES = 8
+TINY_THRESHOLD = 0.5
+
+
+def join(
+    batches: Batches,
+    criterion: str,
+    others: Batches,
+    client: Client,
+    *,
+    left: bool = False,
+    fields: Sequence[str] = (),
+    other_fields: Sequence[str] = (),
+    into: str | None = None,
+    candidates: int | None = None,
+    pack: int | None = None,
+    threshold: float | None = None,
+) -> Stream:
+    """A record for each pair that meets `criterion`: ours, with the other under `match`. Holds `others`; streams ours.
+
+    With `left`, a record that has no pair is written once, with null there.
+    """
+    check_fields([*fields, *other_fields])
+    question = f"Each item is a pair, a and b. Criterion: {required(criterion, 'criterion')}"
+    judge = PairJudge(client, question, "the pair meets the criterion", pack, threshold, TINY_THRESHOLD)
+    name = into or "match"
+
+    def joined() -> Stream:
+        first, ours = peek(batches)
+        if not first:
+            return
+        _check_names(first, name)
+        first_others, theirs = peek(others)
+        model = model_for(client, ([] if other_fields else first_others) + ([] if fields else first), ())
+        embeddings = Embeddings(client, model)
+        held: list[Answered] = []
+        for outcomes in embeddings.of_records(theirs, other_fields):
+            held += [outcome for outcome in outcomes if not isinstance(outcome, Failure)]
+            yield [outcome for outcome in outcomes if isinstance(outcome, Failure)]
+        table = _Table(held, other_fields, judge, candidates or CANDIDATES)
+        for block in in_blocks(embeddings.of_records(ours, fields)):
+            answered = [outcome for outcome in block if not isinstance(outcome, Failure)]
+            _check_names([record for record, _ in answered], name)
+            found = iter(table.matches([(view(record.data, fields), vector) for record, vector in answered]))
+            entries: list[Entry] = []
+            for outcome in block:
+                if isinstance(outcome, Failure):
+                    entries.append(outcome)
+                elif isinstance(matches := next(found), RecordError):
+                    entries.append(Failure(outcome[0], str(matches)))
+                else:
+                    entries += [outcome[0].adding({name: match}) for match in matches or ([None] if left else [])]
+            yield entries
+
+    return joined()
+
+
+def _check_names(entries: Sequence[Entry], name: str) -> None:
+    for entry in entries:
+        if isinstance(entry, Record):
+            check_unused(entry, [name])
+
+
+class _Table:
+    """The other input's records."""
+
+    def __init__(self, held: list[Answered], fields: Sequence[str], judge: PairJudge, candidates: int) -> None:
+        self._data = [without_vector(record.data) for record, _ in held]
+        self._items = [view(record.data, fields) for record, _ in held]
+        self._vectors = np.stack([vector for _, vector in held]) if held else None
+        self._judge = judge
+        self._candidates = candidates
+
+    def matches(self, ours: list[tuple[Any, Vectors]]) -> list[Any]:
+        """For each (item, vector), its matches in their own order, or a RecordError.
+
+        While matches turn up in the farther half of the nominees, twice as many are nominated, so a record
+        with many matches does not lose them to the limit.
+        """
+        found: list[Any] = [[] for _ in ours]
+        active = list(range(len(ours)))
+        asked, reach = 0, self._candidates
+        while active and self._vectors is not None and asked < len(self._vectors):
+            nominees: list[tuple[int, int, float, bool]] = []
+            for start in range(0, len(active), 128):
+                part = active[start : start + 128]
+                for index, scores in zip(part, np.stack([ours[i][1] for i in part]) @ self._vectors.T, strict=True):
+                    nearest = enumerate(best(scores, reach).tolist()[asked:], asked)
+                    nominees += [(index, other, float(scores[other]), place >= reach // 2) for place, other in nearest]
+            verdicts = self._judge(
+                [(ours[index][0], self._items[other], cosine) for index, other, cosine, _ in nominees]
+            )
+            widening = set()
+            for (index, other, _, is_far), verdict in zip(nominees, verdicts, strict=True):
+                if isinstance(verdict, RecordError):
+                    found[index] = verdict
+                elif verdict and isinstance(found[index], list):
+                    found[index].append(other)
+                    widening |= {index} if is_far else set()
+            active = [index for index in sorted(widening) if isinstance(found[index], list)]
+            asked, reach = reach, 2 * reach
+        return [[self._data[other] for other in sorted(each)] if isinstance(each, list) else each for each in found]

@@ -1,0 +1,94 @@
+"""Saving records to a memory, and recalling them."""
+
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from pipebee.core import jsonio
+from pipebee.core.records import Batches, Entry, Failure, Record, Stream, check_unused, gather, view, without_vector
+from pipebee.llm.client import Client
+from pipebee.ops.embed import Embeddings, model_for, peek
+from pipebee.ops.search import TOP
+from pipebee.vectors.arrays import Vectors
+from pipebee.vectors.memory import Store
+
+_QUERIES_AT_ONCE = 64
+
+
+def _embeddings(store: Store, client: Client, first: Sequence[Entry], fields: Sequence[str], role: str) -> Embeddings:
+    """With no model named or carried, a memory goes on with the one that it began with."""
+    model = model_for(client, first, fields, default=store.model())
+    store.check_model(model.spec)
+    return Embeddings(client, model, role)
+
+
+def _identified(record: Record) -> Record:
+    data = without_vector(record.data)
+    if data.get("id") is None:
+        data.pop("id", None)
+        # Without its place in a file, so that text that has only moved is not stored twice.
+        moving = ("line", "chunk", "start", "end") if "chunk" in data else ("line",) if "source" in data else ()
+        content = {name: value for name, value in data.items() if name not in moving}
+        data = {"id": hashlib.sha256(jsonio.dumps(content)).hexdigest()[:16], **data}
+    return Record(data, record.source, record.line)
+
+
+def save(batches: Batches, store: Store, client: Client, *, fields: Sequence[str] = ()) -> Stream:
+    """Store records, and yield the id of each once it is on disk. One with no `id` gets a digest of itself."""
+    first, batches = peek(batches)
+    embeddings = _embeddings(store, client, first, fields, "document")
+    for outcomes in embeddings.of_records(batches, fields):
+        entries = [outcome if isinstance(outcome, Failure) else _identified(outcome[0]) for outcome in outcomes]
+        vectors = [outcome[1] for outcome in outcomes if not isinstance(outcome, Failure)]
+        if vectors and not client.settings.dry_run:
+            store.save(embeddings.model.spec, [e.data for e in entries if isinstance(e, Record)], np.stack(vectors))
+        yield [e if isinstance(e, Failure) else Record({"id": e.data["id"]}, e.source, e.line) for e in entries]
+
+
+def nearest(store: Store, model: str, queries: Vectors, top: int | None, into: str | None) -> list[list[Record]]:
+    """For each vector, the stored records nearest to it, with `score`."""
+    name = into or "score"
+    results = [
+        [(Record(data, store.path), score) for data, score in found]
+        for found in store.recall(model, queries, top or TOP)
+    ]
+    for found in results:
+        for record, _ in found:
+            check_unused(record, [name])
+    return [[record.adding({name: score}) for record, score in found] for found in results]
+
+
+def recall(
+    queries: Batches,
+    store: Store,
+    client: Client,
+    *,
+    top: int | None = None,
+    fields: Sequence[str] = (),
+    into: str | None = None,
+    name_query: bool = False,
+) -> Stream:
+    """For each query, the nearest stored records. `name_query` adds `query` to those that have none."""
+    first, queries = peek(queries)
+    embeddings = _embeddings(store, client, first, fields, "query")
+    if not store.count():
+        yield from gather(queries, [])
+        return
+    for outcomes in embeddings.of_records(queries, fields):
+        yield [outcome for outcome in outcomes if isinstance(outcome, Failure)]
+        answered = [outcome for outcome in outcomes if not isinstance(outcome, Failure)]
+        for start in range(0, len(answered), _QUERIES_AT_ONCE):
+            asked, vectors = zip(*answered[start : start + _QUERIES_AT_ONCE], strict=True)
+            for query, found in zip(
+                asked, nearest(store, embeddings.model.spec, np.stack(vectors), top, into), strict=True
+            ):
+                named = {"query": view(query.data, fields)} if name_query else {}
+                yield [Record({**named, **each.data}) for each in found]
+
+
+def forget(batches: Batches, store: Store) -> Stream:
+    """Remove the stored records that these name by `id` (or are the text of an id), and yield how many."""
+    named: list[Record] = []
+    yield from gather(batches, named)
+    yield [Record({"forgotten": store.forget([each.data.get("id", each.data.get("text")) for each in named])})]

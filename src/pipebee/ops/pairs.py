@@ -1,0 +1,57 @@
+"""What dedupe and join share: records in blocks with their vectors, and a judge of nominated pairs."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from pipebee.core.errors import UsageError
+from pipebee.core.records import Failure
+from pipebee.llm.client import Client
+from pipebee.ops.engine import Answered, Engine, Given, Outcomes, mocking
+from pipebee.ops.judging import yes_or_no
+from pipebee.ops.packed import PackedSolver
+
+_BLOCK_RECORDS = 1024
+
+
+def in_blocks(outcomes: Outcomes) -> Iterator[list[Answered | Failure]]:
+    """Enough records to keep all workers busy, or those that came before a pause."""
+    block: list[Answered | Failure] = []
+    for batch in outcomes:
+        block += batch
+        while len(block) >= _BLOCK_RECORDS:
+            yield block[:_BLOCK_RECORDS]
+            del block[:_BLOCK_RECORDS]
+        if not batch:
+            yield block
+            block = []
+    yield block
+
+
+class PairJudge:
+    """Asks whether pairs of items belong together. `tiny` can only say whether their cosine reaches a threshold."""
+
+    def __init__(
+        self,
+        client: Client,
+        question: str,
+        true_means: str,
+        pack: int | None,
+        threshold: float | None,
+        tiny_threshold: float,
+    ) -> None:
+        model, task = client.model(), yes_or_no(question, true_means)
+        self._least_cosine = (tiny_threshold if threshold is None else threshold) if model.provider == "tiny" else None
+        if threshold is not None and model.provider != "tiny":
+            raise UsageError("--threshold is for -m tiny, which judges by similarity")
+        self._or_mock = mocking(client, model, task.check)
+        self._engine = Engine(client, PackedSolver(client, model, task, pack))
+
+    def __call__(self, pairs: Sequence[tuple[Any, Any, float]]) -> list[Any]:
+        """For each (a, b, cosine): True, False or a RecordError."""
+        items = [self._or_mock({"a": a, "b": b}) for a, b, _ in pairs]
+        if (least := self._least_cosine) is not None:
+            items = [
+                item if isinstance(item, Given) else Given(pair[2] >= least)
+                for item, pair in zip(items, pairs, strict=True)
+            ]
+        return self._engine.answers(items, lambda item: False)

@@ -1,0 +1,99 @@
+"""Texts to unit vectors, by any embedding model."""
+
+import re
+import zlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from pipebee.core.errors import RecordError
+from pipebee.llm import catalog, tokens
+from pipebee.llm.client import Client, NotSent
+from pipebee.llm.models import Model
+from pipebee.llm.types import BadReply, Message, Rejected, Request
+from pipebee.vectors.arrays import Vectors, as_vector, unit
+from pipebee.vectors.chunks import sentence_spans
+
+REQUEST_BYTES = 100_000  # under every provider's token limit, even at a token a byte
+_BYTES_PER_TOKEN = 3
+_SMALLEST_PIECE_BYTES = 256
+_MOCK_WIDTH = 256
+_TRIES = 3
+
+
+def window_bytes(client: Client, model: Model) -> int:
+    """The most text that is sent as one input."""
+    configured: int | None = client.config.get("ai", model.provider, "embed_context")
+    return _BYTES_PER_TOKEN * (configured or catalog.EMBEDDERS[model.provider].window_tokens)
+
+
+def embed(client: Client, model: Model, texts: Sequence[str], role: str) -> Vectors:
+    """A vector for each text, as a "query" or a "document". A long text is embedded in pieces and pooled."""
+    if model.provider == "mock":
+        return unit([_hashed(text) for text in texts])
+    if model.embedded:
+        from pipebee.vectors.minilm import MiniLM
+
+        client.check()
+        return MiniLM.load().embed(texts)
+    piece_bytes = window_bytes(client, model)
+    while True:
+        pieces = [_pieces(text, piece_bytes) for text in texts]
+        try:
+            vectors = iter(_send(client, model, [piece for each in pieces for piece in each], role))
+            return unit([sum(len(piece) * next(vectors) for piece in each) for each in pieces])
+        except Rejected:
+            # The window may be smaller than we think. In a batch, the caller first finds the text at fault.
+            piece_bytes = min(piece_bytes, tokens.byte_length(texts[0])) // 2
+            if len(texts) > 1 or piece_bytes < _SMALLEST_PIECE_BYTES:
+                raise
+
+
+def _pieces(text: str, piece_bytes: int) -> list[str]:
+    size = tokens.byte_length(text)
+    if not text.strip():
+        return ["(blank)"]  # providers reject an empty input
+    if size <= piece_bytes:
+        return [text]
+    return [text[start:end] for start, end in sentence_spans(text, max(1, piece_bytes * len(text) // size), 0)]
+
+
+def _send(client: Client, model: Model, pieces: list[str], role: str) -> list[Vectors]:
+    requests: list[list[Message]] = [[]]
+    size = 0
+    for piece in pieces:
+        size += tokens.byte_length(piece)
+        if requests[-1] and (
+            size > REQUEST_BYTES or len(requests[-1]) == catalog.EMBEDDERS[model.provider].batch_texts
+        ):
+            requests.append([])
+            size = tokens.byte_length(piece)
+        requests[-1].append(Message(role, piece))
+    vectors: list[Vectors] = []
+    for messages in requests:
+        try:
+            vectors += _answered(client, model, Request(tuple(messages), max_tokens=0))
+        except NotSent:
+            if messages is requests[-1]:
+                raise
+    return vectors
+
+
+def _answered(client: Client, model: Model, request: Request) -> list[Vectors]:
+    for _ in range(_TRIES):
+        listed = client.send(model, request).vectors or []
+        try:
+            vectors = [unit(as_vector(values)) for values in listed]
+        except RecordError:
+            continue
+        if len(vectors) == len(request.messages) and len({len(vector) for vector in vectors}) == 1:
+            return vectors
+    raise BadReply("the reply does not hold one valid vector for each text")
+
+
+def _hashed(text: str) -> Vectors:
+    """Counts of words and of their three-letter parts, so that texts that look alike lie close."""
+    words = [f" {word} " for word in re.findall(r"\w+", text.casefold())] or [f" {text} "]
+    features = words + [word[start : start + 3] for word in words for start in range(len(word) - 2)]
+    places = [zlib.crc32(feature.encode(errors="replace")) % _MOCK_WIDTH for feature in features]
+    return np.bincount(places, minlength=_MOCK_WIDTH).astype(np.float32)

@@ -1,0 +1,133 @@
+"""A SQLite file of records and their vectors, searched exactly."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pipebee.core import jsonio
+from pipebee.core.errors import UsageError
+from pipebee.core.state import Database, state_path
+from pipebee.vectors.arrays import Vectors, best, cosine, unit
+
+_APPLICATION_ID = int.from_bytes(b"pbME")
+_BLOCK_ROWS = 128
+
+# Slots run from 0 without a gap. Slot n is row n % 128 of block n // 128, as little-endian float32 of
+# length 1. A search reads a few large values rather than a row for each vector, which is many times faster.
+_MIGRATIONS = (
+    """
+    CREATE TABLE items (slot INTEGER PRIMARY KEY, id BLOB NOT NULL UNIQUE, record BLOB NOT NULL);
+    CREATE TABLE blocks (number INTEGER PRIMARY KEY, vectors BLOB NOT NULL);
+    CREATE TABLE model (name TEXT NOT NULL, width INTEGER NOT NULL)
+    """,
+)
+_PRAGMAS = "PRAGMA page_size = 16384; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON"
+
+
+class Store:
+    """Every change is one transaction, so it survives a kill and other writers. Close it when done."""
+
+    def __init__(self, path: str | None = None) -> None:
+        self.path = os.path.abspath(os.path.expanduser(path)) if path else state_path("memory.db")
+        self._db = Database(self.path, _MIGRATIONS, _PRAGMAS, _APPLICATION_ID)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def model(self) -> str | None:
+        """The name of the model that made the vectors, unless there are none."""
+        rows = self._db.run("SELECT name FROM model")
+        return rows[0][0] if rows else None
+
+    def count(self) -> int:
+        return int(self._db.run("SELECT coalesce(max(slot) + 1, 0) FROM items")[0][0])
+
+    def save(self, model: str, records: Sequence[dict[str, Any]], vectors: Vectors) -> None:
+        """Add records, or replace those of the same `id`."""
+        with self._db.transaction():
+            if self.model() is None:
+                self._db.run("INSERT INTO model VALUES (?, ?)", (model, vectors.shape[1]))
+            self.check_model(model, vectors.shape[1])
+            count = self.count()
+            for record, vector in zip(records, unit(vectors).astype("<f4"), strict=True):
+                key = _key(record["id"])
+                if (slot := self._slot(key)) is None:
+                    slot, count = count, count + 1
+                    if slot % _BLOCK_ROWS == 0:
+                        size = _BLOCK_ROWS * vector.nbytes
+                        self._db.run("INSERT INTO blocks VALUES (?, zeroblob(?))", (slot // _BLOCK_ROWS, size))
+                self._db.run("INSERT OR REPLACE INTO items VALUES (?, ?, ?)", (slot, key, jsonio.dumps(record)))
+                self._swap(slot, vector.tobytes())
+
+    def forget(self, ids: Sequence[Any]) -> int:
+        """Remove records by id, and return how many there were. The last record fills each gap."""
+        with self._db.transaction():
+            before = self.count()
+            for key in map(_key, ids):
+                if (slot := self._slot(key)) is None:
+                    continue
+                last = self.count() - 1
+                [(width,)] = self._db.run("SELECT width FROM model")
+                moved = self._swap(last, bytes(4 * width))
+                self._db.run("DELETE FROM items WHERE slot = ?", [slot])
+                if slot != last:
+                    self._swap(slot, moved)
+                    self._db.run("UPDATE items SET slot = ? WHERE slot = ?", (slot, last))
+                self._db.run("DELETE FROM blocks WHERE number >= ?", [-(-last // _BLOCK_ROWS)])
+            if not self.count():
+                self._db.run("DELETE FROM model")
+            return before - self.count()
+
+    def clear(self) -> int:
+        with self._db.transaction():
+            before = self.count()
+            for table in ("items", "blocks", "model"):
+                self._db.run(f"DELETE FROM {table}")
+        self._db.compact()
+        return before
+
+    def recall(self, model: str, queries: Vectors, top: int) -> list[list[tuple[dict[str, Any], float]]]:
+        """For each query, the `top` records by cosine, with their scores."""
+        with self._db.transaction(write=False):
+            self.check_model(model, queries.shape[1])
+            count, targets = self.count(), unit(queries).T
+            scores = np.empty((count + _BLOCK_ROWS, len(queries)), np.float32)
+            for start in range(0, count, _BLOCK_ROWS):
+                with self._db.blob("blocks", "vectors", start // _BLOCK_ROWS) as blob:
+                    block = np.frombuffer(blob.read(), "<f4").reshape(_BLOCK_ROWS, -1)
+                np.matmul(block, targets, out=scores[start : start + _BLOCK_ROWS])
+            return [[(self._record(slot), cosine(each[slot])) for slot in best(each, top)] for each in scores[:count].T]
+
+    def check_model(self, name: str, width: int | None = None) -> None:
+        """Refuse vectors that cannot be compared with those here."""
+        for held_name, held_width in self._db.run("SELECT name, width FROM model"):
+            if name != held_name or width not in (None, held_width):
+                given = name if name != held_name else f"{width} numbers wide"
+                raise UsageError(
+                    f"{self.path}: holds vectors of {held_name} ({held_width} wide), and these are {given}; "
+                    "use that model or another --db"
+                )
+
+    def _slot(self, key: bytes) -> int | None:
+        rows = self._db.run("SELECT slot FROM items WHERE id = ?", [key])
+        return rows[0][0] if rows else None
+
+    def _record(self, slot: Any) -> Any:
+        return jsonio.loads(self._db.run("SELECT record FROM items WHERE slot = ?", [int(slot)])[0][0])
+
+    def _swap(self, slot: int, vector: bytes) -> bytes:
+        """Put a vector in a slot, and return the one that was there."""
+        number, row = divmod(slot, _BLOCK_ROWS)
+        with self._db.blob("blocks", "vectors", number, write=True) as blob:
+            blob.seek(row * len(vector))
+            previous = blob.read(len(vector))
+            blob.seek(row * len(vector))
+            blob.write(vector)
+        return previous
+
+
+def _key(record_id: Any) -> bytes:
+    """7 and "7" are one id, since a command line cannot tell them apart."""
+    return jsonio.as_text(record_id).encode(errors="surrogatepass")

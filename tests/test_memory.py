@@ -1,0 +1,95 @@
+import shutil
+import sqlite3
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import pipebee
+from pipebee.vectors import memory
+from support.shell import bash, finish, jsonl, run, start
+
+
+@pytest.fixture(autouse=True)
+def lexical(monkeypatch):
+    monkeypatch.setenv("AI_EMBED_MODEL", "mock")
+
+
+def test_save_recall_forget_count_clear():
+    notes = [{"id": 1, "text": "red fox", "tags": ["a"]}, {"id": "two", "text": "blue whale"}, {"text": "green frog"}]
+    for _ in range(2):
+        assert [each["id"] for each in run("ai-memory", "save", input=jsonl(notes)).records][:2] == [1, "two"]
+    assert run("ai-memory", "count").records == [{"count": 3}]
+    assert run("ai-memory", "recall", "red fox", "--top", 1).records == [{**notes[0], "score": pytest.approx(1)}]
+    run("ai-memory", "save", input=jsonl([{"id": 1, "text": "grey wolf"}]))
+    recalled = run("ai-memory", "recall", "--top", 1, input="wolf\nfrog\n").records
+    assert [(each["query"], each["text"]) for each in recalled] == [("wolf", "grey wolf"), ("frog", "green frog")]
+    assert run("ai-memory", "forget", 1, "absent").records == [{"forgotten": 1}]
+    assert bash("ai-memory recall frog --top 1 | ai-memory forget").records == [{"forgotten": 1}]
+    assert run("ai-memory", "recall", "frog").texts == ["blue whale"]
+    assert run("ai-memory", "clear").records == [{"forgotten": 1}]
+    assert vars(run("ai-memory", "recall", "frog")) == {"status": 0, "out": b"", "err": ""}
+
+
+def test_a_memory_keeps_to_its_model(provider, monkeypatch):
+    run("ai-memory", "save", "--db", "m.db", input="a\n")
+    for action in (["save"], ["recall", "a"]):
+        result = run("ai-memory", *action, "--db", "m.db", "-m", "compat:m", input="b\n")
+        assert (result.status, "mock" in result.err, provider.requests) == (2, True, 0)
+    monkeypatch.delenv("AI_EMBED_MODEL")
+    assert run("ai-memory", "--db", "m.db", "recall", "a").texts == ["a"]
+
+
+def test_the_file_alone_holds_everything_and_forgotten_text_is_gone(tmp_path):
+    run("ai-memory", "save", "--db", "m.db", input=jsonl([{"id": 1, "text": "a secret"}, {"id": 2, "text": "kept"}]))
+    run("ai-memory", "forget", "--db", "m.db", 1)
+    shutil.copy("m.db", "copy.db")
+    assert run("ai-memory", "recall", "--db", "copy.db", "x").texts == ["kept"]
+    assert b"a secret" not in (tmp_path / "copy.db").read_bytes()
+
+
+def test_another_programs_database_is_left_alone(tmp_path):
+    sqlite3.connect("theirs.db").execute("CREATE TABLE items (x)").connection.close()
+    before = (tmp_path / "theirs.db").read_bytes()
+    assert run("ai-memory", "clear", "--db", "theirs.db").status == 2
+    assert (tmp_path / "theirs.db").read_bytes() == before
+
+
+def test_parallel_writers_and_a_kill_lose_nothing_that_was_confirmed(tmp_path):
+    for writer in range(5):
+        count = 100_000 if writer == 0 else 300
+        (tmp_path / f"{writer}.jsonl").write_text(
+            jsonl({"id": f"{writer}-{n}", "text": f"w{writer} n{n}"} for n in range(count))
+        )
+    doomed, *others = [start("ai-memory", "save", "--db", "m.db", f"{writer}.jsonl") for writer in range(5)]
+    confirmed = [doomed.stdout.readline() for _ in range(500)]
+    doomed.kill()
+    assert [finish(process).status for process in others] == [0] * 4
+    with pipebee.Memory("m.db") as store:
+        assert store.count() >= 1200 + len(confirmed)
+        for text in ("w0 n499", "w1 n0", "w4 n299"):
+            assert text in [each["text"] for each in store.recall(text) if each["score"] > 0.9999]
+    assert sqlite3.connect("m.db").execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+
+
+def test_any_sequence_of_changes_recalls_exactly(tmp_path, monkeypatch):
+    monkeypatch.setattr(memory, "_BLOCK_ROWS", 3)
+    store, rng = pipebee.Memory(tmp_path / "m.db"), np.random.default_rng(0)
+
+    @settings(max_examples=40)
+    @given(st.lists(st.tuples(st.booleans(), st.lists(st.integers(0, 12), max_size=8)), max_size=6))
+    def check(changes):
+        store.clear()
+        expected = {}
+        for saving, ids in changes:
+            if saving:
+                vectors = {id: rng.normal(size=4) for id in ids}
+                store.save({"id": id, "embedding": list(vectors[id]), "embedding_model": "mock"} for id in ids)
+                expected |= {id: vector[0] / np.linalg.norm(vector) for id, vector in vectors.items()}
+            else:
+                assert store.forget(ids) == len([expected.pop(id) for id in set(ids) & expected.keys()])
+        found = store.recall([1, 0, 0, 0], top=99)
+        assert {each["id"]: each["score"] for each in found} == pytest.approx(expected, abs=1e-5)
+
+    check()

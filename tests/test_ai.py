@@ -1,12 +1,14 @@
+import itertools
 import json
 import os
 import pty
 import threading
+import time
 
 import pytest
 
 from support.provider import Http, Say
-from support.shell import finish, jsonl, run, start
+from support.shell import bash, finish, jsonl, run, start
 
 
 def test_the_prompt_is_sent_as_written_with_stdin_after_it(any_wire):
@@ -122,6 +124,21 @@ def test_a_timeout_is_not_multiplied_by_retries(provider):
     provider.script = lambda call: threading.Event().wait(30)
     result = run("ai", "hi", "--timeout", 0.3)
     assert (result.status, "--timeout" in result.err, provider.requests) == (3, True, 1)
+
+
+def test_keep_alive_comments_do_not_outlast_the_timeout(provider):
+    endless = itertools.cycle([b": keep-alive\n\n", lambda: time.sleep(0.05)])
+    provider.script = lambda call: Say("", edit_events=lambda events: itertools.islice(endless, 2000))
+    assert "--timeout" in run("ai", "hi", "--timeout", 0.3).err
+
+
+def test_a_true_count_that_lands_on_a_window_size_is_not_truncation(provider):
+    result = run("ai", "--json", input="x" * 8192)
+    assert (result.status, result.texts, provider.requests) == (0, ["hello"], 2)
+
+
+def test_a_closed_standard_output_is_an_error_and_nothing_takes_its_place(provider):
+    assert vars(bash("ai -n hi >&-")) == {"status": 2, "out": b"", "err": "ai: Bad file descriptor\n"}
 
 
 def test_input_beyond_a_known_window_is_not_sent(provider, configure):

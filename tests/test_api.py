@@ -1,3 +1,4 @@
+import datetime
 import itertools
 import sqlite3
 import subprocess
@@ -33,6 +34,14 @@ def test_ask_stream_and_schema(priced):
     priced.script = lambda call: {"name": "Ada"}
     assert pipebee.ai("who?", schema="name") == {"name": "Ada"}
     assert pipebee.ai("who?", schema=Person) == Person(name="Ada")
+
+
+def test_an_answer_that_a_pydantic_model_rejects_is_asked_for_again(provider):
+    class Event(pydantic.BaseModel):
+        at: datetime.datetime
+
+    provider.script = lambda call: {"at": "yesterday" if provider.requests == 1 else "2027-01-02T00:00:00"}
+    assert pipebee.ai("when?", schema=Event, timeout=float("inf")).at.year == 2027
 
 
 def test_operators_are_lazy_and_chain(provider):

@@ -95,6 +95,17 @@ def test_placeholders_expand_once(provider):
     assert (result.status, "stdin:3: no field 'lang'" in result.err) == (3, True)
 
 
+def test_placeholders_leave_the_other_named_fields_visible(provider):
+    run("ai-map", "into {lang}", "-f", "title", "-f", "text", input=jsonl([{"text": "B", "title": "T", "lang": "fr"}]))
+    assert provider.calls[0].prompt == 'into fr\n\n{"title":"T","text":"B"}'
+
+
+def test_optional_and_undeclared_fields_of_a_schema(provider):
+    provider.script = each(lambda text: {"a": 1, "c": 3})
+    result = run("ai-map", "x", "-r", "--schema", '{"properties": {"a": {}, "b": {}}, "required": ["c"]}', input="t")
+    assert (result.status, result.text) == (0, '{"a":1,"c":3}\n')
+
+
 def test_csv_output_has_every_column_and_no_formulas(provider):
     provider.script = each(lambda text: True)
     records = [{"text": "=1+1", "n": -5}, {"text": "a,\n@b", "late": {"k": None}}, {"text": "@cmd"}]

@@ -15,7 +15,7 @@ from pipebee.core.errors import UsageError
 from pipebee.llm.throttle import Throttle
 from pipebee.llm.types import RateLimited, Transient
 from support.provider import DROP, Http, Say, each
-from support.shell import lines, run
+from support.shell import finish, lines, run, start, wait_until
 
 WORDS = [f"w{number}" for number in range(2000)]
 
@@ -75,6 +75,13 @@ def test_packs_are_full_and_requests_overlap_up_to_the_limit(provider):
     assert not any("response_format" in call.body for call in provider.calls)
 
 
+def test_a_trickle_of_known_records_does_not_hold_a_pack_back(provider):
+    provider.script = each(bool)
+    process = start("ai-filter", "x", "--split", "lines", bufsize=0)
+    wait_until(lambda: process.stdin.write(b"heartbeat\n") and provider.requests, seconds=30)
+    assert finish(process).status == 0
+
+
 def test_only_missing_answers_are_asked_again(provider):
     provider.script = lambda call: {key: True for key in call.items if provider.requests > 1 or key not in "37"}
     assert run("ai-filter", "x", input=lines(WORDS[:10])).texts == WORDS[:10]
@@ -88,7 +95,16 @@ def test_a_reply_whose_ids_cannot_be_trusted_is_not_used(provider, reply):
 
 
 @pytest.mark.parametrize(
-    "fault", [Http(400), Http(500, headers={"x-should-retry": "false"}), Say("", "refusal"), "prose"]
+    "fault",
+    [
+        Http(400),
+        Http(500, headers={"x-should-retry": "false"}),
+        Say("", "refusal"),
+        "prose",
+        Http(429, {"error": "Request too large for m"}),
+        Http(403, {"error": "Your input was flagged"}),
+        Http(400, {"error": "bad input: my credit balance"}),
+    ],
 )
 def test_one_poisonous_record_fails_alone(provider, fault):
     provider.script = lambda call: fault if '"w7"' in call.prompt else each(lambda word: True)(call)

@@ -54,6 +54,19 @@ FORMS = [
     ("name\tage\nAda\t36\n", "csv"),
     ('"name";"age"\n"Ada";"3,5"\n', "csv"),
     ("1,2\n3,4\n", "lines"),
+    ("# host a\n# today\n\n" + "2027-01-02 10:00 up\n" * 50, "lines"),
+    ("# host a\n# today\n\n" + "some words\n" * 3000, "lines"),
+    ("ham\tHello\nspam\tWin\nham\tOk\n", "lines"),
+    ("M\tsrc/a.py\nA\tsrc/b.py\n", "lines"),
+    ("Where is my card,card_arrival\nWhy a fee,fees\n", "lines"),
+    ("Ada,London,36\nBo,Paris,4\n", "lines"),
+    ("red, green, blue\none, two, three\n", "lines"),
+    ("Timestamp,How satisfied are you?,Comments\n1/2,very,none\n", "csv"),
+    ("country,2022,2023\nPeru,5,6\n", "csv"),
+    ("name, age, city\nAda, 36, London\n", "csv"),
+    ("No.,Name,Q&A\n1,Ada,yes\n", "csv"),
+    ("# Caching\n\nAnswers are cached.\nThe cache is bounded.\n", "sections"),
+    ("# Caching\nIt keeps:\n- answers\n- prices\n", "sections"),
 ]
 
 
@@ -105,8 +118,18 @@ def test_awkward_values_survive_being_written_again(line):
 
 @pytest.mark.parametrize(
     "bad",
-    ['{"a":', '{"a":"cut', "oops", "[INFO] x", "42", '{"a":1},', '{"a":' + "[" * 5000, '{"a":' * 201 + "1" + "}" * 201],
-    ids=range(8),
+    [
+        '{"a":',
+        '{"a":"cut',
+        "oops",
+        "[INFO] x",
+        '["cut", "sh',
+        "42",
+        '{"a":1},',
+        '{"a":' + "[" * 5000,
+        '{"a":' * 201 + "1" + "}" * 201,
+    ],
+    ids=range(9),
 )
 def test_a_bad_line_fails_alone(bad):
     entries, _ = read(f'{{"n":1}}\n{bad}\n{{"n":3}}\n', "json")
@@ -168,6 +191,15 @@ def test_csv_as_spreadsheets_save_it():
 
 def test_a_space_after_each_comma_is_not_part_of_a_value():
     assert data('id, text\n1, "a, b"\n', name="a.csv") == [{"id": "1", "text": "a, b"}]
+
+
+def test_a_stray_quote_in_tsv_is_text_and_real_quoting_still_works():
+    assert texts('id\ttext\n2\t"open\n3\tfine\n4\tsize 5"\n') == ['"open', "fine", 'size 5"']
+    assert texts('id\ttext\n2\t"a ""b"""\n') == ['a "b"']
+
+
+def test_indented_fence_marks_are_not_fences():
+    assert len(texts("# A\n    ~~~^~\n# B\n```\n    ```\n# code\n```\n# C\ntext\n", "sections")) == 3
 
 
 def test_a_ragged_csv_row_fails_alone():

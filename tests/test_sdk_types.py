@@ -74,6 +74,15 @@ def test_our_requests_fit(any_wire):
         assert call.body.get("store") is (False if call.path == "/v1/responses" else None)
 
 
+def test_embeddings_fit(provider):
+    from openai.types import CreateEmbeddingResponse, EmbeddingCreateParams
+
+    for model in ("openai", "compat"):
+        list(pipebee.ai_embed(["a", "b"], model=model))
+        assert problems(provider.calls[-1].body, EmbeddingCreateParams) == []
+    assert CreateEmbeddingResponse.model_validate(wires.embeddings([[0.5]], 1, {})).model_extra == {}
+
+
 def test_default_models_and_headers_are_the_sdks():
     import anthropic
     from openai.types import ChatModel

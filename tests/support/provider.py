@@ -185,6 +185,8 @@ class _Connection(socketserver.StreamRequestHandler):
         for event in reply:
             if callable(event):
                 event()
+            elif isinstance(event, bytes):
+                self.wfile.write(event)
             elif isinstance(event, str):
                 self.wfile.write(f"data: {event}\n\n".encode())
             else:

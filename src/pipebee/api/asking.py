@@ -52,7 +52,7 @@ def ai(prompt: Prompt, context: Any = None, **options: Unpack[AskOptions]) -> An
     answer, schema = ask(prompt, context, **options), options.get("schema")
     if schema is None:
         return answer.text
-    return schema.model_validate(answer.data) if hasattr(schema, "model_validate") else answer.data
+    return schema.model_validate_json(answer.text) if hasattr(schema, "model_validate") else answer.data
 
 
 def ai_stream(prompt: Prompt, context: Any = None, **options: Unpack[AskOptions]) -> Generator[str, None, Answer]:

@@ -27,9 +27,14 @@ def main() -> NoReturn:
     name = name if name in NAMES else "pipebee"
     if name == "pipebee" and arguments and arguments[0] in NAMES:
         name, *arguments = arguments
+    if None in (sys.stdin, sys.stdout, sys.stderr):
+        # A file or socket that we open would take the closed stream's number, and be read or written in its place.
+        while os.open(os.devnull, os.O_RDONLY if sys.stdout is None else os.O_RDWR) <= 2:
+            pass
     status = run(name, arguments)
     try:
-        sys.stdout.flush()
+        if sys.stdout:
+            sys.stdout.flush()
     except BrokenPipeError:
         status = EXIT_PIPE_CLOSED
     # Everything is written and committed. Workers may still be waiting on a provider, and are not worth waiting for.

@@ -40,7 +40,10 @@ def generated() -> dict[str, str]:
         files[f"man/{name}.1"] = "\n".join(_page(name, command)) + "\n"
         for path, shell in _COMPLETIONS.items():
             completer = shell(command, {}, name, f"_{name.replace('-', '_').upper()}_COMPLETE")
-            files[f"completions/{path.format(name)}"] = completer.source_template % completer.source_vars()
+            script = completer.source_template % completer.source_vars()
+            # click's test holds only on the first completion after zsh has loaded the file.
+            script = script.replace("$zsh_eval_context[-1] == loadautofunc", f"$funcstack[1] == _{name}")
+            files[f"completions/{path.format(name)}"] = script
     return files
 
 

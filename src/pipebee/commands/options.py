@@ -96,7 +96,12 @@ records = stack(files, field, reading, writing, failing)
 spending = stack(
     whole_number("-j", "--jobs", most=limits.MAX_JOBS, help=f"Requests in flight at once (default {limits.JOBS})."),
     click.option("--max-cost", type=Number(0), metavar="USD", help="Spend no more than this."),
-    click.option("--timeout", type=Number(0.001, 1e6), metavar="SECONDS", help="The time allowed for one request."),
+    click.option(
+        "--timeout",
+        type=Number(0.001, limits.MAX_TIMEOUT_SECONDS),
+        metavar="SECONDS",
+        help="The time allowed for one request.",
+    ),
     flag("--dry-run", help="Send nothing; estimate requests, tokens and cost."),
     flag("--no-cache", help="Neither read nor write the cache."),
     flag("--refresh", help="Ask again, and replace cached answers."),

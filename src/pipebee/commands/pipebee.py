@@ -8,6 +8,7 @@ import click
 
 from pipebee.commands import NAMES, options
 from pipebee.commands.base import group
+from pipebee.commands.launch import load
 
 
 def _print(records: Iterable[dict[str, Any]]) -> None:
@@ -24,6 +25,9 @@ def main() -> None:
     """
 
 
+if os.environ.get("_PIPEBEE_COMPLETE"):  # otherwise `launch` runs these without loading this module
+    for _name in NAMES[:-1]:
+        main.add_command(load(_name), _name)
 main.epilog = f"The suite: {', '.join(NAMES)}."
 
 

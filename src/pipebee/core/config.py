@@ -131,7 +131,7 @@ def split_key(dotted: str) -> list[str]:
     """The parts of a TOML key such as ai.prices."compat:llama3.2".input."""
     import csv
 
-    return next(csv.reader([dotted], delimiter=".")) or [""]
+    return next(csv.reader([" ".join(dotted.splitlines())], delimiter=".")) or [""]
 
 
 def _fits(value: Any, kind: type) -> bool:

@@ -1,5 +1,6 @@
 """Records, failed records, and the part of a record that a model sees."""
 
+import dataclasses
 import time
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ class Record:
     source: str = ""
     line: int = 0
     raw: bytes | None = None
+    source_length: int = dataclasses.field(default=0, compare=False)
 
     @property
     def place(self) -> str:

@@ -72,7 +72,9 @@ class TextWriter(JsonWriter):
         self._fields = fields
 
     def encode(self, record: Record) -> bytes:
-        text = jsonio.as_text(view(record.data, self._fields))
+        data, fields = record.data, self._fields
+        present = {name: data[name] for name in fields if name in data}
+        text = jsonio.as_text(present.get(fields[0], "") if len(fields) == 1 else present if fields else view(data))
         if self._end == "\0" and "\0" in text:
             raise RecordError("the text holds a NUL, so it cannot be NUL-ended; leave out -0")
         return (text + self._end).encode(errors="backslashreplace")

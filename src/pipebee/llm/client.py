@@ -21,7 +21,7 @@ from pipebee.llm.models import Model
 from pipebee.llm.replies import AnswerFilter, without_thinking
 from pipebee.llm.throttle import Throttle
 from pipebee.llm.totals import Totals
-from pipebee.llm.types import CutOff, Rejected, Reply, Request, Transient, Usage
+from pipebee.llm.types import CutOff, MaybeTruncated, Rejected, Reply, Request, Transient, Truncated, Usage
 
 if TYPE_CHECKING:
     from pipebee.llm.transport import Transport
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 ATTEMPTS = 10
+_MORE_WORDS = "Read all of the input before you answer."
 
 # Hints that a request can do without, by what a server says when it rejects them.
 _HINTS: dict[str, tuple[str, Any]] = {
@@ -171,6 +172,11 @@ class Client:
                 if pause_seconds is None or shown.answering:  # text that is out cannot be taken back
                     raise
                 self._ended.wait(pause_seconds)
+            except MaybeTruncated:
+                # With a few more words a true count would rise, and a truncated one stay where it is.
+                if shown.answering or request.system.endswith(_MORE_WORDS):
+                    raise
+                request = dataclasses.replace(request, system=f"{request.system}\n{_MORE_WORDS}".lstrip())
             except Rejected as error:
                 if not _drop_hint(endpoint, sent, str(error)):
                     raise
@@ -216,8 +222,8 @@ class Client:
             return endpoint.transport
 
     def _fitted(self, model: Model, facts: prices.Facts, request: Request) -> Request:
-        if request.timeout_seconds is None and self.settings.timeout:
-            request = dataclasses.replace(request, timeout_seconds=self.settings.timeout)
+        if seconds := request.timeout_seconds or self.settings.timeout:
+            request = dataclasses.replace(request, timeout_seconds=min(seconds, limits.MAX_TIMEOUT_SECONDS))
         if facts.context_tokens is None or not request.max_tokens:
             return request
         needed = tokens.estimate_input(request)
@@ -311,16 +317,14 @@ def _filtered(pieces: Generator[str, None, Reply], shown: AnswerFilter | None) -
 
 
 def _check(model: Model, request: Request, reply: Reply) -> None:
-    may_truncate = model.provider in ("compat", "ollama") and (bool(request.max_tokens) or len(request.messages) == 1)
-    if (
-        reply.usage
-        and not reply.usage.estimated
-        and tokens.was_truncated(request, reply.usage.input_tokens, may_truncate)
-    ):
-        raise RecordError(
-            f"the server read only {reply.usage.input_tokens:,} of about {tokens.estimate_input(request):,} "
-            "tokens and truncated the rest; raise its context window or cut the input up"
-        )
+    if reply.usage and not reply.usage.estimated:
+        counted = reply.usage.input_tokens
+        cut = tokens.was_truncated(request, counted)
+        if cut or (model.provider in ("compat", "ollama") and tokens.fills_a_window(request, counted)):
+            raise (Truncated if cut or not request.max_tokens else MaybeTruncated)(
+                f"the server read only {counted:,} tokens and truncated the rest; "
+                "raise its context window or cut the input up"
+            )
     if reply.stop == "length":
         raise CutOff(f"the reply was cut off at its limit of {request.max_tokens:,} tokens; raise --max-tokens")
     if reply.stop != "done":

@@ -23,9 +23,9 @@ _EVERYWHERE = ("type", "enum", "const", "description", "required")  # keywords t
 
 
 class Schema:
-    """A JSON Schema. It never fetches a reference."""
+    """A JSON Schema. It never fetches a reference. A pydantic `model` must accept answers too."""
 
-    def __init__(self, document: Any) -> None:
+    def __init__(self, document: Any, model: Any = None) -> None:
         import jsonschema
         import referencing
 
@@ -48,6 +48,7 @@ class Schema:
                     f"the schema refers to {reference}, which is not in it; put that under $defs"
                 ) from None
         self.document: dict[str, Any] = document
+        self._model = model
         self.portable = portable(document)
         self._validator = kind(document, registry=referencing.Registry(), format_checker=kind.FORMAT_CHECKER)
 
@@ -57,7 +58,7 @@ class Schema:
         if isinstance(spec, Schema):
             return spec
         if hasattr(spec, "model_json_schema"):
-            return Schema(spec.model_json_schema())
+            return Schema(spec.model_json_schema(), spec)
         if not isinstance(spec, str | os.PathLike):
             return Schema(spec)
         text = name = os.fspath(spec).strip()
@@ -73,7 +74,7 @@ class Schema:
     @property
     def fields(self) -> list[str]:
         """The properties that the schema names, if it is for an object."""
-        return list(self.document.get("properties", ()))
+        return list(dict.fromkeys([*self.document.get("properties", ()), *self.document.get("required", ())]))
 
     def __str__(self) -> str:
         return jsonio.as_text(self.document)
@@ -82,6 +83,11 @@ class Schema:
         """`value`, if it fits. Raises BadReply otherwise."""
         for error in self._validator.iter_errors(value):
             raise BadReply(f"the reply does not fit the schema at {error.json_path}: {excerpt(error.message, 200)}")
+        try:
+            if self._model:
+                self._model.model_validate_json(jsonio.dumps(value))
+        except ValueError as error:
+            raise BadReply(f"the reply is not a valid {self._model.__name__}: {excerpt(str(error), 300)}") from None
         return value
 
 

@@ -37,14 +37,12 @@ def least_input(request: Request) -> int:
     return words * 3 // 4
 
 
-def was_truncated(request: Request, reported_tokens: int, may_truncate: bool) -> bool:
-    """Whether a server counted so few input tokens that it must have dropped some.
+def was_truncated(request: Request, reported_tokens: int) -> bool:
+    """Whether a server counted so few input tokens that it must have dropped some."""
+    return reported_tokens < estimate_input(request) and max(reported_tokens, _SMALLEST_WINDOW) < least_input(request)
 
-    For one that `may_truncate`, a count that lands on a usual window size is enough.
-    """
-    likely = estimate_input(request)
-    if not reported_tokens or likely < _SMALLEST_WINDOW:
-        return False
-    if may_truncate and any(window - 1 <= reported_tokens <= window for window in _COMMON_WINDOWS):
-        return True
-    return reported_tokens < likely and max(reported_tokens, _SMALLEST_WINDOW) < least_input(request)
+
+def fills_a_window(request: Request, reported_tokens: int) -> bool:
+    """Whether a count is a usual window size: a sign of truncation, or a coincidence."""
+    at_a_limit = any(window - 1 <= reported_tokens <= window for window in _COMMON_WINDOWS)
+    return at_a_limit and estimate_input(request) > _SMALLEST_WINDOW

@@ -19,8 +19,10 @@ from pipebee.llm.providers import adapter_for
 from pipebee.llm.types import RateLimited, Rejected, Reply, Request, TimedOut, Transient, Unreachable
 
 _CONNECT_SECONDS = 5.0
-_TOO_LONG = "too large to process|exceeds the context length"
-_OUT_OF_CREDIT = "insufficient_quota|spend_limit_reached|credit balance"
+_EVENT_STREAM = {"content-type": "text/event-stream"}
+# The fault of one request, though the status (403, 429 or 500) blames the key or the server.
+_THIS_REQUEST = "too large to process|exceeds the context length|Request too large|flagged"
+_OUT_OF_CREDIT = r'code": ?"\w*(insufficient_quota|spend_limit_reached)"|"Your credit balance is too low'
 
 
 class _Connections:
@@ -57,7 +59,8 @@ class Transport:
         except httpx2.InvalidURL:
             raise UsageError(f"{model.provider}: its address is not a valid URL") from None
         self._address = public_address(base_url)
-        self._secrets = [secret for secret in (key, self._url.password, query) if len(secret) >= 4]
+        secrets = (key, self._url.password, *self._url.params.values())
+        self._secrets = [secret for secret in secrets if len(secret) >= 4]
         self._connections = shared(_Connections, base_url)
         self._headers = httpx2.Headers(
             {"content-type": "application/json", "user-agent": f"pipebee/{__version__}", **self._adapter.headers(key)}
@@ -95,10 +98,11 @@ class Transport:
         return reply
 
     def _events(self, response: httpx2.Response, deadline: float) -> Iterator[Any]:
-        size = 0
-        for event in httpx2.EventSource(response, limits.REPLY_BYTES):
-            size += len(event.data)
-            _check_limits(size, deadline)
+        # Through `_chunks`, since keep-alive comments are no events but must not outlast the deadline.
+        limited = httpx2.Response(
+            200, headers=_EVENT_STREAM, content=_chunks(response, deadline), request=response.request
+        )
+        for event in httpx2.EventSource(limited, limits.REPLY_BYTES):
             if event.data:
                 yield None if event.data == "[DONE]" else self._checked(jsonio.loads(event.data.encode()))
 
@@ -115,14 +119,14 @@ class Transport:
         except ValueError:
             detail = self._clean(text)
         message = f"{self._model.provider} answered {status}: {detail or response.reason_phrase}"
+        if status != 401 and re.search(_THIS_REQUEST, detail):
+            return Rejected(message)
         if status in (401, 403) or "API_KEY_INVALID" in text:
             return UsageError(f"{message}; check the key (`pipebee doctor` shows where it comes from)")
         if status == 402 or re.search(_OUT_OF_CREDIT, text):
             return UsageError(f"{message}; check the account's credit and limits")
         if status in (404, 405) or status < 400:
             return UsageError(f"{message}; check the model ({self._model.name}) and the address ({self._address})")
-        if re.search(_TOO_LONG, text):  # llama.cpp says so with a 500
-            return Rejected(message)
         should_retry = response.headers.get("x-should-retry")
         if should_retry == "true" or (should_retry != "false" and (status in (408, 409, 429) or status >= 500)):
             kind = RateLimited if status == 429 else Transient
@@ -146,18 +150,18 @@ def _timeout(seconds: float) -> httpx2.Timeout:
 
 
 def _read(response: httpx2.Response, deadline: float) -> bytes:
-    content = bytearray()
+    return b"".join(_chunks(response, deadline))
+
+
+def _chunks(response: httpx2.Response, deadline: float) -> Iterator[bytes]:
+    size = 0
     for chunk in response.iter_bytes():
-        content += chunk
-        _check_limits(len(content), deadline)
-    return bytes(content)
-
-
-def _check_limits(size: int, deadline: float) -> None:
-    if time.monotonic() > deadline:
-        raise httpx2.ReadTimeout("too slow")
-    if size > limits.REPLY_BYTES:
-        raise httpx2.ReadError(f"the reply is over the limit of {limits.REPLY_BYTES // limits.MIB} MiB")
+        size += len(chunk)
+        if time.monotonic() > deadline:
+            raise httpx2.ReadTimeout("too slow")
+        if size > limits.REPLY_BYTES:
+            raise httpx2.ReadError(f"the reply is over the limit of {limits.REPLY_BYTES // limits.MIB} MiB")
+        yield chunk
 
 
 def _retry_after(headers: httpx2.Headers) -> float | None:

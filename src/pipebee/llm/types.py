@@ -88,3 +88,11 @@ class RateLimited(Transient):
 
 class Rejected(RecordError):
     """The provider will not take this request as it is, and did not charge for it."""
+
+
+class Truncated(RecordError):
+    """The server answered, but from only a part of the input."""
+
+
+class MaybeTruncated(Truncated):
+    """The input was counted at exactly a usual window size."""

@@ -29,7 +29,7 @@ Oracle = Callable[[Indexes], Any]
 _RISK_OF_MISSES, _RISK_OF_FALSE_HITS = 0.04, 0.01
 _TILT = 1.5  # L above: best for samples that hold about two wrong guesses
 _SAMPLED_WRONG = 2
-_ACTIVE_ROUNDS = 3
+_ACTIVE_ROUNDS = 4
 _LEAST_STEP = 64
 
 
@@ -107,11 +107,11 @@ def _learn(
     vectors: Vectors, hint: Vectors | None, labels: Labels, ask: Callable[[Indexes], None], rng: np.random.Generator
 ) -> Any:
     """Each item's score, about 0 for no and 1 for yes."""
-    budget = min(1200, max(224, len(vectors) // 12))
-    ask(rng.permutation(len(vectors))[: budget * 2 // 5])
+    budget = min(1200, max(288, len(vectors) // 12))
+    ask(rng.permutation(len(vectors))[: budget // 3])
     for _ in range(_ACTIVE_ROUNDS):
-        doubt = np.abs(_fit(vectors, hint, labels) - 0.5)
-        ask(best(-np.where(labels == UNASKED, doubt, np.inf), budget // 5))
+        doubt = np.abs(_fit(vectors, hint, labels) - 0.35)  # under a half: a missed yes is the dearer mistake
+        ask(best(-np.where(labels == UNASKED, doubt, np.inf), budget // 6))
     return _fit(vectors, hint, labels)
 
 
@@ -125,7 +125,7 @@ def _fit(vectors: Vectors, hint: Vectors | None, labels: Labels) -> Any:
         return np.zeros(len(vectors), np.float32)
 
     def kernel(rows: Vectors) -> Any:
-        return np.exp(2 * (rows @ points.T - 1))
+        return np.exp(3 * (rows @ points.T - 1))
 
-    weights = np.linalg.solve(kernel(points) + 0.1 * np.eye(len(points), dtype=np.float32), answers)
+    weights = np.linalg.solve(kernel(points) + 0.2 * np.eye(len(points), dtype=np.float32), answers)
     return np.concatenate([kernel(vectors[start : start + 4096]) @ weights for start in range(0, len(vectors), 4096)])

@@ -4,6 +4,7 @@ Records that the caller, the cache or an equal record has not already answered a
 a Solver answers the packs in parallel.
 """
 
+import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -19,6 +20,7 @@ from pipebee.llm.models import Model
 
 UNANSWERED: Any = object()
 
+_TRICKLE_SECONDS = 1.0
 _SEGMENT_RECORDS = 4096
 _SEGMENT_BYTES = 4 * limits.MIB
 _RECORD_OVERHEAD_BYTES = 512
@@ -147,8 +149,11 @@ class Engine:
 
     def _segments(self, batches: Batches, item_of: ItemOf) -> Iterator[_Segment | None]:
         segment = _Segment()
+        waited_seconds = asked_at = 0.0
         try:
             for batch in batches:
+                # A trickle of known records neither fills a pack nor pauses. Time that we held it up does not count.
+                waited_seconds += time.monotonic() - asked_at
                 for entry, slot, is_new in self._admit(batch, item_of):
                     size = len(slot.encoded) if slot else 0
                     if is_new and segment.pack and segment.pack_bytes + size > self._solver.pack_bytes:
@@ -157,18 +162,20 @@ class Engine:
                     segment.entries.append((entry, slot))
                     segment.size += _RECORD_OVERHEAD_BYTES + size + _length(entry)
                     if slot and is_new:
+                        waited_seconds = waited_seconds if segment.pack else 0
                         segment.pack.append(slot)
                         segment.pack_bytes += size
                     if self._is_full(segment):
                         yield segment
                         segment = _Segment()
-                if segment.entries and not (batch and segment.pack):
+                if segment.entries and not (batch and segment.pack and waited_seconds < _TRICKLE_SECONDS):
                     yield segment
                     segment = _Segment()
                 if self._stopped_by:
                     break
                 if not batch:
                     yield None
+                asked_at = time.monotonic()
         except _Refused as refusal:
             raise refusal.error from None
         except Exception:
@@ -267,7 +274,9 @@ class _Refused(Exception):
 
 def _length(entry: Entry) -> int:
     record = entry.record if isinstance(entry, Failure) else entry
-    return len(record.raw) if record.raw else sum(len(v) for v in record.data.values() if type(v) is str)
+    if record.raw or record.source_length:
+        return len(record.raw or b"") or record.source_length
+    return sum(len(v) if type(v) is str else 32 * len(v) for v in record.data.values() if type(v) in (str, list, dict))
 
 
 def _in_batches(count: int) -> Iterator[list[Entry]]:

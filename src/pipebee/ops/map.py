@@ -79,7 +79,8 @@ def _filled(template: Template, record: Record, fields: Sequence[str]) -> str:
     """The instruction, then whatever the model should see that no placeholder has shown."""
     rest = {name: value for name, value in visible_fields(record.data, fields).items() if name not in template.fields}
     filled = template.fill(record.data)
-    return f"{filled}\n\n{jsonio.as_text(view(rest))}" if rest else filled
+    shown = next(iter(rest.values())) if len(rest) == 1 and (fields or "text" in rest) else rest
+    return f"{filled}\n\n{jsonio.as_text(shown)}" if rest else filled
 
 
 def _task(template: Template, schema: Schema | None, max_tokens: int | None) -> Task:

@@ -1,5 +1,6 @@
 """What dedupe and join share: records in blocks with their vectors, and a judge of nominated pairs."""
 
+import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -11,17 +12,21 @@ from pipebee.ops.judging import yes_or_no
 from pipebee.ops.packed import PackedSolver
 
 _BLOCK_RECORDS = 1024
+_BLOCK_SECONDS = 5.0
 
 
 def in_blocks(outcomes: Outcomes) -> Iterator[list[Answered | Failure]]:
     """Enough records to keep all workers busy, or those that came before a pause."""
     block: list[Answered | Failure] = []
+    started = 0.0
     for batch in outcomes:
+        started = started if block else time.monotonic()
         block += batch
         while len(block) >= _BLOCK_RECORDS:
             yield block[:_BLOCK_RECORDS]
             del block[:_BLOCK_RECORDS]
-        if not batch:
+            started = time.monotonic()
+        if not batch or time.monotonic() - started > _BLOCK_SECONDS:
             yield block
             block = []
     yield block

@@ -10,7 +10,7 @@ from pipebee.core.errors import RecordError
 from pipebee.llm import catalog, tokens
 from pipebee.llm.client import Client, NotSent
 from pipebee.llm.models import Model
-from pipebee.llm.types import BadReply, Message, Rejected, Request
+from pipebee.llm.types import BadReply, Message, Rejected, Request, Truncated
 from pipebee.vectors.arrays import Vectors, as_vector, unit
 from pipebee.vectors.chunks import sentence_spans
 
@@ -42,7 +42,7 @@ def embed(client: Client, model: Model, texts: Sequence[str], role: str) -> Vect
         try:
             vectors = iter(_send(client, model, [piece for each in pieces for piece in each], role))
             return unit([sum(len(piece) * next(vectors) for piece in each) for each in pieces])
-        except Rejected:
+        except (Rejected, Truncated):
             # The window may be smaller than we think. In a batch, the caller first finds the text at fault.
             piece_bytes = min(piece_bytes, tokens.byte_length(texts[0])) // 2
             if len(texts) > 1 or piece_bytes < _SMALLEST_PIECE_BYTES:

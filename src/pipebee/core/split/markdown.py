@@ -9,7 +9,7 @@ from pipebee.core.split.plain import Gathered, Pieces
 
 _HEADING = re.compile(r" {0,3}#{1,6}[ \t]+\S")
 _UNDERLINE = re.compile(r" {0,3}(={3,}|-{3,})[ \t]*$")
-_FENCE = re.compile(r"[ \t]*(?:[-*+] +|\d+[.)] +)?(`{3,}(?!.*`)|~{3,})")
+_FENCE = re.compile(r" {0,3}(?:[-*+] +|\d+[.)] +)?(`{3,}(?!.*`)|~{3,})")
 _YAML_KEY = re.compile(r"[A-Za-z_][\w-]*:( |$)")
 BULLET = re.compile(r"\s*([-*+•]|\d+[.)])\s")
 
@@ -21,7 +21,7 @@ def classify(lines: Iterable[str]) -> Iterator[tuple[str, str]]:
 
     TRIM is the rest of a heading: its underline, or the later lines of front matter.
     """
-    fence = ""
+    fence, deepest_close = "", 0
     in_front_matter = underlined = False
     kind = BLANK
     current, ahead, further = itertools.tee(lines, 3)
@@ -31,15 +31,15 @@ def classify(lines: Iterable[str]) -> Iterator[tuple[str, str]]:
         stripped = line.strip()
         if fence:
             kind = CODE
-            if stripped.startswith(fence) and not stripped.strip(fence[0]):
-                fence = ""
+            if stripped.startswith(fence) and not stripped.strip(fence[0]) and line.index(fence) <= deepest_close:
+                fence, deepest_close = "", 0
         elif not stripped:
             kind, in_front_matter = BLANK, False
         elif in_front_matter or underlined:
             kind, underlined = TRIM, False
             in_front_matter = in_front_matter and stripped != "---"
         elif opening := _FENCE.match(line):
-            kind, fence = CODE, opening[1]
+            kind, fence, deepest_close = CODE, opening[1], opening.start(1) + 3
         elif _opens_front_matter(line, following):
             kind, in_front_matter = HEADING, True
         elif _HEADING.match(line):

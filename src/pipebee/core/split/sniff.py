@@ -11,7 +11,9 @@ from pipebee.core.split import markdown, table
 _BY_SUFFIX = {".json": "json", ".jsonl": "json", ".ndjson": "json", ".csv": "csv", ".tsv": "csv"}
 _OPENS_JSON = re.compile(r'\s*(\[\s*)?\{\s*("|\}|$)|\s*\[\s*("[^"\n]*(\\"[^"\n]*)*"\s*(,|\]\s*$)|\]\s*$|$)')
 _SAMPLE_LINES = 50
-_LINES_PER_HEADING = 100
+_LINES_PER_MARK = 100
+_PARAGRAPH_LINES = 12
+_LOG_LINE = re.compile(r"\W?(\d{4}[-/]\d\d[-/]\d\d|[A-Z][a-z]{2} +\d+ \d\d:|\d\d:\d\d:\d\d|(DEBUG|INFO|WARN|ERROR))")
 
 
 def sniff(name: str, head: str) -> str:
@@ -23,7 +25,9 @@ def sniff(name: str, head: str) -> str:
     if not named_markdown and is_json(head):
         return "json"
     lines = head.replace("\r\n", "\n").replace("\n\ufeff", "\n").strip("\n").split("\n")
-    if not named_markdown and suffix != ".log" and table.is_table(lines):
+    if suffix == ".log":
+        return "lines"
+    if not named_markdown and table.is_table(lines):
         return "csv"
     return "sections" if _is_markdown(lines, named_markdown) else "lines"
 
@@ -54,11 +58,16 @@ def _is_markdown(lines: list[str], named_markdown: bool) -> bool:
     headings = kinds[markdown.HEADING]
     if not headings and not named_markdown:
         return False
-    if kinds[markdown.CODE]:
-        return True
-    if headings > 1:  # a long list with a few `# comments` has no blank lines
-        return named_markdown or kinds[markdown.BLANK] > 0 or len(lines) < _LINES_PER_HEADING * headings
+    text = [line for kind, line in classified if kind == markdown.TEXT]
+    if not named_markdown and sum(map(bool, map(_LOG_LINE.match, text))) * 2 > len(text) > 2:
+        return False
+    if headings > 1 or kinds[markdown.CODE]:
+        # A long list with a few `# comments` has hardly any other structure.
+        return named_markdown or kinds[markdown.BLANK] > 2 or len(text) < _LINES_PER_MARK * (len(lines) - len(text))
     body = "\n".join(line for kind, line in classified if kind in (markdown.TEXT, markdown.BLANK))
+    is_spaced_title = len(lines) > 1 and not lines[1].strip()
+    if is_spaced_title and len(text) <= _PARAGRAPH_LINES and all(line.rstrip().endswith(".") for line in text):
+        return not all(map(markdown.BULLET.match, text)) or len(text) < 2
     return not _is_list(body.strip().split("\n"), bullets_only=named_markdown)
 
 
@@ -66,9 +75,10 @@ def _is_list(lines: list[str], bullets_only: bool) -> bool:
     items = [line.rstrip() for line in lines if line.strip()]
     if len(items) < 2:
         return False
-    if all(markdown.BULLET.match(item) for item in items):
+    bullets = sum(bool(markdown.BULLET.match(item)) for item in items)
+    if bullets == len(items):
         return True
-    if bullets_only or (len(lines) - len(items)) * 20 > len(items):
+    if bullets_only or bullets * 2 >= len(items) or (len(lines) - len(items)) * 20 > len(items):
         return False
     wrapped = sum(len(a) >= 40 and a[-1] not in ".?!" and b[0].islower() for a, b in itertools.pairwise(items))
     return not (items[-1].endswith(".") and wrapped * 3 >= len(items) - 1)

@@ -5,6 +5,7 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 from pipebee.core import limits
 from pipebee.core.errors import UsageError
@@ -15,12 +16,20 @@ from pipebee.core.split.plain import Gathered
 _DELIMITERS = ",\t;|"
 _SEP_LINE = re.compile(r'"?sep=(.)"?$')  # Excel's way to name the delimiter
 _NAME = re.compile(r"[^\W\d][\w#%$/().-]*( [\w#%$/().-]+){0,3}(?<!\.)$")
+_VALUE = re.compile(r"^[-+$]?\d|\w[/@]\S*\.\w")  # a number, a date, a path or an address
+_NUMBER = re.compile(r"\s*[-+$]?\d[\d.,]*\s*$")
+_YEAR = re.compile(r"(19|20)\d\d$")
+_QUOTED = re.compile(r'"([^"]|"")*"')
 _SAMPLE_ROWS = 200
 
 
 def _sample(lines: list[str], delimiter: str) -> list[list[str]]:
     rows: list[list[str]] = []
-    filled = (row for row in csv.reader(lines, delimiter=delimiter) if "".join(row).strip())
+    filled = (
+        row
+        for row in csv.reader(lines, delimiter=delimiter, quoting=_quoting(delimiter, lines))
+        if "".join(row).strip()
+    )
     try:
         rows.extend(itertools.islice(filled, _SAMPLE_ROWS))
     except csv.Error:
@@ -41,11 +50,37 @@ def is_table(lines: list[str]) -> bool:
         return True
     for delimiter in ",\t;":
         rows = _sample(lines, delimiter)
-        if len(rows) > 1 and _fit(rows) >= 0.9:
-            names = [name for name in rows[0] if name]
-            if len(set(names)) == len(names) > 1 and all(_NAME.match(name) for name in names):
-                return True
+        if len(rows) > 1 and _fit(rows) >= 0.9 and _is_header(rows[0], [row for row in rows[1:] if row != rows[0]]):
+            return True
     return False
+
+
+def _is_header(header: list[str], body: list[list[str]]) -> bool:
+    """Taking a first record for a header would lose it, so the row must be unlike those below."""
+    names = [cell.strip() for cell in header if cell.strip()]
+    columns = list(itertools.zip_longest(header, *body, fillvalue=""))
+    if len(set(names)) != len(names) or any(name and name in cells for name, *cells in columns):
+        return False
+    if sum(bool(_YEAR.match(name)) for name in names) > 1:
+        names = ["year" if _YEAR.match(name) else name for name in names]
+    if len(names) < 2 or any(_VALUE.search(name) for name in names):
+        return False
+    has_numbers = any(cells and all(_NUMBER.match(cell) for cell in cells) for _, *cells in columns)
+    if header[1].startswith(" ") and not has_numbers:  # prose with commas
+        return False
+    named = sum(bool(_NAME.match(name)) for name in names)
+    if len(names) == 2:
+        return named == 2 and (has_numbers or all(name.count(" ") < 2 for name in names))
+    return named * 3 >= len(names) and bool(_NAME.match(names[0].rstrip(".")))
+
+
+def _quoting(delimiter: str, lines: list[str]) -> Any:
+    """Most TSV has no quoting, and a stray quote in it must not swallow the rows that follow."""
+    whole = [line for line in lines[:-1] or lines if line]
+    if delimiter != "\t" or len({line.count("\t") for line in whole}) > 1:
+        return csv.QUOTE_MINIMAL
+    quoted = [cell for line in whole for cell in line.split("\t") if cell.startswith('"')]
+    return csv.QUOTE_MINIMAL if quoted and all(map(_QUOTED.fullmatch, quoted)) else csv.QUOTE_NONE
 
 
 def _delimiter(source: Source, lines: list[str]) -> str:
@@ -92,7 +127,9 @@ def rows(source: Source) -> Iterator[Entry]:
             yield line + "\n"
 
     spaced = delimiter != "\t" and head[0].count(delimiter + " ") == head[0].count(delimiter) > 0
-    reader = csv.reader(lines(), delimiter=delimiter, skipinitialspace=spaced, strict=True)
+    reader = csv.reader(
+        lines(), delimiter=delimiter, skipinitialspace=spaced, quoting=_quoting(delimiter, head), strict=True
+    )
     header: list[str] = []
     while True:
         try:

@@ -17,7 +17,7 @@ _UNINDENTED_LINE = re.compile(r"\n(?=[^\s}\]])")
 
 def values(source: Source) -> Iterator[Entry]:
     """Each value. A malformed one fails alone; reading goes on at the next unindented line."""
-    name, number = source.name, 1
+    name, number, among_lines = source.name, 1, False
     blocks = map(tidy, source.blocks(cut_long_at=b","))
     for block in blocks:
         *lines, rest = block.split(b"\n")
@@ -30,10 +30,11 @@ def values(source: Source) -> Iterator[Entry]:
                 if type(data) is not dict:
                     rest = b"\n".join([*lines[index:], rest])
                     break
+                among_lines = True
                 yield Record(data, name, number, line)
             number += 1
         if rest:
-            scanner = _Scanner(name, number, rest, blocks)
+            scanner = _Scanner(name, number, rest, blocks, among_lines)
             yield from scanner.scan()
             number = scanner.line
 
@@ -41,7 +42,8 @@ def values(source: Source) -> Iterator[Entry]:
 class _Scanner:
     """Reads whatever is not one object a line, until its text runs out between two values."""
 
-    def __init__(self, name: str, line: int, block: bytes, blocks: Iterator[bytes]) -> None:
+    def __init__(self, name: str, line: int, block: bytes, blocks: Iterator[bytes], among_lines: bool) -> None:
+        self._among_lines = among_lines
         self.line = line
         self._name = name
         self._blocks = blocks
@@ -64,6 +66,11 @@ class _Scanner:
     def _opens_array(self) -> bool:
         """False for a stray line such as `[INFO] started`."""
         start = self._after_space(self._at + 1)
+        if self._among_lines and start < (end := self._text.find("\n", self._at)):
+            try:  # in JSON Lines an array ends on its own line, or that line alone is broken
+                jsonio.DECODER.raw_decode(self._text[self._at : end])
+            except RecursionError:
+                raise ValueError(jsonio.TOO_DEEP) from None
         return self._text[start : start + 1] in '{["]'
 
     def _elements(self) -> Iterator[Entry]:
@@ -100,7 +107,7 @@ class _Scanner:
         if not is_valid(text):
             return unreadable(text, self._name, line, NOT_UTF8)
         if type(value) is dict:
-            return Record(value, self._name, line, None if "\n" in text else text.encode())
+            return Record(value, self._name, line, None if "\n" in text else text.encode(), len(text))
         if type(value) is str:
             return Record({"text": value}, self._name, line)
         return unreadable(text, self._name, line, "a record must be a JSON object or string")

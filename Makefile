@@ -8,6 +8,7 @@ PREFIX ?= $(HOME)/.local
 EXTRAS ?= local
 VENV := .venv/bin
 PEERS := $(CURDIR)/.peers
+MCP_PATH := $(PEERS)/nodejs/bin:$(PEERS)/mcp/node_modules/.bin:$$PATH:$(PEERS)/mcp/bin
 COMMANDS := $(notdir $(wildcard bin/*))
 
 setup: .venv/installed
@@ -33,11 +34,11 @@ test: lint
 	$(VENV)/cram --shell=bash tests/*.t
 	$(VENV)/pytest --quiet --numprocesses 4
 
-test-interop: setup $(PEERS)/llama.cpp $(PEERS)/ollama
-	PATH="$(PEERS)/llama.cpp/bin:$(PEERS)/ollama/bin:$$PATH" $(VENV)/pytest --quiet --maxfail 3 -m interop
+test-interop: setup $(PEERS)/llama.cpp $(PEERS)/ollama $(PEERS)/mcp
+	PATH="$(PEERS)/llama.cpp/bin:$(PEERS)/ollama/bin:$(MCP_PATH)" $(VENV)/pytest --quiet --maxfail 3 -m interop
 
-bench: setup $(PEERS)/aichat $(PEERS)/llm
-	PYTHONPATH=tests PATH="$(PEERS)/aichat/bin:$$PATH:$(PEERS)/llm/bin" $(VENV)/python -m bench $(BENCH)
+bench: setup $(PEERS)/aichat $(PEERS)/llm $(PEERS)/mcp
+	PYTHONPATH=tests PATH="$(PEERS)/aichat/bin:$(MCP_PATH):$(PEERS)/llm/bin" $(VENV)/python -m bench $(BENCH)
 
 # In folders of their own, because each brings a libggml that crashes the other.
 $(PEERS)/llama.cpp $(PEERS)/ollama:
@@ -48,6 +49,14 @@ $(PEERS)/aichat:
 
 $(PEERS)/llm:
 	$(PYTHON) -m venv $@ && $@/bin/pip install --quiet llm || { rm -rf $@; exit 1; }
+
+$(PEERS)/nodejs:
+	tests/support/conda-install.sh $@ 'nodejs>=22'
+
+$(PEERS)/mcp: | $(PEERS)/nodejs
+	$(PYTHON) -m venv $@ && $@/bin/pip install --quiet mcp-server-{time,git,fetch} \
+		&& PATH="$(MCP_PATH)" npm install --silent --prefix $@ \
+			@modelcontextprotocol/{server-everything@2026.8.31,inspector@0.15.0,conformance@0.1.16} || { rm -rf $@; exit 1; }
 
 generate: setup
 	$(VENV)/python -m pipebee.commands.manuals .

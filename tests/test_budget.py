@@ -6,6 +6,7 @@ from pipebee.core.config import Config
 from pipebee.llm import models, prices
 from pipebee.llm.budget import Ledger
 from pipebee.llm.types import Usage
+from support.plausible import plausible
 from support.provider import DROP, Http, Say, each
 from support.shell import BIN, bash, finish, jsonl, lines, run, start, wait_until
 
@@ -104,6 +105,34 @@ def test_a_request_of_unknown_cost_counts_at_its_worst(priced, first, counted):
     priced.script = lambda call: first if priced.requests == 1 else "hello"
     assert run("ai", "hi", "--max-tokens", 1000).status == 0
     assert (run("pipebee", "budget").records[0]["spent"] > 0.05) == counted
+
+
+def test_a_model_that_charges_for_input_alone_is_held_to_the_ceiling(provider, configure):
+    configure('[ai.prices."compat:e"]\ninput = 10\noutput = 0\n')
+    result = run("ai-embed", "-m", "compat:e", "--max-cost", 0.03, input=lines(WORDS))
+    assert (result.status, 0.02 < provider.input_tokens * 10 / 1e6 <= 0.03, len(result.records) > 100) == (
+        4,
+        True,
+        True,
+    )
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["ai-reduce", "x", "--by", "text", "--as", "sum"],
+        ["ai-dedupe", "--groups"],
+        ["ai-join", "x", "in"],
+        ["ai-filter", "x", "--approx", 0.9],
+    ],
+    ids=lambda command: command[0],
+)
+def test_operators_that_work_in_rounds_write_what_was_finished(priced, command, tmp_path, monkeypatch):
+    monkeypatch.setenv("AI_EMBED_MODEL", "mock")
+    priced.script = plausible if command[0] != "ai-join" else each(lambda pair: pair["a"] == pair["b"])
+    (tmp_path / "in").write_text(lines(WORDS[:600]))
+    result = run(*command, "--max-cost", 0.03, "-j", 1, input=lines(WORDS[:600]))
+    assert (result.status, 0 < len(result.records) < 600, priced.bill() <= 0.03) == (4, True, True)
 
 
 def test_a_loopback_model_is_free(provider):

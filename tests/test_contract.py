@@ -31,10 +31,11 @@ READERS = {
     "ai-embed": ["-m", "compat:m"],
     "ai-search": ["one", "-m", "compat:m"],
     "ai-memory": ["save", "-m", "compat:m"],
+    "mcp-call": [f"stdio:{BIN}/mcp-serve {ROOT}/examples/tools.py", "count_words", "text=a b", "--each"],
 }
-OTHERS = {"pipebee"}
+OTHERS = {"pipebee", "mcp-serve"}
 STREAMERS = [name for name in READERS if name not in ("ai-sort", "ai-reduce", "ai-search")]
-SPENDERS = [name for name in READERS if name != "ai-chunk"]
+SPENDERS = [name for name in READERS if name not in ("ai-chunk", "mcp-call")]
 every_spender = pytest.mark.parametrize("name", SPENDERS)
 every = pytest.mark.parametrize("name", NAMES)
 every_reader = pytest.mark.parametrize("name", READERS)

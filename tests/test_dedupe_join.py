@@ -78,6 +78,13 @@ def test_a_record_that_cannot_be_judged_is_neither_kept_nor_dropped_silently(pro
     assert (result.status, result.texts, result.err[:19]) == (3, ["red fox", "red box"], "ai-dedupe: stdin:2:")
 
 
+def test_records_before_unreadable_input_are_still_written(provider, tmp_path):
+    (tmp_path / "good").write_text("a\n")
+    (tmp_path / "bad").write_bytes(b"caf\xe9\n")
+    result = run("ai-dedupe", "good", "bad")
+    assert (result.status, result.texts) == (2, ["a"])
+
+
 def test_join_writes_each_confirmed_pair(provider, tmp_path):
     provider.script = each(lambda pair: pair["b"] in pair["a"])
     (tmp_path / "fruit.csv").write_text("id,name\n1,pear\n2,plum\n3,fig\n")

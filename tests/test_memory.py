@@ -32,6 +32,15 @@ def test_save_recall_forget_count_clear():
     assert vars(run("ai-memory", "recall", "frog")) == {"status": 0, "out": b"", "err": ""}
 
 
+def test_chunks_of_one_record_are_all_kept_and_forgotten_together(tmp_path):
+    with pipebee.Memory(tmp_path / "m.db") as store:
+        for _ in range(2):
+            store.save(pipebee.ai_chunk([{"id": name, "text": "One. Two. Six."} for name in ("d", "d1")], size=5))
+        assert store.count() == 6
+        assert (store.forget(store.recall("Two", top=1)), store.forget("d1"), store.count()) == (1, 3, 2)
+    assert (run("ai-memory", "recall", "x", "--db", "typo.db").status, (tmp_path / "typo.db").exists()) == (2, False)
+
+
 def test_a_memory_keeps_to_its_model(provider, monkeypatch):
     run("ai-memory", "save", "--db", "m.db", input="a\n")
     for action in (["save"], ["recall", "a"]):

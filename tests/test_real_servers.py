@@ -1,13 +1,12 @@
 """Our adapters against llama.cpp's server and Ollama, both running the converted SmolLM2."""
 
 import os
-import socket
 import subprocess
 
 import httpx2
 import pytest
 
-from support.shell import lines, run, wait_until
+from support.shell import free_port, lines, run, wait_until
 
 pytestmark = pytest.mark.interop
 
@@ -23,9 +22,7 @@ def answers(url):
 def server(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("server")
     gguf = run("pipebee", "pull", "tiny").records[0]["path"]
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_port()
     url = f"http://127.0.0.1:{port}"
     env = {
         **os.environ,

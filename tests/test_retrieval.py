@@ -51,6 +51,11 @@ def test_sliding_chunks_keep_other_fields_but_not_a_stale_embedding():
         list(pipebee.ai_chunk([{"text": "x", "start": "Monday"}]))
 
 
+def test_chunks_of_a_nested_field_do_not_carry_all_of_it():
+    first, _ = pipebee.ai_chunk([{"doc": {"body": "One. Two.", "n": 1}}], size=5, field="doc.body")
+    assert (first["doc"], first["text"]) == ({"n": 1}, "One.")
+
+
 @pytest.fixture(params=["openai", "voyage", "gemini", "ollama", "compat"])
 def hosted(request, provider, configure, monkeypatch):
     configure("".join(f'[ai.{name}]\nbase_url = "{provider.url}/v1"\n' for name in ("voyage", "gemini", "ollama")))

@@ -65,7 +65,14 @@ def test_our_requests_fit(any_wire):
     list(pipebee.ai_map(["a", "b"], "tag", schema="tags:string[]"))
     any_wire.script = each(bool)
     list(pipebee.ai_filter(["a", "b"], "x"))
-    assert any_wire.requests == 4
+    any_wire.script = lambda call: "done" if "42" in call.prompt else Say("", calls=[("answer", {"x": 1})])
+
+    def answer(x: int):
+        return 42
+
+    for prompt in ("first", "again"):  # the second time, the earlier call is rebuilt from the stored session
+        pipebee.ai(prompt, tools=[answer], session="s")
+    assert any_wire.requests == 8
     for call in any_wire.calls:
         kind = request_type(call.path, call.body["stream"])
         assert problems(call.body, kind) == []
@@ -97,8 +104,9 @@ def test_default_models_and_headers_are_the_sdks():
     assert all(messages.headers("k")[name] == theirs[name] for name in ("anthropic-version", "authorization"))
 
 
+@pytest.mark.parametrize("calls", [(), [("add", {"a": 1})]])
 @pytest.mark.parametrize("stop", ["done", "length", "refusal"])
-def test_the_stand_ins_replies_fit(stop):
+def test_the_stand_ins_replies_fit(stop, calls):
     from anthropic.types import Message, RawMessageStreamEvent
     from openai.types.chat import ChatCompletion, ChatCompletionChunk
     from openai.types.responses import Response, ResponseStreamEvent
@@ -108,7 +116,7 @@ def test_the_stand_ins_replies_fit(stop):
         (wires.chat, ChatCompletion, ChatCompletionChunk),
         (wires.responses, Response, ResponseStreamEvent),
     ):
-        body, events = wire(Say("some longer text", stop), 5, 4)
+        body, events = wire(Say("some longer text", stop, calls=calls), 5, 4)
         assert whole.model_validate(body).model_extra == {}
         for event in events:
             if event not in ("[DONE]", {"type": "ping"}):

@@ -70,6 +70,13 @@ def test_a_broken_ranking_loses_nothing_and_says_so(provider, reply):
     assert (result.status, result.texts, result.err.count("not ranked")) == (3, ["a", "b", "c"], 3)
 
 
+@pytest.mark.parametrize("count", [3, 21, 300])
+def test_an_item_that_the_judge_fails_on_costs_only_its_own_place(count):
+    for poison in range(0, count, 7):
+        result, _ = order([1] * count, lambda window, poison=poison: None if poison in window else sorted(window))
+        assert result == [*range(poison), *range(poison + 1, count), poison]
+
+
 def test_a_list_of_ids_is_a_ranking_too(provider):
     provider.script = lambda call: list(largest_first(call))
     assert list(pipebee.ai_sort(["2", "3", "1"], "x")) == ["3", "2", "1"]

@@ -54,5 +54,8 @@ def write_samples(folder):
     }
     for name, text in files.items():
         (folder / name).write_text(text)
+    for name in ("tools.py", "commands.toml"):
+        shutil.copy(ROOT / "examples" / name, folder)
+    (folder / "servers.json").write_text('{"mcpServers": {"notes": {"command": "mcp-serve", "args": ["tools.py"]}}}')
     shutil.copy(ROOT / "examples/docs/caching.md", folder / "notes.md")
     subprocess.run(["git", "init", "--quiet", folder], check=True)

@@ -16,6 +16,13 @@ def tokens(text):
     return (len(text) + 3) // 4
 
 
+def _texts(turn):
+    content = turn.get("content") or turn.get("output") or []
+    return (
+        [content] if isinstance(content, str) else [part.get("text") or part.get("content") or "" for part in content]
+    )
+
+
 @dataclass
 class Call:
     """One request, as it arrived."""
@@ -30,7 +37,7 @@ class Call:
         if self.path in wires.EMBEDDINGS:
             return self.body.get("input") or [each["content"]["parts"][0]["text"] for each in self.body["requests"]]
         turns = self.body.get("messages") or self.body["input"]
-        return [*filter(None, [self.body.get("system")]), *(turn["content"] for turn in turns)]
+        return [*filter(None, [self.body.get("system")]), *(text for turn in turns for text in _texts(turn))]
 
     @property
     def prompt(self):
@@ -51,7 +58,10 @@ class Call:
 
 @dataclass
 class Say:
-    """A reply of status 200. `edit_events` may change the list of stream events; a callable in it is called."""
+    """A reply of status 200. `edit_events` may change the list of stream events; a callable in it is called.
+
+    `calls` are (name, arguments) pairs; arguments that are a string go out as they are.
+    """
 
     text: str
     stop: str = "done"
@@ -59,6 +69,7 @@ class Say:
     cache_read_tokens: int = 0
     report_usage: bool = True
     edit_events: object = None
+    calls: tuple = ()
 
 
 @dataclass

@@ -1,6 +1,8 @@
 """Running the suite's commands as a user would."""
 
+import contextlib
 import json
+import socket
 import subprocess
 import time
 from dataclasses import dataclass
@@ -68,3 +70,25 @@ def wait_until(condition, seconds=60):
     while not condition():
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.01)
+
+
+def is_running(pid):
+    """A zombie, which only waits to be collected, does not count."""
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout.strip()
+    return bool(state) and not state.startswith("Z")
+
+
+@contextlib.contextmanager
+def serving(*arguments, **options):
+    """`mcp-serve` over HTTP on a free port. Yields its URL."""
+    with start("mcp-serve", *arguments, "--http", 0, **options) as process:
+        try:
+            yield process.stderr.readline().decode().split()[-1]
+        finally:
+            process.kill()
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]

@@ -3,6 +3,8 @@
 import base64
 import struct
 
+from pipebee.core.jsonio import as_text
+
 
 def pieces(text):
     return [text[start : start + 7] for start in range(0, len(text), 7)]
@@ -18,7 +20,15 @@ def chat(say, input_tokens, output_tokens):
         "prompt_tokens_details": {"cached_tokens": say.cache_read_tokens},
     }
     usage = usage if say.report_usage else None
-    choice = {"index": 0, "finish_reason": finish, "message": {"role": "assistant", "content": say.text}}
+    message = {"role": "assistant", "content": say.text}
+    if say.calls:
+        functions = ({"name": name, "arguments": as_text(arguments)} for name, arguments in say.calls)
+        calls = [{"id": f"c{n}", "type": "function", "function": function} for n, function in enumerate(functions)]
+        message, finish = (
+            {**message, "content": None, "tool_calls": calls},
+            "tool_calls" if finish == "stop" else finish,
+        )
+    choice = {"index": 0, "finish_reason": finish, "message": message}
 
     def events():
         chunk = {**head, "object": "chat.completion.chunk"}
@@ -54,7 +64,11 @@ def messages(say, input_tokens, output_tokens):
         yield {"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": output_tokens}}
         yield {"type": "message_stop"}
 
-    content = [thinking, {"type": "text", "text": say.text}]
+    calls = [
+        {"type": "tool_use", "id": f"c{n}", "name": name, "input": given} for n, (name, given) in enumerate(say.calls)
+    ]
+    content = [thinking, *(calls or [{"type": "text", "text": say.text}])]
+    stop = "tool_use" if calls and stop == "end_turn" else stop
     return {**head, "content": content, "stop_reason": stop, "usage": usage}, events()
 
 
@@ -74,8 +88,12 @@ def responses(say, input_tokens, output_tokens):
         "tool_choice": "auto",
         "tools": [],
         "output": [
-            {"type": "reasoning", "id": "rs_1", "summary": []},
+            {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "c2ln"},
             {"type": "message", "id": "msg_1", "role": "assistant", "status": status, "content": [part]},
+            *(
+                {"type": "function_call", "call_id": f"c{n}", "name": name, "arguments": as_text(arguments)}
+                for n, (name, arguments) in enumerate(say.calls)
+            ),
         ],
         "usage": {
             "input_tokens": input_tokens,

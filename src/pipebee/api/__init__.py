@@ -1,18 +1,25 @@
 """The Python interface. `import pipebee` loads it on first use."""
 
 from pipebee.api.asking import ai, ai_stream, ask
+from pipebee.api.mcp import connect, serve
 from pipebee.api.operators import ai_classify, ai_dedupe, ai_filter, ai_join, ai_map, ai_reduce, ai_sort
 from pipebee.api.retrieval import Memory, ai_chunk, ai_embed, ai_search
 from pipebee.api.scopes import budget, mock
 from pipebee.core.errors import BudgetError, PipebeeError, RecordError, UsageError
 from pipebee.llm.ask import Answer
+from pipebee.llm.conversations import Conversation
+from pipebee.tools.marks import prompt, resource, tool
+from pipebee.tools.tool import Tool, ToolResult
 
 __all__ = [
     "Answer",
     "BudgetError",
+    "Conversation",
     "Memory",
     "PipebeeError",
     "RecordError",
+    "Tool",
+    "ToolResult",
     "UsageError",
     "ai",
     "ai_chunk",
@@ -28,5 +35,10 @@ __all__ = [
     "ai_stream",
     "ask",
     "budget",
+    "connect",
     "mock",
+    "prompt",
+    "resource",
+    "serve",
+    "tool",
 ]

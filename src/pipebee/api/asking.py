@@ -1,17 +1,20 @@
-"""Asking a model."""
+"""Asking a model: plainly, with tools, or in a conversation."""
 
-from collections.abc import Generator, Mapping, Sequence
+import contextlib
+import dataclasses
+from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import Any, Unpack
 
 from pipebee.api.scopes import RunOptions, check_positive, new_client
 from pipebee.core import jsonio
-from pipebee.llm import ask as asking
+from pipebee.llm import templates
 from pipebee.llm.ask import Answer, Question, prompt_messages
 from pipebee.llm.client import drain
+from pipebee.llm.conversations import Conversation, parse_messages
 from pipebee.llm.schema import Schema
-from pipebee.ops.requests import parse_messages
+from pipebee.tools.dialogue import Dialogue, wants_tools
 
-Prompt = str | Sequence[dict[str, str]]
+Prompt = str | Sequence[dict[str, Any]]
 
 
 class AskOptions(RunOptions, total=False):
@@ -19,25 +22,50 @@ class AskOptions(RunOptions, total=False):
     schema: Any
     max_tokens: int | None
     temperature: float | None
+    template: str | None
+    values: Mapping[str, Any]
+    session: str | None
+    tools: Sequence[Any]
+    mcp: Sequence[str]
+    servers: str | None
+    attach: bool
+    allow_hosts: Sequence[str]
+    max_turns: int | None
+    on_event: Callable[[dict[str, Any]], object]
+
+
+def _listed(given: Any) -> Sequence[Any]:
+    return given if isinstance(given, list | tuple) else [given]
 
 
 def _ask(prompt: Prompt, context: Any, options: Mapping[str, Any], stream: bool) -> Generator[str, None, Answer]:
-    rest = dict(options)
-    system, schema = rest.pop("system", ""), rest.pop("schema", None)
+    own_names = AskOptions.__annotations__.keys() - RunOptions.__annotations__.keys()
+    client = new_client("ai", {name: value for name, value in options.items() if name not in own_names})
+    get = options.get
+    check_positive(max_tokens=get("max_tokens"), max_turns=get("max_turns"))
+    schema = None if get("schema") is None else Schema.parse(get("schema"))
+    question = Question((), get("system", ""), schema, get("max_tokens"), get("temperature"))
     about = "" if context is None else jsonio.as_text(context)
-    if isinstance(prompt, str):
-        messages = prompt_messages(prompt, about)
+    if not isinstance(prompt, str):
+        system, messages = parse_messages([*prompt, *([{"role": "user", "content": about}] if about else [])])
+        question = dataclasses.replace(question, messages=messages, system=f"{question.system}\n\n{system}".strip())
+    elif name := get("template"):
+        saved = templates.load(name, client.config, get("values", {}))
+        question = saved.question(question, "\n\n".join(filter(None, [prompt, about])))
     else:
-        own_system, messages = parse_messages([*prompt, *([{"role": "user", "content": about}] if about else [])])
-        system = "\n\n".join(filter(None, [system, own_system]))
-    schema = None if schema is None else Schema.parse(schema)
-    question = Question(messages, system, schema, rest.pop("max_tokens", None), rest.pop("temperature", None))
-    check_positive(max_tokens=question.max_tokens)
-    client = new_client("ai", rest)
+        question = dataclasses.replace(question, messages=prompt_messages(prompt, about))
+    conversation = None if get("session") is None else Conversation(get("session"))
+    dialogue = Dialogue(client, {}, conversation, get("max_turns"), get("on_event", lambda event: None))
+    named = _listed(get("tools", ())), _listed(get("mcp", ())), get("servers")
 
     def answering() -> Generator[str, None, Answer]:
-        with client:
-            return (yield from asking.ask(client, question, stream=stream))
+        with client, contextlib.ExitStack() as stack:
+            if wants_tools(client, *named):
+                from pipebee.tools.toolbox import toolbox
+
+                hosts = _listed(get("allow_hosts", ()))
+                dialogue.tools = stack.enter_context(toolbox(client.config, *named, hosts, attach=get("attach", True)))
+            return (yield from dialogue.answer(question, stream=stream))
 
     return answering()
 
@@ -48,10 +76,10 @@ def ask(prompt: Prompt, context: Any = None, **options: Unpack[AskOptions]) -> A
 
 
 def ai(prompt: Prompt, context: Any = None, **options: Unpack[AskOptions]) -> Any:
-    """The answer's text; with a `schema`, its checked value (an instance, for a pydantic model)."""
+    """The answer's text; with a schema, its checked value (an instance, for a pydantic model)."""
     answer, schema = ask(prompt, context, **options), options.get("schema")
     if schema is None:
-        return answer.text
+        return answer.text if answer.data is None else answer.data
     return schema.model_validate_json(answer.text) if hasattr(schema, "model_validate") else answer.data
 
 

@@ -93,8 +93,8 @@ class Memory:
         return [record.data for record in found]
 
     def forget(self, ids: Iterable[Any] | str | int) -> int:
-        """Remove records by id, and return how many there were."""
-        return self._store.forget([ids] if isinstance(ids, str | int) else list(ids))
+        """Remove records, or ids, and return how many there were."""
+        return self._store.forget([ids] if isinstance(ids, str | int | dict) else list(ids))
 
     def count(self) -> int:
         return self._store.count()

@@ -7,11 +7,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypedDict
 
 from pipebee.core.errors import UsageError
-from pipebee.llm.budget import Budget, Ledger, inherited
+from pipebee.llm.budget import SCOPED, Budget, Ledger, inherited
 from pipebee.llm.client import Client, Settings
 from pipebee.llm.mock import Mock, Pattern, rule
 
-_budgets: contextvars.ContextVar[tuple[Budget, ...]] = contextvars.ContextVar("budgets", default=())
 _mock: contextvars.ContextVar[Mock | None] = contextvars.ContextVar("mock", default=None)
 
 
@@ -33,7 +32,7 @@ def new_client(operation: str, options: Mapping[str, Any]) -> Client:
     if unknown := options.keys() - RunOptions.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     check_positive(jobs=options.get("jobs"), timeout=options.get("timeout"))
-    return Client(operation, Settings(**options, budgets=_budgets.get(), mock=_mock.get()))
+    return Client(operation, Settings(**options, mock=_mock.get()))
 
 
 def check_positive(**numbers: float | None) -> None:
@@ -63,12 +62,12 @@ class BudgetScope:
 @contextlib.contextmanager
 def budget(usd: float) -> Iterator[BudgetScope]:
     """Hold all calls begun in the block to one ceiling. Blocks nest."""
-    budgets = (*_budgets.get(), Budget.new(usd, "pipebee.budget"))
-    token = _budgets.set(budgets)
+    budgets = (*SCOPED.get(), Budget.new(usd, "pipebee.budget"))
+    token = SCOPED.set(budgets)
     try:
         yield BudgetScope(budgets)
     finally:
-        _budgets.reset(token)
+        SCOPED.reset(token)
 
 
 @contextlib.contextmanager

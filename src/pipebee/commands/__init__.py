@@ -16,5 +16,7 @@ NAMES = (
     "ai-embed",
     "ai-search",
     "ai-memory",
+    "mcp-call",
+    "mcp-serve",
     "pipebee",
 )

@@ -18,10 +18,10 @@ _db = click.option(
 
 
 @contextlib.contextmanager
-def _opened(db: str | None) -> Iterator["Store"]:
+def _opened(db: str | None, create: bool = True) -> Iterator["Store"]:
     from pipebee.vectors.memory import Store
 
-    with contextlib.closing(Store(db or click.get_current_context().find_root().params["db"])) as store:
+    with contextlib.closing(Store(db or click.get_current_context().find_root().params["db"], create=create)) as store:
         yield store
 
 
@@ -73,7 +73,7 @@ def recall(query: str | None, db: str | None, **flags: Any) -> int:
     from pipebee.core.records import Batches, Record
     from pipebee.ops import memory
 
-    with Run.of("ai-memory", flags) as run, _opened(db) as store:
+    with Run.of("ai-memory", flags) as run, _opened(db, create=False) as store:
         queries: Batches = run.read() if query is None else [[Record({"text": query}, "QUERY", 1)]]
         return run.write(memory.recall(queries, store, run.client, name_query=query is None, **flags))
 
@@ -86,7 +86,7 @@ def forget(ids: tuple[str, ...], db: str | None) -> int:
     from pipebee.commands.run import Run
     from pipebee.ops import memory
 
-    with Run("ai-memory") as run, _opened(db) as store:
+    with Run("ai-memory") as run, _opened(db, create=False) as store:
         if not ids:
             return run.write(memory.forget(run.read(), store))
         _print(forgotten=store.forget(ids))

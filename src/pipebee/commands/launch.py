@@ -3,6 +3,7 @@
 import gc
 import importlib
 import os
+import signal
 import sys
 from typing import TYPE_CHECKING, NoReturn
 
@@ -31,7 +32,19 @@ def main() -> NoReturn:
         # A file or socket that we open would take the closed stream's number, and be read or written in its place.
         while os.open(os.devnull, os.O_RDONLY if sys.stdout is None else os.O_RDWR) <= 2:
             pass
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, _interrupt)
     status = run(name, arguments)
+    if process := sys.modules.get("pipebee.core.process"):
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, signal.SIG_IGN)
+        process.stop_all()
+    if "pipebee.tools.functions" in sys.modules:
+        # A user's code may have exit handlers and files to flush. A tool that is stuck gets a moment only.
+        signal.alarm(2)
+        signal.signal(signal.SIGALRM, lambda *_: os._exit(status))
+        sys.exit(status)
     try:
         if sys.stdout:
             sys.stdout.flush()
@@ -41,12 +54,17 @@ def main() -> NoReturn:
     os._exit(status)
 
 
+def _interrupt(number: int, frame: object) -> NoReturn:
+    """Unwind as for Ctrl-C, so that children are stopped."""
+    raise KeyboardInterrupt(128 + number)
+
+
 def run(name: str, arguments: list[str]) -> int:
     """Run a command and return its exit status. An error becomes one line on standard error."""
     try:
         return _invoke(name, arguments)
-    except KeyboardInterrupt:
-        return EXIT_INTERRUPTED
+    except KeyboardInterrupt as interrupt:
+        return int(interrupt.args[0]) if interrupt.args else EXIT_INTERRUPTED
     except BrokenPipeError:
         return EXIT_PIPE_CLOSED
     except Exception as error:

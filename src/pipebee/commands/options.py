@@ -93,15 +93,16 @@ failing = stack(
 )
 verbose = flag("-v", "--verbose", help="Show progress and cost even off a terminal.")
 records = stack(files, field, reading, writing, failing)
+timeout = click.option(
+    "--timeout",
+    type=Number(0.001, limits.MAX_TIMEOUT_SECONDS),
+    metavar="SECONDS",
+    help="The time allowed for one request.",
+)
 spending = stack(
     whole_number("-j", "--jobs", most=limits.MAX_JOBS, help=f"Requests in flight at once (default {limits.JOBS})."),
     click.option("--max-cost", type=Number(0), metavar="USD", help="Spend no more than this."),
-    click.option(
-        "--timeout",
-        type=Number(0.001, limits.MAX_TIMEOUT_SECONDS),
-        metavar="SECONDS",
-        help="The time allowed for one request.",
-    ),
+    timeout,
     flag("--dry-run", help="Send nothing; estimate requests, tokens and cost."),
     flag("--no-cache", help="Neither read nor write the cache."),
     flag("--refresh", help="Ask again, and replace cached answers."),
@@ -120,3 +121,14 @@ embed_model = click.option("--embed-model", metavar="MODEL", help="The embedding
 top = whole_number("--top", help="Write only the best N.")
 audit = whole_number("--audit", help="Afterwards, ask again about N records one at a time, and report the agreement.")
 candidates = whole_number("--candidates", most=1000, help="How many near records the model is asked about, for each.")
+template = click.option("-t", "--template", metavar="NAME", help="Use a saved prompt. key=value arguments fill it in.")
+servers = click.option(
+    "--servers", type=click.Path(readable=False), metavar="FILE", help="A JSON file that names MCP servers."
+)
+allow_host = click.option(
+    "--allow-host",
+    "allowed_hosts",
+    multiple=True,
+    metavar="HOST",
+    help="Let fetch_url reach this private host. Repeatable.",
+)

@@ -88,6 +88,14 @@ def history(action: str, last: int) -> None:
     _print(history.latest(Ledger.open().store, last))
 
 
+@main.command(examples=["pipebee sessions"])
+def sessions() -> None:
+    """List the conversations of `ai --session`, the latest last."""
+    from pipebee.llm.conversations import listed
+
+    _print(listed())
+
+
 @main.command(examples=["pipebee cache", "pipebee cache clear"])
 @click.argument("action", type=click.Choice(["show", "clear"]), default="show")
 @options.config

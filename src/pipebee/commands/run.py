@@ -198,4 +198,4 @@ class Run:
         if self._client:
             parts.append(self._client.totals.describe(self.dry_run))
         used = "; ".join(parts)
-        return f"dry run: {used}" if self.dry_run else f"{used}, {time.monotonic() - self._started:.1f} s"
+        return f"dry run: {used}" if self.dry_run else f"{used or 'done'}, {time.monotonic() - self._started:.1f} s"

@@ -5,7 +5,7 @@ import os
 from typing import Any
 
 from pipebee.core.errors import UsageError, suggest
-from pipebee.core.files import read_text, replacing
+from pipebee.core.files import parse_toml, read_text, replacing
 from pipebee.core.text import public_address
 
 PROVIDERS = ("anthropic", "openai", "gemini", "ollama", "compat", "local", "tiny", "mock", "voyage")
@@ -25,16 +25,31 @@ _PROVIDER = {
     "embed_context": int,
     "jobs": int,
 }
-_SHAPE = {
+_SERVER = {
+    **dict.fromkeys(("command", "cwd", "url", "type"), str),
+    **dict.fromkeys(("attach", "disabled"), bool),
+    "args": list,
+    "env": {"*": str},
+    "headers": {"*": str},
+}
+_SHAPE: dict[str, Any] = {
     "ai": {
         "model": str,
         **{name: type(value) for name, value in DEFAULTS["ai"].items()},
         "routing": dict.fromkeys(OPERATIONS, str),
         "prices": {"*": dict.fromkeys(("input", "output", "cache_read", "cache_write"), float)},
         **dict.fromkeys(PROVIDERS, _PROVIDER),
-    }
+    },
+    "mcp": {"*": _SERVER},
+    "tools": {"allow_hosts": list},
 }
-_WANTED = {str: "a quoted string", bool: "true or false", int: "a whole number above 0", float: "a number, 0 or more"}
+_WANTED = {
+    list: "a list of quoted strings",
+    str: "a quoted string",
+    bool: "true or false",
+    int: "a whole number above 0",
+    float: "a number, 0 or more",
+}
 
 
 class Config:
@@ -57,11 +72,13 @@ class Config:
         return None
 
     def shown(self, keys: list[str]) -> Any:
-        """The value under `keys` for a person to read: defaults filled in, and no secret of an address."""
+        """The value under `keys` for a person to read: defaults filled in, and no secret."""
         value: Any = {**self.values, "ai": {**DEFAULTS["ai"], **self.values.get("ai", {})}}
         for name, table in value["ai"].items():
             if isinstance(table, dict) and "base_url" in table:
                 value["ai"][name] = {**table, "base_url": public_address(table["base_url"])}
+        if "mcp" in value:
+            value["mcp"] = {name: _server_shown(server) for name, server in value["mcp"].items()}
         for key in keys:
             value = value.get(key) if isinstance(value, dict) else None
         return value
@@ -94,14 +111,7 @@ class Config:
             file.write(changed)
 
     def _parse(self, text: str) -> dict[str, Any]:
-        if not text:
-            return {}
-        import tomllib
-
-        try:
-            values = tomllib.loads(text)
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
-            raise UsageError(f"{self.path}: not valid TOML: {error}") from None
+        values = parse_toml(text, self.path) if text else {}
         self._check(values, _SHAPE, [])
         return values
 
@@ -134,7 +144,16 @@ def split_key(dotted: str) -> list[str]:
     return next(csv.reader([" ".join(dotted.splitlines())], delimiter=".")) or [""]
 
 
+def _server_shown(server: dict[str, Any]) -> dict[str, Any]:
+    hidden: dict[str, Any] = {
+        name: dict.fromkeys(server[name], "[hidden]") for name in ("env", "headers") if name in server
+    }
+    return {**server, **hidden, **({"url": public_address(server["url"])} if "url" in server else {})}
+
+
 def _fits(value: Any, kind: type) -> bool:
+    if kind is list:
+        return type(value) is list and all(type(item) is str for item in value)
     if kind is float:
         return type(value) in (int, float) and math.isfinite(value) and value >= 0
     return type(value) is kind and not (type(value) is int and value < 1)

@@ -39,7 +39,15 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
     names = sorted(known)
     close = difflib.get_close_matches(word, names, n=1)
-    return f"did you mean {close[0]}?" if close else f"use one of {', '.join(names)}"
+    return f"did you mean {close[0]}?" if close else f"use one of {', '.join(names)}" if names else "there are none"
+
+
+def check_keys(table: object, known: Iterable[str], place: str) -> None:
+    """Refuse what is not a table, or has a key that would be silently ignored."""
+    if not isinstance(table, dict):
+        raise UsageError(f"{place} must be a table")
+    for key in table.keys() - set(known):
+        raise UsageError(f"{place}: unknown key {key}; {suggest(key, known)}")
 
 
 def missing_extra(extra: str, error: ImportError) -> UsageError:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterator
+from typing import Any
 
 from pipebee.core import limits
 from pipebee.core.errors import UsageError
@@ -20,6 +21,15 @@ def read_text(path: str) -> str:
     if len(text) > limits.SETTINGS_FILE_BYTES:
         raise UsageError(f"{path}: over the limit of {limits.SETTINGS_FILE_BYTES // limits.MIB} MiB")
     return text
+
+
+def parse_toml(text: str, path: str) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        return tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UsageError(f"{path}: not valid TOML: {error}") from None
 
 
 @contextlib.contextmanager

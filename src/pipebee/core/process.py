@@ -1,10 +1,139 @@
-"""Child processes."""
+"""Child processes. Each leads a group of its own, and none outlives us."""
 
+import atexit
+import contextlib
+import os
+import selectors
 import signal
 import subprocess
+import threading
+import time
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
+from pipebee.core import limits
 from pipebee.core.errors import UsageError
+
+_PLAIN_NAMES = (
+    "PATH",
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "SHELL",
+    "TERM",
+    "TZ",
+    "TMPDIR",
+    "LANG",
+    "PIPEBEE_HOME",
+    "PIPEBEE_BUDGET",
+)
+_POLL_SECONDS = 0.05
+
+_children: set["Child"] = set()
+_starting = threading.Lock()
+_ending = threading.Event()
+
+
+def plain_environment() -> dict[str, str]:
+    """What a program needs to run, and to stay within our budget: no keys."""
+    return {
+        name: value for name, value in os.environ.items() if name in _PLAIN_NAMES or name.startswith(("LC_", "XDG_"))
+    }
+
+
+class Child(subprocess.Popen[bytes]):
+    """A process with pipes on its output. Raises UsageError if it cannot start."""
+
+    def __init__(self, argv: Sequence[str], stdin: Any, env: Mapping[str, str] | None, cwd: str | None) -> None:
+        with _starting:
+            if _ending.is_set():
+                raise UsageError("the run has ended")
+            try:
+                pipe = subprocess.PIPE
+                super().__init__(argv, stdin=stdin, stdout=pipe, stderr=pipe, env=env, cwd=cwd, start_new_session=True)
+            except (OSError, ValueError) as error:
+                cause = f"{error.filename or argv[0]}: {error.strerror}" if isinstance(error, OSError) else error
+                raise UsageError(f"cannot run {cause}") from None
+            _children.add(self)
+
+    def stop(self, patience_seconds: float = 0) -> None:
+        """Wait, then ask the group to end, then end it."""
+        if self not in _children:
+            return
+        for seconds, number in ((patience_seconds, signal.SIGTERM), (limits.STOP_SECONDS, signal.SIGKILL)):
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self.wait(seconds)
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.pid, number)
+        self.wait()
+        _children.discard(self)
+
+
+@atexit.register
+def stop_all() -> None:
+    with _starting:
+        _ending.set()
+    for child in list(_children):
+        child.stop()
+
+
+os.register_at_fork(after_in_child=_children.clear)
+
+
+@dataclass
+class Finished:
+    """`cut_short` says why we ended the process, if we did."""
+
+    status: int
+    out: str
+    err: str
+    cut_short: str
+
+
+def run_bounded(
+    argv: Sequence[str],
+    seconds: float,
+    *,
+    text: str = "",
+    env: Mapping[str, str] | None = None,
+    cwd: str | None = None,
+    most_bytes: int = limits.TOOL_OUTPUT_BYTES,
+) -> Finished:
+    """Run a command with `text` as its input, within a time and an amount of output."""
+    import tempfile
+
+    with tempfile.TemporaryFile() as stdin:
+        stdin.write(text.encode(errors="replace"))
+        stdin.seek(0)
+        child = Child(argv, stdin, env, cwd)
+    out, err, cut_short = bytearray(), bytearray(), ""
+    deadline = time.monotonic() + seconds
+    with child, selectors.DefaultSelector() as pipes:
+        try:
+            for pipe, collected in ((child.stdout, out), (child.stderr, err)):
+                pipes.register(pipe or -1, selectors.EVENT_READ, collected)
+            while not cut_short:
+                has_ended = child.poll() is not None
+                ready = pipes.select(0 if has_ended else _POLL_SECONDS if pipes.get_map() else 0.001)
+                for key, _ in ready:
+                    key.data.extend(chunk := os.read(key.fd, 1 << 16))
+                    if not chunk:
+                        pipes.unregister(key.fileobj)
+                if len(out) + len(err) > most_bytes:
+                    cut_short = f"stopped after {most_bytes:,} bytes of output"
+                elif has_ended and not ready:
+                    break
+                elif time.monotonic() > deadline:
+                    cut_short = f"stopped after {seconds:g} s"
+        finally:
+            child.stop()
+    return Finished(
+        child.returncode,
+        out[:most_bytes].decode(errors="replace"),
+        err[:most_bytes].decode(errors="replace"),
+        cut_short,
+    )
 
 
 def run_in_foreground(argv: Sequence[str], env: Mapping[str, str]) -> int:

@@ -25,7 +25,7 @@ class Record:
 
     @property
     def place(self) -> str:
-        return f"{self.source}:{self.line}"
+        return f"{self.source}:{self.line}" if self.line else self.source
 
     def adding(self, fields: Mapping[str, Any]) -> "Record":
         """A copy with `fields` set."""
@@ -86,7 +86,10 @@ def gather(batches: Batches, into: list[Record]) -> Stream:
 
 
 def without_vector(data: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in data.items() if name not in VECTOR_FIELDS}
+    """The record less its embeddings: `embedding`, and any list that has a field NAME_model beside it."""
+    made = [name for name, value in data.items() if type(value) is list and f"{name}_model" in data]
+    hidden = {*VECTOR_FIELDS, *made, *(f"{name}_model" for name in made)} if made else VECTOR_FIELDS
+    return {name: value for name, value in data.items() if name not in hidden}
 
 
 def field(data: Mapping[str, Any], name: str) -> Any:

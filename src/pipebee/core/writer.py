@@ -23,6 +23,11 @@ class Output:
         self.is_terminal = os.isatty(fd)
         self._fd = fd
 
+    def keep_to_ourselves(self) -> None:
+        """Move to a new descriptor, so that what a user's code or its children print goes to standard error."""
+        shared, self._fd = self._fd, os.dup(self._fd)
+        os.dup2(2, shared)
+
     def write(self, data: bytes) -> None:
         if self.is_terminal:
             data = inert(data.decode(errors="replace")).encode()

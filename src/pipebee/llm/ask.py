@@ -15,8 +15,8 @@ from pipebee.llm.replies import parse_json
 from pipebee.llm.schema import Schema
 from pipebee.llm.types import BadReply, Message, Reply, Request
 
-_TRIES = 3
-_LIKELY_TOKENS = 400
+TRIES = 3
+LIKELY_TOKENS = 400
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,18 @@ class Answer:
     cached: bool = False
     data: Any = None
 
+    def fields(self, *, with_data: bool) -> dict[str, Any]:
+        """The answer as a record."""
+        return {name: value for name, value in vars(self).items() if name != "data" or with_data}
+
+    def take(self, reply: Reply) -> None:
+        """Make `reply` the answer, and add what it cost."""
+        self.text = reply.text
+        self.usd = None if reply.usd is None or self.usd is None else self.usd + reply.usd
+        if reply.usage:
+            self.input_tokens += reply.usage.input_tokens
+            self.output_tokens += reply.usage.output_tokens
+
 
 def prompt_messages(prompt: str, context: str = "") -> tuple[Message, ...]:
     """A prompt, followed by what it is about."""
@@ -61,10 +73,10 @@ def ask(client: Client, question: Question, *, stream: bool = False) -> Generato
     model = client.model(question.model)
     scripted = client.mock.answer(question.messages[-1].text, required=model.provider == "mock")
     if scripted is not NO_MATCH:
-        answer = _checked(Answer(jsonio.as_text(scripted), "mock"), question.schema)
+        answer = checked(Answer(jsonio.as_text(scripted), "mock"), question.schema)
         yield answer.text
         return answer
-    request, stream = _request(model, question), stream and not question.schema
+    request, stream = request_for(model, question), stream and not question.schema
     key = keyer(client.identity(model), request.system, request.max_tokens, request.temperature)(
         jsonio.dumps([[message.role, message.text] for message in request.messages])
     )
@@ -73,7 +85,7 @@ def ask(client: Client, question: Question, *, stream: bool = False) -> Generato
             client.totals.cached += 1
             if not client.settings.dry_run:
                 client.log(model, "cached", Reply(""))
-            answer = _checked(Answer(known[key], model.spec, cached=True), question.schema)
+            answer = checked(Answer(known[key], model.spec, cached=True), question.schema)
         else:
             answer = yield from _from_model(client, model, request, question.schema, stream)
             client.cache.put([(key, answer.text)], alone=True)
@@ -82,7 +94,7 @@ def ask(client: Client, question: Question, *, stream: bool = False) -> Generato
     return answer
 
 
-def _request(model: Model, question: Question) -> Request:
+def request_for(model: Model, question: Question) -> Request:
     system, schema = question.system, question.schema
     if schema:
         system = f"{system}\n\nReply with only a JSON value that fits this JSON Schema:\n{schema}".lstrip()
@@ -102,23 +114,23 @@ def _from_model(
     answer, tries = Answer("", model.spec), 0
     while True:
         tries += 1
-        reply = yield from client.exchange(model, request, stream=stream, likely_tokens=_LIKELY_TOKENS)
-        answer.text = reply.text
-        answer.usd = None if reply.usd is None or answer.usd is None else answer.usd + reply.usd
-        if reply.usage:
-            answer.input_tokens += reply.usage.input_tokens
-            answer.output_tokens += reply.usage.output_tokens
+        reply = yield from client.exchange(model, request, stream=stream, likely_tokens=LIKELY_TOKENS)
+        answer.take(reply)
         try:
-            return _checked(answer, schema)
+            return checked(answer, schema)
         except BadReply as error:
-            if tries == _TRIES:
+            if tries == TRIES:
                 raise
-            if reply.text.strip():
-                correction = Message("assistant", reply.text), Message("user", f"Try again: {error}")
-                request = dataclasses.replace(request, messages=(*request.messages, *correction))
+            request = dataclasses.replace(request, messages=(*request.messages, *correction(reply, error)))
 
 
-def _checked(answer: Answer, schema: Schema | None) -> Answer:
+def correction(reply: Reply, error: BadReply) -> tuple[Message, ...]:
+    """The turns that tell a model what was wrong with its reply. An empty one is simply asked for again."""
+    return (Message("assistant", reply.text), Message("user", f"Try again: {error}")) if reply.text.strip() else ()
+
+
+def checked(answer: Answer, schema: Schema | None) -> Answer:
+    """The answer, with its `data`. Raises BadReply."""
     if schema:
         answer.data = schema.check(parse_json(answer.text))
         answer.text = jsonio.dumps(answer.data).decode()

@@ -4,6 +4,7 @@ A request's worst case is added to the ledger before it is sent, and the unused 
 it ends. A process that dies therefore leaves its requests counted as spent.
 """
 
+import contextvars
 import fcntl
 import math
 import os
@@ -27,11 +28,15 @@ _KEEP_SECONDS = 366 * 24 * 3600
 
 @dataclass(frozen=True)
 class Budget:
-    """A ceiling. `name` is how the user set it."""
+    """A ceiling. `name` is how the user set it; the two defaults are named for their settings."""
 
     id: str
     usd: float
     name: str
+
+    @property
+    def is_default(self) -> bool:
+        return self.name.startswith("ai.")
 
     @staticmethod
     def new(usd: float, name: str) -> "Budget":
@@ -49,6 +54,10 @@ class Hold:
     nano_usd: int
     max_tokens: int
     tightest: Budget
+
+
+SCOPED: contextvars.ContextVar[tuple[Budget, ...]] = contextvars.ContextVar("budgets", default=())
+"""The budgets that hold any run begun in this context."""
 
 
 def today(config: Config) -> Budget:
@@ -126,6 +135,7 @@ class Ledger:
                     tightest = min(budgets, key=lambda budget: budget.usd * NANO - spent.get(budget.id, 0))
                     room = (tightest.usd * NANO - spent.get(tightest.id, 0) - 1) / NANO - input_usd
                     affordable = most if room >= most * token_usd else int(room / token_usd) if token_usd else 0
+                    affordable = affordable if room >= 0 else -1  # an embedding has input alone
                     if affordable == most or not self._in_flight(tightest):
                         if affordable < least:
                             left = dollars(max(0, room + input_usd))

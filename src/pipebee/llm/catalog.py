@@ -91,6 +91,7 @@ class Traits:
 
     `low_effort` is the least reasoning effort that it accepts, and `thinking_tokens` the output to allow
     for reasoning at that effort. `answer_tokens` is the output limit of a free-form answer.
+    `chat_tools_effort` is the only effort at which Chat Completions gives it tools.
     """
 
     takes_temperature: bool = True
@@ -98,6 +99,7 @@ class Traits:
     low_effort: str = ""
     thinking_tokens: int = 0
     answer_tokens: int = 4096
+    chat_tools_effort: str = ""
 
 
 _REASONING_LIMIT = "max_completion_tokens"
@@ -106,7 +108,8 @@ _REASONING_LIMIT = "max_completion_tokens"
 _TRAITS = (
     (r"claude-[a-z]+-([5-9]|\d\d)", Traits(False, low_effort="low", thinking_tokens=2048, answer_tokens=16000)),
     (r"claude-", Traits(False, answer_tokens=16000)),
-    (r"gpt-[\d.]+-luna", Traits(False, _REASONING_LIMIT, "none", answer_tokens=16000)),
+    (r"gpt-[\d.]+-luna", Traits(False, _REASONING_LIMIT, "none", answer_tokens=16000, chat_tools_effort="none")),
+    (r"gpt-[\d.]+-(sol|terra)", Traits(False, _REASONING_LIMIT, "low", 2048, 16000, "none")),
     (r"gpt-([5-9]|\d\d)|o\d", Traits(False, _REASONING_LIMIT, "low", 2048, 16000)),
     (r"gemini-", Traits(False, low_effort="low", thinking_tokens=2048, answer_tokens=16000)),
     (r"SmolLM2-135M", Traits(answer_tokens=1024)),

@@ -5,7 +5,7 @@ import re
 import sys
 import threading
 import time
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -54,7 +54,6 @@ class Settings:
     jobs: int | None = None
     timeout: float | None = None
     dry_run: bool = False
-    budgets: Sequence[Budget] = ()
     mock: Mock | None = None
     guard: Callable[[], None] = lambda: None
     report: Callable[[str], None] = lambda line: print(line, file=sys.stderr)
@@ -84,12 +83,11 @@ class Client:
         self.totals = Totals()
         caching = settings.cache and config.get("ai", "cache")
         self.cache, self.vector_cache = caches(config, read=caching and not settings.refresh, write=caching)
-        self._budgets = [*budget.inherited()[1], *settings.budgets]
+        outer, own = budget.inherited()[1], budget.SCOPED.get()
         if settings.max_cost is not None:
-            self._budgets.append(Budget.new(settings.max_cost, "--max-cost"))
-        self._default_budgets = not self._budgets
-        if self._default_budgets:
-            self._budgets.append(Budget.new(config.get("ai", "max_cost_run"), "ai.max_cost_run"))
+            own += (Budget.new(settings.max_cost, "--max-cost"),)
+        self.own_budgets = own or (() if outer else (Budget.new(config.get("ai", "max_cost_run"), "ai.max_cost_run"),))
+        self._budgets = (*outer, *self.own_budgets)
         self._endpoints: dict[Model, _Endpoint] = {}
         self._lock = threading.RLock()
         self._ended = threading.Event()
@@ -286,7 +284,7 @@ class Client:
         if facts.free:
             return None
         day = budget.today(self.config)
-        if not self._default_budgets:  # the day's ceiling is replaced, but its total goes on
+        if not any(each.is_default for each in self._budgets):  # the day's ceiling is replaced, but its total goes on
             day = dataclasses.replace(day, usd=float("inf"))
         input_usd, token_usd = facts.worst_case(tokens.most_input(request))
         output = (min(request.min_tokens, request.max_tokens), request.max_tokens)

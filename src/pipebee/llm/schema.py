@@ -109,17 +109,17 @@ def _from_short_form(text: str) -> dict[str, Any]:
         name, _, kind = (piece.strip() for piece in part.partition(":"))
         if not name or name in properties:
             raise UsageError(f"schema: {part.strip()!r} needs a name of its own, as in name:string,age:int")
-        properties[name] = _short_type(kind or "string")
+        properties[name] = short_type(kind or "string")
     if not properties:
         raise UsageError("the schema is empty; write it as name:string,age:int")
     return closed_object(properties)
 
 
-def _short_type(kind: str) -> dict[str, Any]:
+def short_type(kind: str) -> dict[str, Any]:
     if kind.endswith("?"):
-        return {"anyOf": [_short_type(kind[:-1]), {"type": "null"}]}
+        return {"anyOf": [short_type(kind[:-1]), {"type": "null"}]}
     if listed := re.fullmatch(r"(.+)\[\]|(?:list)?\[(.+)\]", kind):
-        return {"type": "array", "items": _short_type(listed[1] or listed[2])}
+        return {"type": "array", "items": short_type(listed[1] or listed[2])}
     if "|" in kind:
         return {"type": "string", "enum": [choice.strip() for choice in kind.split("|")]}
     if kind.lower() not in _TYPES:

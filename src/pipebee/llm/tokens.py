@@ -6,6 +6,7 @@ from pipebee.llm.types import Request
 _TEMPLATE_TOKENS = 64  # a chat template's own text
 _MESSAGE_TOKENS = 8
 _SCHEMA_TOKENS = 320  # the instructions that a provider adds to a schema
+_TOOL_TOKENS = 80  # what a provider wraps a tool or a call in; its own instructions take eight times that
 _COMMON_WINDOWS = (2048, 4096, 8192, 16384, 32768)
 _SMALLEST_WINDOW = 512
 
@@ -20,13 +21,23 @@ def estimate(text: str) -> int:
 
 
 def estimate_input(request: Request) -> int:
-    return sum(map(estimate, request.texts))
+    calls = [call for message in request.messages for call in message.calls]
+    return sum(map(estimate, request.texts)) + (len(jsonio.dumps([request.tools, calls])) // 4 if request.tools else 0)
 
 
 def most_input(request: Request) -> int:
     """A count that no tokenizer exceeds: a token is at least one byte."""
     schema = len(jsonio.dumps(request.schema)) + _SCHEMA_TOKENS if request.schema else 0
-    return sum(byte_length(text) + _MESSAGE_TOKENS for text in request.texts) + _TEMPLATE_TOKENS + schema
+    return (
+        sum(byte_length(text) + _MESSAGE_TOKENS for text in request.texts) + _TEMPLATE_TOKENS + schema + _tools(request)
+    )
+
+
+def _tools(request: Request) -> int:
+    if not request.tools:
+        return 0
+    turns = [message.native or message.calls for message in request.messages]
+    return len(jsonio.dumps([request.tools, turns])) + _TOOL_TOKENS * (8 + len(request.tools) + len(turns))
 
 
 def least_input(request: Request) -> int:

@@ -7,9 +7,37 @@ from pipebee.core.errors import RecordError
 
 
 @dataclass(frozen=True, slots=True)
+class ToolSpec:
+    """A tool as a model is told of it."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    """`arguments` is the model's text where that was not a JSON object."""
+
+    id: str
+    name: str
+    arguments: dict[str, Any] | str
+
+
+@dataclass(frozen=True, slots=True)
 class Message:
+    """A turn of the "user" or the "assistant", or what a "tool" returned for the call `call_id`.
+
+    `native` is the assistant's turn in its provider's own form, reasoning and signatures included, which
+    is sent back untouched.
+    """
+
     role: str
     text: str
+    calls: tuple[ToolCall, ...] = ()
+    call_id: str = ""
+    is_error: bool = False
+    native: Any = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +57,7 @@ class Request:
     plain: bool = False
     min_tokens: int = 16
     timeout_seconds: float | None = None
+    tools: tuple[ToolSpec, ...] = ()
 
     @property
     def texts(self) -> list[str]:
@@ -55,6 +84,8 @@ class Reply:
     usage: Usage | None = None
     usd: float | None = 0.0
     vectors: list[Any] | None = None
+    calls: tuple[ToolCall, ...] = ()
+    native: Any = None
 
 
 class BadReply(RecordError):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pipebee.core.errors import RecordError
+from pipebee.core.errors import PipebeeError, RecordError
 from pipebee.core.records import Batches, Entry, Failure, Record, Stream, gather, view
 from pipebee.llm.client import Client
 from pipebee.ops import cascade
@@ -50,15 +50,26 @@ def keep_approximately(
     or_mock = mocking(client, model, question.task.check)
     reasons: dict[int, str] = {}
 
+    confirmed: list[int] = []
+
     def oracle(items: Indexes) -> Any:
-        answers = engine.answers([or_mock(view(records[item].data, fields)) for item in items], RecordError)
+        answers = engine.answers(
+            [or_mock(view(records[item].data, fields)) for item in items], lambda _: None, partial=True
+        )
+        confirmed.extend(item for item, answer in zip(items.tolist(), answers, strict=True) if answer is (not invert))
+        if engine.stopped_by:
+            raise engine.stopped_by
         reasons.update(
             {item: str(a) for item, a in zip(items.tolist(), answers, strict=True) if isinstance(a, RecordError)}
         )
         return [cascade.FAILED if isinstance(answer, RecordError) else int(answer != invert) for answer in answers]
 
     hint = None if invert else embeddings.of_texts(question.topics)
-    labels, asked = cascade.decide(np.stack(vectors), hint, oracle, target, seed)
+    try:
+        labels, asked = cascade.decide(np.stack(vectors), hint, oracle, target, seed)
+    except PipebeeError:
+        yield [records[item] for item in sorted(confirmed)]
+        raise
     yield [
         Failure(record, reasons[item]) if label == cascade.FAILED else record
         for item, (record, label) in enumerate(zip(records, labels.tolist(), strict=True))

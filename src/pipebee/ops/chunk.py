@@ -1,6 +1,7 @@
 """Cut records into chunks. No model is used."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from pipebee.core import records
 from pipebee.core.errors import RecordError, UsageError
@@ -27,6 +28,8 @@ def chunk(
     overlap = size // 10 if overlap is None else overlap
     if not 0 <= overlap < size:
         raise UsageError("--overlap must be less than --size")
+    if into == "text":
+        raise UsageError("--as names a field for the offsets, and text is the chunk itself")
     spans_of = sliding_spans if sliding else sentence_spans
 
     def chunks(entry: Entry) -> Iterator[Entry]:
@@ -40,10 +43,10 @@ def chunk(
         except RecordError as error:
             yield Failure(entry, str(error))
             return
-        shared = {name: value for name, value in without_vector(entry.data).items() if name != field or name == "text"}
+        shared = without_vector(entry.data) if field == "text" else _without(without_vector(entry.data), field)
         from_text_file = shared.get("source") == entry.source and shared.get("line") == entry.line and entry.raw is None
         counted = 0
-        for number, (start, end) in enumerate(spans_of(text, size, overlap) if text.strip() else [(0, len(text))]):
+        for number, (start, end) in enumerate(spans_of(text, size, overlap) if text.strip() else [(0, 0)]):
             if from_text_file:
                 shared["line"] += text.count("\n", counted, start)
                 counted = start
@@ -55,3 +58,11 @@ def chunk(
     return (
         part for batch in batches for part in (batched(c for entry in batch for c in chunks(entry)) if batch else [[]])
     )
+
+
+def _without(data: dict[str, Any], name: str) -> dict[str, Any]:
+    """The record less the field that was cut up, or every chunk would carry all of it."""
+    first, _, rest = name.partition(".")
+    if name not in data and isinstance(data.get(first), dict):
+        return {**data, first: _without(data[first], rest)}
+    return {key: value for key, value in data.items() if key != name}

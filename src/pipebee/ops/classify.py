@@ -1,5 +1,6 @@
 """Give each record a label from a list."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -38,7 +39,7 @@ def _from_file(path: str) -> list[Any]:
     text = read_text(path)
     if not text.lstrip().startswith(("{", "[")):
         lines = [line for line in text.split("\n") if line.strip() and not line.startswith("# ")]
-        return _described(lines[0].split(",") if len(lines) == 1 else lines)
+        return _described(lines[0].split(",") if len(lines) == 1 and not re.search(": |\t", lines[0]) else lines)
     try:
         listed = jsonio.loads(text.encode())
     except ValueError as error:

@@ -62,12 +62,14 @@ def _deduped(batches: Batches, client: Client, groups: "_Groups", fields: Sequen
                 entries.append(outcome)
             elif isinstance(leader := next(leaders), RecordError):
                 entries.append(Failure(outcome[0], str(leader)))
-            else:
+            elif leader is not None:
                 is_first = leader not in numbers
                 number = numbers.setdefault(leader, len(numbers) + 1)
                 if name or is_first:
                     entries.append(outcome[0].adding({name: number}) if name else outcome[0])
         yield entries
+        if groups.judge.stopped_by:
+            raise groups.judge.stopped_by
 
 
 class _Groups:
@@ -78,15 +80,15 @@ class _Groups:
     """
 
     def __init__(self, judge: PairJudge, candidates: int) -> None:
-        self._judge = judge
+        self.judge = judge
         self._candidates = candidates
         self._numbers: dict[bytes, int] = {}
         self._items: list[Any] = []
         self._vectors = Growing()
         self._leaders: dict[int, int | RecordError] = {}
 
-    def place(self, answered: list[Answered], fields: Sequence[str]) -> list[int | RecordError]:
-        """The leader of each record."""
+    def place(self, answered: list[Answered], fields: Sequence[str]) -> list[int | RecordError | None]:
+        """The leader of each record, or None if the run was stopped before that was known."""
         start, numbers, vectors = len(self._items), [], []
         for record, vector in answered:
             item = view(record.data, fields)
@@ -97,7 +99,7 @@ class _Groups:
         if vectors:
             self._vectors.add(np.stack(vectors))
             self._settle(self._nominate(start))
-        return [self._leaders[number] for number in numbers]
+        return [self._leaders.get(number) for number in numbers]
 
     def _nominate(self, start: int) -> dict[int, list[int]]:
         """For each new item, the nearest earlier ones."""
@@ -130,9 +132,11 @@ class _Groups:
                     wanted += unasked if choice == number else []
                     continue
                 del nearest[number]
+            if self.judge.stopped_by:
+                return
             rows = self._vectors.rows
             pairs = [
                 (self._items[leader], self._items[number], float(rows[leader] @ rows[number]))
                 for number, leader in wanted
             ]
-            verdicts.update(zip(wanted, self._judge(pairs), strict=True))
+            verdicts.update(zip(wanted, self.judge(pairs), strict=True))

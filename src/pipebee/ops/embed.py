@@ -27,6 +27,8 @@ from pipebee.ops.engine import Engine, Given, ItemOf, Outcomes, Slot, written
 from pipebee.vectors import embedders
 from pipebee.vectors.arrays import Vectors, as_vector, unit
 
+_STAND_IN = np.ones(1, np.float32)  # every vector of a dry run, so that the requests that would follow are counted
+
 
 class _Solver:
     """A batch that is rejected is halved until only the text at fault fails."""
@@ -45,6 +47,8 @@ class _Solver:
         try:
             vectors = embedders.embed(self._client, self.model, [slot.item for slot in slots], self._role)
         except NotSent:
+            for slot in slots:
+                slot.answer = _STAND_IN
             return
         except (RecordError, BudgetError) as error:
             if len(slots) > 1:
@@ -90,13 +94,13 @@ class Embeddings:
 
         return self.of_items(batches, text_of)
 
-    def of_texts(self, texts: Sequence[str]) -> Vectors | None:
-        """The vectors of a few texts, all or none. None only in a dry run."""
-        answers = self._engine.answers(texts, lambda text: None)
+    def of_texts(self, texts: Sequence[str]) -> Vectors:
+        """The vectors of a few texts, all or none."""
+        answers = self._engine.answers(texts, lambda text: _STAND_IN)
         for answer in answers:
             if isinstance(answer, RecordError):
                 raise answer
-        return None if None in answers else np.stack([self._vector(None, answer) for answer in answers])
+        return np.stack([self._vector(None, answer) for answer in answers])
 
     def _check_origin(self, record: Record) -> None:
         origin = record.data.get("embedding_model")
@@ -111,6 +115,8 @@ class Embeddings:
     def _vector(self, record: Record | None, answer: Any) -> Any:
         vector = _decoded(answer)
         if isinstance(vector, np.ndarray):
+            if self._client.settings.dry_run and self.model.wire:
+                return _STAND_IN
             self._width = self._width or len(vector)
             if len(vector) != self._width:
                 place = f"{record.place}: " if record else ""

@@ -117,19 +117,26 @@ class Engine:
         self._cache = cache or client.cache
         self._key = keyer(client.identity(solver.model), solver.identity)
         self._known: dict[bytes, Slot] = {}
-        self._stopped_by: PipebeeError | None = None
+        self.stopped_by: PipebeeError | None = None
         self._first_unanswered = ""
         self._failures_from_start: int | None = 0
 
-    def answers(self, items: Sequence[Any], unsent: Callable[[Any], Any]) -> list[Any]:
-        """Each item's answer, or a RecordError. In a dry run, `unsent(item)` stands in for a new answer."""
+    def answers(self, items: Sequence[Any], unsent: Callable[[Any], Any], *, partial: bool = False) -> list[Any]:
+        """Each item's answer, or a RecordError. `unsent(item)` stands in for an answer that was not asked for.
+
+        That happens in a dry run and, if `partial`, after a stop, which the caller then finds in `stopped_by`.
+        """
         results: dict[int, Any] = {}
-        for outcomes in self.run(_in_batches(len(items)), lambda record: items[record.line], name_place=False):
-            for outcome in outcomes:
-                if isinstance(outcome, Failure):
-                    results[outcome.record.line] = RecordError(outcome.reason)
-                else:
-                    results[outcome[0].line] = outcome[1]
+        try:
+            for outcomes in self.run(_in_batches(len(items)), lambda record: items[record.line], name_place=False):
+                for outcome in outcomes:
+                    if isinstance(outcome, Failure):
+                        results[outcome.record.line] = RecordError(outcome.reason)
+                    else:
+                        results[outcome[0].line] = outcome[1]
+        except PipebeeError as error:
+            if not (partial and error is self.stopped_by):
+                raise
         return [results[index] if index in results else unsent(item) for index, item in enumerate(items)]
 
     def run(self, batches: Batches, item_of: ItemOf, *, name_place: bool = True, cautious: bool = False) -> Outcomes:
@@ -142,10 +149,10 @@ class Engine:
         for finished in ordered_map(self._solve, segments, self._solver.jobs, size=lambda s: s.size, cautious=cautious):
             yield [outcome for segment in finished for outcome in self._outcomes(segment)]
             self._client.settings.progress()
-        if name_place and isinstance(self._stopped_by, BudgetError):
-            raise BudgetError(f"{self._first_unanswered}: {self._stopped_by}", self._stopped_by.budget_id)
-        if self._stopped_by:
-            raise self._stopped_by
+        if name_place and isinstance(self.stopped_by, BudgetError):
+            raise BudgetError(f"{self._first_unanswered}: {self.stopped_by}", self.stopped_by.budget_id)
+        if self.stopped_by:
+            raise self.stopped_by
 
     def _segments(self, batches: Batches, item_of: ItemOf) -> Iterator[_Segment | None]:
         segment = _Segment()
@@ -171,7 +178,7 @@ class Engine:
                 if segment.entries and not (batch and segment.pack and waited_seconds < _TRICKLE_SECONDS):
                     yield segment
                     segment = _Segment()
-                if self._stopped_by:
+                if self.stopped_by:
                     break
                 if not batch:
                     yield None
@@ -226,11 +233,11 @@ class Engine:
         ]
 
     def _solve(self, segment: _Segment) -> _Segment:
-        if segment.pack and not self._stopped_by:
+        if segment.pack and not self.stopped_by:
             try:
                 self._solver.solve(segment.pack, self._save)
             except PipebeeError as error:
-                self._stopped_by = self._stopped_by or error
+                self.stopped_by = self.stopped_by or error
             self._watch_for_hopeless_run(segment.pack)
         return segment
 
@@ -242,10 +249,8 @@ class Engine:
         failures = [slot.failure for slot in pack if slot.failure]
         if failures and (so_far := self._failures_from_start) is not None:
             self._failures_from_start = so_far = so_far + len(failures)
-            if so_far >= _HOPELESS_FAILURES and not self._stopped_by:
-                self._stopped_by = UsageError(
-                    f"stopped after {so_far} failures and no answer; the last: {failures[-1]}"
-                )
+            if so_far >= _HOPELESS_FAILURES and not self.stopped_by:
+                self.stopped_by = UsageError(f"stopped after {so_far} failures and no answer; the last: {failures[-1]}")
 
     def _outcomes(self, segment: _Segment) -> Iterator[Answered | Failure]:
         in_cache = self._cache.reads and not self._client.settings.dry_run

@@ -74,9 +74,11 @@ def join(
                     entries.append(outcome)
                 elif isinstance(matches := next(found), RecordError):
                     entries.append(Failure(outcome[0], str(matches)))
-                else:
+                elif matches is not None:
                     entries += [outcome[0].adding({name: match}) for match in matches or ([None] if left else [])]
             yield entries
+            if judge.stopped_by:
+                raise judge.stopped_by
 
     return joined()
 
@@ -98,7 +100,7 @@ class _Table:
         self._candidates = candidates
 
     def matches(self, ours: list[tuple[Any, Vectors]]) -> list[Any]:
-        """For each (item, vector), its matches in their own order, or a RecordError.
+        """For each (item, vector), its matches in their own order, a RecordError, or None after a stop.
 
         While matches turn up in the farther half of the nominees, twice as many are nominated, so a record
         with many matches does not lose them to the limit.
@@ -118,7 +120,7 @@ class _Table:
             )
             widening = set()
             for (index, other, _, is_far), verdict in zip(nominees, verdicts, strict=True):
-                if isinstance(verdict, RecordError):
+                if verdict is None or isinstance(verdict, RecordError):
                     found[index] = verdict
                 elif verdict and isinstance(found[index], list):
                     found[index].append(other)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pipebee.core import jsonio
+from pipebee.core.errors import UsageError
 from pipebee.core.records import Batches, Entry, Failure, Record, Stream, check_unused, gather, view, without_vector
 from pipebee.llm.client import Client
 from pipebee.ops.embed import Embeddings, model_for, peek
@@ -50,7 +51,7 @@ def nearest(store: Store, model: str, queries: Vectors, top: int | None, into: s
     """For each vector, the stored records nearest to it, with `score`."""
     name = into or "score"
     results = [
-        [(Record(data, store.path), score) for data, score in found]
+        [(Record(data, f"{store.path}, id {data['id']}"), score) for data, score in found]
         for found in store.recall(model, queries, top or TOP)
     ]
     for found in results:
@@ -69,7 +70,7 @@ def recall(
     into: str | None = None,
     name_query: bool = False,
 ) -> Stream:
-    """For each query, the nearest stored records. `name_query` adds `query` to those that have none."""
+    """For each query, the nearest stored records. `name_query` adds `query` to each."""
     first, queries = peek(queries)
     embeddings = _embeddings(store, client, first, fields, "query")
     if not store.count():
@@ -79,11 +80,18 @@ def recall(
         yield [outcome for outcome in outcomes if isinstance(outcome, Failure)]
         answered = [outcome for outcome in outcomes if not isinstance(outcome, Failure)]
         for start in range(0, len(answered), _QUERIES_AT_ONCE):
+            if client.settings.dry_run:
+                break
             asked, vectors = zip(*answered[start : start + _QUERIES_AT_ONCE], strict=True)
             for query, found in zip(
                 asked, nearest(store, embeddings.model.spec, np.stack(vectors), top, into), strict=True
             ):
                 named = {"query": view(query.data, fields)} if name_query else {}
+                for each in found:
+                    if named.keys() & each.data.keys():
+                        raise UsageError(
+                            f"the stored record {each.data['id']} has a field query; give QUERY as an argument"
+                        )
                 yield [Record({**named, **each.data}) for each in found]
 
 
@@ -91,4 +99,8 @@ def forget(batches: Batches, store: Store) -> Stream:
     """Remove the stored records that these name by `id` (or are the text of an id), and yield how many."""
     named: list[Record] = []
     yield from gather(batches, named)
-    yield [Record({"forgotten": store.forget([each.data.get("id", each.data.get("text")) for each in named])})]
+    yield [
+        Record(
+            {"forgotten": store.forget([each.data if "id" in each.data else each.data.get("text") for each in named])}
+        )
+    ]

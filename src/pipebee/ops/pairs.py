@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pipebee.core.errors import UsageError
+from pipebee.core.errors import PipebeeError, UsageError
 from pipebee.core.records import Failure
 from pipebee.llm.client import Client
 from pipebee.ops.engine import Answered, Engine, Given, Outcomes, mocking
@@ -19,16 +19,20 @@ def in_blocks(outcomes: Outcomes) -> Iterator[list[Answered | Failure]]:
     """Enough records to keep all workers busy, or those that came before a pause."""
     block: list[Answered | Failure] = []
     started = 0.0
-    for batch in outcomes:
-        started = started if block else time.monotonic()
-        block += batch
-        while len(block) >= _BLOCK_RECORDS:
-            yield block[:_BLOCK_RECORDS]
-            del block[:_BLOCK_RECORDS]
-            started = time.monotonic()
-        if not batch or time.monotonic() - started > _BLOCK_SECONDS:
-            yield block
-            block = []
+    try:
+        for batch in outcomes:
+            started = started if block else time.monotonic()
+            block += batch
+            while len(block) >= _BLOCK_RECORDS:
+                yield block[:_BLOCK_RECORDS]
+                del block[:_BLOCK_RECORDS]
+                started = time.monotonic()
+            if not batch or time.monotonic() - started > _BLOCK_SECONDS:
+                yield block
+                block = []
+    except PipebeeError:
+        yield block  # the input broke off: what was read is still answered
+        raise
     yield block
 
 
@@ -52,11 +56,16 @@ class PairJudge:
         self._engine = Engine(client, PackedSolver(client, model, task, pack))
 
     def __call__(self, pairs: Sequence[tuple[Any, Any, float]]) -> list[Any]:
-        """For each (a, b, cosine): True, False or a RecordError."""
+        """For each (a, b, cosine): True, False, a RecordError, or None if the run was stopped first."""
         items = [self._or_mock({"a": a, "b": b}) for a, b, _ in pairs]
         if (least := self._least_cosine) is not None:
             items = [
                 item if isinstance(item, Given) else Given(pair[2] >= least)
                 for item, pair in zip(items, pairs, strict=True)
             ]
-        return self._engine.answers(items, lambda item: False)
+        return self._engine.answers(items, lambda item: None if self.stopped_by else False, partial=True)
+
+    @property
+    def stopped_by(self) -> PipebeeError | None:
+        """What ended the run, for the caller to raise when it has written what was settled."""
+        return self._engine.stopped_by

@@ -6,7 +6,7 @@ holding the same few pivots, which sorts it into shorter stretches. All windows 
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 Window = list[int]
 Judge = Callable[[list[Window]], list[Window | None]]
@@ -37,16 +37,40 @@ class Ranking:
         self._top = len(sizes) if top is None else top
 
     def order(self, judge: Judge) -> list[int]:
-        """A permutation of the items, whatever the judge says. Those it would not rank end their stretch."""
+        """A permutation of the items, whatever the judge says. An item that it fails on comes last."""
         stretches = [_Stretch(list(range(len(self._sizes))))]
         while plans := {index: self._plan(stretch) for index, stretch in self._open(stretches)}:
-            rankings = iter(judge([window for _, windows in plans.values() for window in windows]))
+            asked = [window for _, windows in plans.values() for window in windows]
+            answers = judge(asked)
+            failed = [window for window, ranked in zip(asked, answers, strict=True) if not ranked]
+            if culprits := self._culprits(failed, judge):  # set them aside, and try the round again
+                self.unranked |= culprits
+                stretches = [replace(s, items=[item for item in s.items if item not in culprits]) for s in stretches]
+                stretches.append(_Stretch(sorted(culprits), settled=True))
+                continue
+            rankings = iter(answers)
             parts = {
                 index: self._divide(stretches[index], pivots, [(window, next(rankings)) for window in windows])
                 for index, (pivots, windows) in plans.items()
             }
             stretches = [part for index, stretch in enumerate(stretches) for part in parts.get(index, [stretch])]
         return [item for stretch in stretches for item in stretch.items]
+
+    def _culprits(self, failed: list[Window], judge: Judge) -> set[int]:
+        """The items that the judge fails on even alone. None, if it seems to fail on everything."""
+        suspects = sorted({item for window in failed for item in window})
+        size = max(1, min(len(suspects) // 4, min(map(len, failed), default=0) // 2))
+        while suspects:
+            probes = [suspects[start : start + size] for start in range(0, len(suspects), size)]
+            if len(probes) > 1 and size > 1 and not any(judge(probes[:4])):
+                return set()
+            suspects = [
+                item for probe, ranked in zip(probes, judge(probes), strict=True) if not ranked for item in probe
+            ]
+            if size == 1:
+                break
+            size = 1
+        return set(suspects)
 
     def _open(self, stretches: list[_Stretch]) -> list[tuple[int, _Stretch]]:
         found, before = [], 0

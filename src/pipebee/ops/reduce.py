@@ -11,7 +11,7 @@ from pipebee.core.records import Batches, Entry, Failure, Record, Stream, check_
 from pipebee.llm.client import Client
 from pipebee.llm.replies import parse_json
 from pipebee.llm.schema import Schema
-from pipebee.ops.engine import Engine, mocking
+from pipebee.ops.engine import UNANSWERED, Engine, Given, mocking
 from pipebee.ops.judging import required
 from pipebee.ops.map import placed, targets, valid_answer
 from pipebee.ops.packed import Lone, PackedSolver, Task, one_line, room_bytes
@@ -103,19 +103,29 @@ class _Tree:
         done = [group for group in groups if not group.failure]
         or_mock = mocking(self._client, self._model, self._final.check)
         engine = Engine(self._client, PackedSolver(self._client, self._model, self._final))
-        answers = iter(engine.answers([or_mock(self._final_prompt(group)) for group in done], lambda prompt: None))
+        answers = iter(
+            engine.answers(
+                [or_mock(self._final_prompt(group)) for group in done], lambda prompt: UNANSWERED, partial=True
+            )
+        )
         entries: list[Entry] = []
         for group in groups:
             answer = RecordError(group.failure) if group.failure else next(answers)
             result = Record(group.fields, group.first.source, group.first.line)
             if isinstance(answer, RecordError):
-                entries.append(Failure(result, f"no answer for the {group.count:,} records that start here: {answer}"))
-            elif not self._client.settings.dry_run:
+                reason = f"no answer for the {group.count:,} records that start here: {answer}"
+                place = {"source": result.source, "line": result.line, "error": reason}
+                entries.append(Failure(result.adding({**place, **group.fields}), reason))
+            elif answer is not UNANSWERED:
                 entries.append(result.adding(placed(answer, self._schema, into)))
         yield entries
+        if engine.stopped_by:
+            raise engine.stopped_by
 
     def _leaves(self, batches: Batches, by: Sequence[str], fields: Sequence[str]) -> Iterator[list[Entry]]:
         for batch in batches:
+            if not batch:
+                yield []
             parts: list[Entry] = []
             for entry in batch:
                 try:
@@ -123,7 +133,7 @@ class _Tree:
                 except RecordError as error:
                     assert isinstance(entry, Record)
                     parts.append(Failure(entry, str(error)))
-            yield parts
+            yield from ([part] for part in parts)  # singly, so that none is admitted long before its group fails
         yield [self._part(group, "as records") for group in self._groups.values() if group.parts]
 
     def _add_record(self, record: Record, by: Sequence[str], fields: Sequence[str]) -> list[Entry]:
@@ -175,6 +185,8 @@ class _Tree:
         engine = Engine(self._client, PackedSolver(self._client, self._model, self._notes))
 
         def item_of(part: Record) -> Any:
+            if failure := part.data["group"].failure:
+                return Given(RecordError(failure))
             if self._client.settings.dry_run:  # a stand-in for the note, so that the levels above are counted too
                 part.data["group"].notes.append(f"{hash(part.data['prompt']):<{2 * self._note_tokens}}")
             return or_mock(part.data["prompt"])

@@ -2,20 +2,19 @@
 
 import dataclasses
 import functools
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
 from pipebee.core import jsonio
 from pipebee.core.errors import RecordError, UsageError
 from pipebee.core.parallel import ordered_map
 from pipebee.core.records import Batches, Entry, Failure, Record
-from pipebee.llm.ask import Question, ask, prompt_messages
-from pipebee.llm.client import Client, NotSent, drain
+from pipebee.llm.ask import Answer, Question, prompt_messages
+from pipebee.llm.client import Client, NotSent
+from pipebee.llm.conversations import parse_messages
 from pipebee.llm.schema import Schema
-from pipebee.llm.types import Message
 
 _USAGE_FIELDS = ("usd", "input_tokens", "output_tokens", "cached")
-_ROLES = ("system", "developer", "user", "assistant")
 
 # A record's key: the Question field that it sets, and the types that it may have.
 _SETTINGS: dict[str, tuple[str, tuple[type, ...]]] = {
@@ -29,7 +28,12 @@ _SETTINGS: dict[str, tuple[str, tuple[type, ...]]] = {
 
 
 def answer_requests(
-    batches: Batches, client: Client, defaults: Question, *, with_usage: bool = False
+    batches: Batches,
+    client: Client,
+    defaults: Question,
+    answer_one: Callable[[Question], Answer],
+    *,
+    with_usage: bool = False,
 ) -> Generator[list[Entry], None, None]:
     """Each request with `text` added, `data` too if it had a schema, and failures in their places. Streams."""
 
@@ -45,7 +49,7 @@ def answer_requests(
         if question is None or isinstance(entry, Failure):
             return entry
         try:
-            result = drain(ask(client, question))
+            result = answer_one(question)
         except RecordError as error:
             return Failure(entry, str(error))
         except NotSent:
@@ -104,16 +108,3 @@ def _question(record: Record, defaults: Question) -> Question:
 @functools.lru_cache(maxsize=64)
 def _schema(text: str) -> Schema:
     return Schema.parse(text, files=False)  # a record may be a stranger's, so it cannot name a file
-
-
-def parse_messages(listed: Any) -> tuple[str, tuple[Message, ...]]:
-    """The system text and the turns of a list of {"role", "content"} objects."""
-    if not isinstance(listed, list | tuple) or not all(
-        isinstance(item, dict) and item.get("role") in _ROLES and isinstance(item.get("content"), str)
-        for item in listed
-    ):
-        raise UsageError('messages must be a list of {"role": "system", "user" or "assistant", "content": TEXT}')
-    turns = tuple(Message(item["role"], item["content"]) for item in listed if item["role"] in _ROLES[2:])
-    if not turns:
-        raise UsageError("messages holds nothing from the user")
-    return "\n\n".join(item["content"] for item in listed if item["role"] in _ROLES[:2]), turns

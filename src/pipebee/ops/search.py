@@ -40,13 +40,12 @@ def _search(batches: Batches, query: str, client: Client, top: int, fields: Sequ
         return
     embeddings = Embeddings(client, model_for(client, first, fields))
     target = Embeddings(client, embeddings.model, "query").of_texts([query])
-    if target is not None:
-        embeddings.expect_width(target.shape[1])
+    embeddings.expect_width(target.shape[1])
     leaders: list[Record] = []
     scores = np.empty(0, np.float32)
     for outcomes in embeddings.of_records(batches, fields):
         yield [outcome for outcome in outcomes if isinstance(outcome, Failure)]
-        if target is not None and (answered := [outcome for outcome in outcomes if not isinstance(outcome, Failure)]):
+        if answered := [outcome for outcome in outcomes if not isinstance(outcome, Failure)]:
             leaders += [Record(without_vector(record.data), record.source, record.line) for record, _ in answered]
             scores = np.concatenate([scores, np.stack([vector for _, vector in answered]) @ target[0]])
             if len(leaders) > 2 * top:

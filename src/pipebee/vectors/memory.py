@@ -29,8 +29,10 @@ _PRAGMAS = "PRAGMA page_size = 16384; PRAGMA synchronous = FULL; PRAGMA secure_d
 class Store:
     """Every change is one transaction, so it survives a kill and other writers. Close it when done."""
 
-    def __init__(self, path: str | None = None) -> None:
+    def __init__(self, path: str | None = None, *, create: bool = True) -> None:
         self.path = os.path.abspath(os.path.expanduser(path)) if path else state_path("memory.db")
+        if path and not (create or os.path.exists(self.path)):
+            raise UsageError(f"{path}: there is no such memory; `ai-memory save` makes one")
         self._db = Database(self.path, _MIGRATIONS, _PRAGMAS, _APPLICATION_ID)
 
     def close(self) -> None:
@@ -52,7 +54,7 @@ class Store:
             self.check_model(model, vectors.shape[1])
             count = self.count()
             for record, vector in zip(records, unit(vectors).astype("<f4"), strict=True):
-                key = _key(record["id"])
+                key = _key(record)
                 if (slot := self._slot(key)) is None:
                     slot, count = count, count + 1
                     if slot % _BLOCK_ROWS == 0:
@@ -62,10 +64,14 @@ class Store:
                 self._swap(slot, vector.tobytes())
 
     def forget(self, ids: Sequence[Any]) -> int:
-        """Remove records by id, and return how many there were. The last record fills each gap."""
+        """Remove records, each given as itself or by an id, which takes its chunks too. Returns how many went.
+
+        The last record fills each gap.
+        """
         with self._db.transaction():
             before = self.count()
-            for key in map(_key, ids):
+            sql = "SELECT id FROM items WHERE id >= ? AND id < ?"
+            for key in [key for given in map(_key, ids) for (key,) in self._db.run(sql, (given, given + b"\1"))]:
                 if (slot := self._slot(key)) is None:
                     continue
                 last = self.count() - 1
@@ -128,6 +134,12 @@ class Store:
         return previous
 
 
-def _key(record_id: Any) -> bytes:
-    """7 and "7" are one id, since a command line cannot tell them apart."""
-    return jsonio.as_text(record_id).encode(errors="surrogatepass")
+def _key(given: Any) -> bytes:
+    """The key of a record or of an id. Chunks share their record's id, so their number follows it.
+
+    7 and "7" are one id, since a command line cannot tell them apart.
+    """
+    if not isinstance(given, dict):
+        return jsonio.as_text(given).encode(errors="surrogatepass")
+    places = (each for each in (given, *given.values()) if isinstance(each, dict) and {"chunk", "start"} <= each.keys())
+    return _key(jsonio.as_text(given.get("id"))) + b"".join(b"\0" + jsonio.dumps(place["chunk"]) for place in places)

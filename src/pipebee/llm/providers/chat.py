@@ -3,13 +3,14 @@
 from collections.abc import Generator, Iterable
 from typing import Any
 
+from pipebee.core import jsonio
 from pipebee.llm.models import Model
 from pipebee.llm.providers import openai
-from pipebee.llm.types import Reply, Request
+from pipebee.llm.types import Message, Reply, Request
 
 headers = openai.headers
 
-_STOPS = {"stop": "done", "eos": "done", "end_turn": "done", None: "done", "": "done"}
+_STOPS = {"stop": "done", "eos": "done", "end_turn": "done", "tool_calls": "done", None: "done", "": "done"}
 
 
 def url(address: str, model: Model) -> str:
@@ -20,7 +21,7 @@ def body(model: Model, request: Request, stream: bool) -> dict[str, Any]:
     traits = model.traits
     result: dict[str, Any] = {
         "model": model.name,
-        "messages": openai.messages(request),
+        "messages": openai.messages(request, _items),
         traits.limit_field: request.max_tokens,
         "stream": stream,
     }
@@ -30,17 +31,44 @@ def body(model: Model, request: Request, stream: bool) -> dict[str, Any]:
         result["temperature"] = request.temperature or 0
     if request.plain and traits.low_effort:
         result["reasoning_effort"] = traits.low_effort
+    if request.tools:
+        result["tools"] = [{"type": "function", "function": openai.function(tool)} for tool in request.tools]
+        result |= {"reasoning_effort": traits.chat_tools_effort} if traits.chat_tools_effort else {}
     if schema := openai.named_schema(request):
         result["response_format"] = {"type": "json_schema", "json_schema": schema}
     return result
 
 
+def _items(message: Message) -> list[dict[str, Any]]:
+    if message.role == "tool":
+        return [{"role": "tool", "tool_call_id": message.call_id, "content": openai.result_text(message)}]
+    calls = [
+        {
+            "id": call.id,
+            "type": "function",
+            "function": {"name": call.name, "arguments": jsonio.as_text(call.arguments)},
+        }
+        for call in message.calls
+    ]
+    return [
+        message.native or {"role": message.role, "content": message.text, **({"tool_calls": calls} if calls else {})}
+    ]
+
+
 def parse(body: Any, request: Request) -> Reply:
     choice = body["choices"][0]
     message = choice["message"]
-    return _reply(
-        _text(message), "refusal" if message.get("refusal") else choice.get("finish_reason"), body.get("usage")
-    )
+    finish_reason = "refusal" if message.get("refusal") else choice.get("finish_reason")
+    reply = _reply(_text(message), finish_reason, body.get("usage"))
+    calls = message.get("tool_calls") or []
+    for number, call in enumerate(calls):
+        call["id"] = call.get("id") or f"call_{len(request.messages)}_{number}"  # some servers give none
+    reply.calls = tuple(openai.tool_call(c["id"], c["function"]["name"], c["function"].get("arguments")) for c in calls)
+    reply.native = {
+        "content": "",
+        **{name: value for name, value in message.items() if value and name != "annotations"},
+    }
+    return reply
 
 
 def parse_stream(events: Iterable[Any], request: Request) -> Generator[str, None, Reply | None]:

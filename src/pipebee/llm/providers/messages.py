@@ -1,15 +1,17 @@
 """Anthropic Messages."""
 
+import itertools
 from collections.abc import Generator, Iterable
 from typing import Any
 
 from pipebee.llm import catalog
 from pipebee.llm.models import Model
-from pipebee.llm.types import Reply, Request, Usage
+from pipebee.llm.types import Message, Reply, Request, ToolCall, Usage
 
 _STOPS = {
     "end_turn": "done",
     "stop_sequence": "done",
+    "tool_use": "done",
     "max_tokens": "length",
     "model_context_window_exceeded": "length",
 }
@@ -29,13 +31,18 @@ def body(model: Model, request: Request, stream: bool) -> dict[str, Any]:
     result: dict[str, Any] = {
         "model": model.name,
         "max_tokens": request.max_tokens,
-        "messages": [{"role": message.role, "content": message.text} for message in request.messages],
+        "messages": _turns(request.messages),
         "stream": stream,
     }
     if request.system:
         result["system"] = request.system
     if request.temperature is not None:
         result["temperature"] = request.temperature
+    if request.tools:
+        result["tools"] = [
+            {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+            for tool in request.tools
+        ]
     if request.schema:
         result["output_config"] = {"format": {"type": "json_schema", "schema": request.schema}}
     if request.plain and model.traits.low_effort:
@@ -43,9 +50,43 @@ def body(model: Model, request: Request, stream: bool) -> dict[str, Any]:
     return result
 
 
+def _turns(messages: Iterable[Message]) -> list[dict[str, Any]]:
+    """The results of one turn's calls go back together, as one turn of the user's."""
+    turns: list[dict[str, Any]] = []
+    for is_result, run in itertools.groupby(messages, lambda message: message.role == "tool"):
+        if is_result:
+            results = [
+                {"type": "tool_result", "tool_use_id": each.call_id, "content": each.text, "is_error": each.is_error}
+                for each in run
+            ]
+            turns.append({"role": "user", "content": results})
+        else:
+            turns += [{"role": each.role, "content": each.native or _content(each)} for each in run]
+    return turns
+
+
+def _content(message: Message) -> Any:
+    if not message.calls:
+        return message.text
+    text = [{"type": "text", "text": message.text}] if message.text.strip() else []
+    return text + [
+        {
+            "type": "tool_use",
+            "id": call.id,
+            "name": call.name,
+            "input": call.arguments if isinstance(call.arguments, dict) else {},
+        }
+        for call in message.calls
+    ]
+
+
 def parse(body: Any, request: Request) -> Reply:
-    text = "".join(block["text"] for block in body["content"] or () if block["type"] == "text")
-    return _reply(text, body.get("stop_reason"), body.get("usage") or {})
+    blocks = body["content"] or []
+    text = "".join(block["text"] for block in blocks if block["type"] == "text")
+    reply = _reply(text, body.get("stop_reason"), body.get("usage") or {})
+    reply.calls = tuple(ToolCall(b["id"], b["name"], b["input"]) for b in blocks if b["type"] == "tool_use")
+    reply.native = blocks
+    return reply
 
 
 def parse_stream(events: Iterable[Any], request: Request) -> Generator[str, None, Reply | None]:

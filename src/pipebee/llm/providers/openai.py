@@ -1,18 +1,40 @@
 """What OpenAI's two wire formats have in common."""
 
+from collections.abc import Callable
 from typing import Any
 
+from pipebee.core import jsonio
 from pipebee.llm.schema import requires_all
-from pipebee.llm.types import Request, Usage
+from pipebee.llm.types import Message, Request, ToolCall, ToolSpec, Usage
 
 
 def headers(key: str) -> dict[str, str]:
     return {"authorization": f"Bearer {key}"} if key else {}
 
 
-def messages(request: Request) -> list[dict[str, Any]]:
-    system = [{"role": "system", "content": request.system}] if request.system else []
-    return system + [{"role": message.role, "content": message.text} for message in request.messages]
+def messages(request: Request, items_of: Callable[[Message], list[dict[str, Any]]]) -> list[dict[str, Any]]:
+    system = [Message("system", request.system)] if request.system else []
+    return [item for message in (*system, *request.messages) for item in items_of(message)]
+
+
+def function(tool: ToolSpec) -> dict[str, Any]:
+    return {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+
+
+def tool_call(call_id: str, name: str, arguments: Any) -> ToolCall:
+    """Arguments come as JSON text, which a model can get wrong."""
+    try:
+        parsed = (
+            jsonio.loads((arguments or "{}").encode(errors="replace")) if not isinstance(arguments, dict) else arguments
+        )
+    except ValueError:
+        parsed = None
+    return ToolCall(call_id, name, parsed if isinstance(parsed, dict) else str(arguments))
+
+
+def result_text(message: Message) -> str:
+    """Neither format has a place to say that a tool failed."""
+    return f"Error: {message.text}" if message.is_error else message.text
 
 
 def named_schema(request: Request) -> dict[str, Any] | None:

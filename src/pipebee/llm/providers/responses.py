@@ -3,9 +3,10 @@
 from collections.abc import Generator, Iterable
 from typing import Any
 
+from pipebee.core import jsonio
 from pipebee.llm.models import Model
 from pipebee.llm.providers import openai
-from pipebee.llm.types import Reply, Request, Transient
+from pipebee.llm.types import Message, Reply, Request, Transient
 
 headers = openai.headers
 
@@ -19,7 +20,7 @@ def url(address: str, model: Model) -> str:
 def body(model: Model, request: Request, stream: bool) -> dict[str, Any]:
     result: dict[str, Any] = {
         "model": model.name,
-        "input": [{"type": "message", **message} for message in openai.messages(request)],
+        "input": openai.messages(request, _items),
         "max_output_tokens": request.max_tokens,
         "store": False,
         "stream": stream,
@@ -28,9 +29,23 @@ def body(model: Model, request: Request, stream: bool) -> dict[str, Any]:
         result["temperature"] = request.temperature
     if request.plain and model.traits.low_effort:
         result["reasoning"] = {"effort": model.traits.low_effort}
+    if request.tools:
+        result["tools"] = [{"type": "function", **openai.function(tool), "strict": False} for tool in request.tools]
+        result["include"] = ["reasoning.encrypted_content"]  # nothing is stored, so reasoning must travel with us
     if schema := openai.named_schema(request):
         result["text"] = {"format": {"type": "json_schema", **schema}}
     return result
+
+
+def _items(message: Message) -> list[dict[str, Any]]:
+    if message.role == "tool":
+        return [{"type": "function_call_output", "call_id": message.call_id, "output": openai.result_text(message)}]
+    said = [{"type": "message", "role": message.role, "content": message.text}] if message.text else []
+    calls = [
+        {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": jsonio.as_text(call.arguments)}
+        for call in message.calls
+    ]
+    return message.native or said + calls
 
 
 def parse(body: Any, request: Request) -> Reply:
@@ -45,7 +60,9 @@ def parse(body: Any, request: Request) -> Reply:
     usage = openai.usage(body.get("usage"), "input_tokens", "output_tokens")
     if usage and usage.output_tokens >= request.max_tokens:  # llama.cpp and Ollama call that completed
         stop = "length"
-    return Reply(text, stop, usage)
+    called = (item for item in body["output"] if item["type"] == "function_call")
+    calls = tuple(openai.tool_call(item["call_id"], item["name"], item["arguments"]) for item in called)
+    return Reply(text, stop, usage, calls=calls, native=body["output"])
 
 
 def parse_stream(events: Iterable[Any], request: Request) -> Generator[str, None, Reply | None]:

@@ -1,0 +1,171 @@
+"""What `ai` does with its flags."""
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import click
+
+from pipebee.commands.base import say
+from pipebee.commands.run import Run
+from pipebee.core.errors import UsageError
+from pipebee.core.records import Failure, Record
+from pipebee.core.source import Source
+from pipebee.llm import tokens
+from pipebee.llm.ask import Question, prompt_messages, request_for
+from pipebee.llm.client import NotSent, drain
+from pipebee.llm.schema import Schema
+from pipebee.llm.types import ToolSpec
+from pipebee.tools.dialogue import Dialogue, wants_tools
+
+if TYPE_CHECKING:
+    from pipebee.llm.conversations import Conversation
+
+_HINT_AFTER_SECONDS = 2.0
+
+
+@dataclass
+class Asking:
+    run: Run
+    words: tuple[str, ...]
+    no_stdin: bool
+    system: str
+    template: str | None
+    as_json: bool
+    schema: str | None
+    max_tokens: int | None
+    temperature: float | None
+    count_tokens: bool
+    sources: tuple[str, ...]
+    mcp: tuple[str, ...]
+    servers: str | None
+    no_attach: bool
+    allowed_hosts: tuple[str, ...]
+    max_turns: int | None
+    events: bool
+    session: str | None
+    continue_last: bool
+    export: bool
+    import_from: str | None
+    reset: bool
+
+    def main(self) -> int:
+        conversation = self._conversation()
+        if (self.export or self.import_from or self.reset) and not (self.words or self.template):
+            return 0
+        has_stdin = not (self.no_stdin or os.isatty(0))
+        if not (self.words or self.template or has_stdin):
+            raise click.UsageError("give a PROMPT, or pipe one in")
+        schema = None if self.schema is None else Schema.parse(self.schema)
+        defaults = Question((), self.system, schema, self.max_tokens, self.temperature)
+        source = self._standard_input() if has_stdin else None
+        if source and not (self.words or self.template or conversation or self.count_tokens) and _has_requests(source):
+            return self._answer_requests(source, defaults)
+        question = self._question(defaults, source.text().rstrip("\n") if source else "")
+        with self._dialogue(conversation) as dialogue, contextlib.suppress(NotSent):
+            (self._count if self.count_tokens else self._answer)(dialogue, question)
+        return 0
+
+    def _conversation(self) -> "Conversation | None":
+        """The conversation, after any export, import or reset."""
+        if self.session is None and not self.continue_last:
+            if self.export or self.import_from or self.reset:
+                raise click.UsageError("--export, --import and --reset need --session NAME or --continue")
+            return None
+        from pipebee.core.reader import Reader
+        from pipebee.llm.conversations import Conversation
+
+        conversation = Conversation(self.session)
+        if self.export:
+            self.run.output.write_json(conversation.export())
+        if self.run.dry_run:
+            return conversation
+        if self.import_from:
+            entries = [entry for batch in Reader([self.import_from], "json", self.run.encoding) for entry in batch]
+            for entry in entries:
+                if isinstance(entry, Failure):
+                    raise UsageError(str(entry))
+            conversation.load([entry.data for entry in entries if isinstance(entry, Record)], replace=self.reset)
+        elif self.reset:
+            conversation.reset()
+        return conversation
+
+    def _standard_input(self) -> Source:
+        source = Source(0, "stdin", self.run.encoding)
+        if not source.ready(_HINT_AFTER_SECONDS):
+            say("ai", "waiting for standard input; use -n to ignore it")
+        return source
+
+    def _question(self, defaults: Question, context: str) -> Question:
+        if not self.template:
+            return dataclasses.replace(defaults, messages=prompt_messages(" ".join(self.words), context))
+        from pipebee.llm import templates
+
+        values, words = templates.assignments(self.words)
+        saved = templates.load(self.template, self.run.client.config, values)
+        return saved.question(defaults, "\n\n".join(filter(None, [" ".join(words), context])))
+
+    @contextlib.contextmanager
+    def _dialogue(self, conversation: "Conversation | None") -> Iterator[Dialogue]:
+        client, output = self.run.client, self.run.output
+        dialogue = Dialogue(client, conversation=conversation, max_turns=self.max_turns)
+        if self.events:
+            dialogue.on_event = lambda event: output.write_json([event])
+        with contextlib.ExitStack() as stack:
+            if wants_tools(client, self.sources, self.mcp, self.servers):
+                from pipebee.tools.toolbox import toolbox
+
+                output.keep_to_ourselves()
+                named = self.sources, self.mcp, self.servers, self.allowed_hosts
+                dialogue.tools = stack.enter_context(toolbox(client.config, *named, attach=not self.no_attach))
+            yield dialogue
+
+    def _answer_requests(self, source: Source, defaults: Question) -> int:
+        from pipebee.ops.requests import answer_requests
+
+        if self.events:
+            raise click.UsageError("--events traces one PROMPT, not a stream of requests")
+        run = self.run
+        run.split = "json"
+        with self._dialogue(None) as dialogue:
+            answered = answer_requests(
+                run.read(source),
+                run.client,
+                defaults,
+                lambda asked: drain(dialogue.answer(asked)),
+                with_usage=self.as_json,
+            )
+            return run.write(answered)
+
+    def _count(self, dialogue: Dialogue, question: Question) -> None:
+        whole = dialogue.whole(question)
+        specs = tuple(ToolSpec(tool.name, tool.description, tool.parameters) for tool in dialogue.tools.values())
+        request = dataclasses.replace(request_for(dialogue.client.model(whole.model), whole), tools=specs)
+        likely = tokens.estimate_input(request)
+        self.run.output.write_json(
+            [{"input_tokens": likely, "at_most": tokens.most_input(request)} if self.as_json else likely]
+        )
+
+    def _answer(self, dialogue: Dialogue, question: Question) -> None:
+        run = self.run
+        if self.events or self.as_json or run.csv or run.null or run.dry_run:
+            answer = drain(dialogue.answer(question))
+            run.write([] if self.events else [[Record(answer.fields(with_data=bool(question.schema)))]])
+            return
+        last = ""
+        try:
+            for last in dialogue.answer(question, stream=True):
+                run.output.write_text(last)
+        finally:
+            if last and not last.endswith("\n"):
+                run.output.write(b"\n")
+
+
+def _has_requests(source: Source) -> bool:
+    from pipebee.core.split.sniff import is_json
+
+    head = source.head_text()
+    return not head.strip() or (is_json(head) and not head.lstrip().startswith('"'))

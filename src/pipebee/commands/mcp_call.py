@@ -1,0 +1,107 @@
+"""mcp-call: use an MCP server from the shell."""
+
+import dataclasses
+import os
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from pipebee.commands import options
+from pipebee.commands.base import command, say
+from pipebee.core import limits
+
+if TYPE_CHECKING:
+    from pipebee.tools.mcp.servers import Server
+
+
+@command(
+    examples=[
+        'mcp-call "stdio:mcp-serve tools.py"',
+        'mcp-call "stdio:mcp-serve tools.py" add a=2 b=3',
+        "mcp-call --servers servers.json notes count_words --each -j 8 < tickets.jsonl",
+    ]
+)
+@click.argument("server")
+@click.argument("words", nargs=-1, metavar="[TOOL [KEY=VALUE]...]")
+@options.flag("--each", help='Make a call for each input record: the arguments, or with no TOOL {"tool", "arguments"}.')
+@options.whole_number("-j", "--jobs", most=limits.MAX_JOBS, help="Calls at once (default 1; for a read-only TOOL, 16).")
+@options.flag("--resources", help="List the resources.")
+@options.flag("--templates", help="List the resource templates.")
+@click.option("--read", metavar="URI", help="Read a resource.")
+@options.flag("--prompts", help="List the prompts.")
+@click.option("--prompt", metavar="NAME", help="Get a prompt, as a request for ai. It takes KEY=VALUE too.")
+@options.servers
+@click.option(
+    "-H",
+    "--header",
+    "headers",
+    multiple=True,
+    metavar="'NAME: VALUE'",
+    help="Send this header. $VARIABLE in it is expanded. Repeatable.",
+)
+@click.option(
+    "-e", "--env", multiple=True, metavar="NAME[=VALUE]", help="Give a stdio server this variable. Repeatable."
+)
+@options.flag("--login", help="Sign in through a browser if the server asks.")
+@options.timeout
+@options.into
+@options.reading
+@options.writing
+@options.failing
+@options.config
+@options.verbose
+def main(
+    server: str, words: tuple[str, ...], each: bool, servers: str | None, login: bool, into: str | None, **flags: Any
+) -> int:
+    """List the tools of SERVER, or call one.
+
+    SERVER is stdio:COMMAND, uvx://PACKAGE, npx://PACKAGE, an http(s) URL, or a name in --servers or the
+    configuration. Each VALUE is converted to the type that the tool declares; KEY:=JSON is sent as it is.
+    """
+    from pipebee.commands.run import Run
+    from pipebee.core.config import Config
+    from pipebee.core.errors import RecordError
+    from pipebee.core.records import Record
+    from pipebee.tools import arguments, calls
+    from pipebee.tools.mcp.connection import Connection
+    from pipebee.tools.mcp.servers import Servers
+
+    run = Run.of("mcp-call", flags)
+    found = _with_extras(Servers(Config(run.config), servers).find(server), flags.pop("headers"), flags.pop("env"))
+    asked = [name for name, value in flags.items() if value]
+    if len(asked) + each > 1 or (words and asked and asked != ["prompt"]):
+        raise click.UsageError("ask for one thing: a TOOL, a list, a resource or a prompt")
+    on_log = (lambda line: say(found.name, line)) if run.verbose else None
+    with run, Connection(found, run.timeout, may_log_in=login, on_log=on_log) as connection:
+        records: list[dict[str, Any]]
+        if asked == ["read"]:
+            records = connection.read(flags["read"])
+        elif asked == ["prompt"]:
+            texts = {"properties": {word.partition("=")[0]: {"type": "string"} for word in words}}
+            records = [connection.prompt(flags["prompt"], arguments.from_words(words, texts))]
+        elif asked:
+            records = getattr(connection, asked[0])()
+        else:
+            tools = connection.tools()
+            tool = calls.named(tools, words[0]) if words else None
+            given = arguments.from_words(words[1:], tool.parameters) if tool else {}
+            if each:
+                called = calls.call_each(
+                    run.read(), tools, tool, given, jobs=run.jobs, into=into, before_call=run.output.check_open
+                )
+                return run.write(called)
+            result = tool.call(calls.complete(given, tool)) if tool else None
+            if result and result.is_error:
+                raise RecordError(f"{words[0]}: {result.text}")
+            records = [result.fields()] if result else [listed.describe() for listed in tools.values()]
+        return run.write([[Record(record) for record in records]])
+
+
+def _with_extras(server: "Server", headers: tuple[str, ...], env: tuple[str, ...]) -> "Server":
+    if not all(":" in header for header in headers):
+        raise click.UsageError("a header is 'NAME: VALUE'")
+    if unset := [name for name in env if "=" not in name and name not in os.environ]:
+        raise click.UsageError(f"--env: {unset[0]} is not set")
+    more_headers = {name.strip(): os.path.expandvars(value) for name, _, value in (h.partition(":") for h in headers)}
+    more_env = {name: value if equals else os.environ[name] for name, equals, value in (e.partition("=") for e in env)}
+    return dataclasses.replace(server, headers={**server.headers, **more_headers}, env={**server.env, **more_env})

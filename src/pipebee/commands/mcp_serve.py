@@ -1,0 +1,50 @@
+"""mcp-serve: offer Python functions and commands as an MCP server."""
+
+import os
+import sys
+
+import click
+
+from pipebee.commands import options
+from pipebee.commands.base import command, say
+
+
+@command(examples=["mcp-serve tools.py --print-config", 'mcp-call "stdio:mcp-serve commands.toml read_file"'])
+@click.argument("sources", nargs=-1, required=True, metavar="FILE...")
+@click.option(
+    "--http", metavar="[HOST:]PORT", help="Serve over HTTP, on loopback unless HOST is given. Port 0 picks one."
+)
+@click.option("--name", help="The server's name (default: the first file's).")
+@options.flag("--print-config", help="Print the stanza that makes a desktop client use this server.")
+@options.allow_host
+def main(
+    sources: tuple[str, ...], http: str | None, name: str | None, print_config: bool, allowed_hosts: tuple[str, ...]
+) -> None:
+    """Serve tools over MCP, on standard input and output or over HTTP.
+
+    A FILE is Python with functions marked @pipebee.tool, @pipebee.resource or @pipebee.prompt, TOML that
+    declares commands, or a built-in tool's name. If MCP_BEARER_TOKEN is set, HTTP clients must send it;
+    any HOST but loopback needs it.
+    """
+    from pipebee.tools.toolbox import offered
+
+    name = name or os.path.splitext(os.path.basename(sources[0]))[0]
+    offers = [offer for source in sources for offer in offered(source, allowed_hosts)]
+    if print_config:
+        import json
+
+        paths = [os.path.abspath(source) if "." in source else source for source in sources]
+        hosts = [f"--allow-host={host}" for host in allowed_hosts]
+        entry = {"command": _own_path(), "args": [*paths, *hosts]}
+        if http:
+            entry = {"type": "http", "url": f"http://{http if ':' in http else f'127.0.0.1:{http}'}/mcp"}
+        click.echo(json.dumps({"mcpServers": {name: entry}}, indent=2))
+        return
+    from pipebee.tools.mcp.server import ToolServer
+
+    ToolServer(name, offers).serve(http, lambda url: say("mcp-serve", f"listening at {url}"))
+
+
+def _own_path() -> str:
+    """A desktop client has no PATH worth the name."""
+    return os.path.join(os.path.dirname(os.path.abspath(sys.argv[0])), "mcp-serve")

@@ -1,0 +1,91 @@
+"""One tool call for each record of a stream."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from pipebee.core.errors import UsageError, suggest
+from pipebee.core.parallel import ordered_map
+from pipebee.core.records import Batches, Entry, Failure, Record, Stream, check_unused
+from pipebee.core.text import excerpt
+from pipebee.tools import arguments
+from pipebee.tools.tool import Tool
+
+READ_ONLY_JOBS = 16
+
+_Call = tuple[Entry, Tool | None, dict[str, Any]]
+
+
+def named(tools: Mapping[str, Tool], name: Any) -> Tool:
+    if not isinstance(name, str) or name not in tools:
+        raise UsageError(f"there is no tool {name}; {suggest(str(name), tools)}")
+    return tools[name]
+
+
+def complete(given: dict[str, Any], tool: Tool) -> dict[str, Any]:
+    """The arguments, if none that the tool requires is missing."""
+    if absent := arguments.missing(given, tool.parameters):
+        raise UsageError(f"{tool.name} needs {', '.join(f'{name}=VALUE' for name in absent)}")
+    return given
+
+
+def call_each(
+    batches: Batches,
+    tools: Mapping[str, Tool],
+    tool: Tool | None,
+    constants: Mapping[str, Any],
+    *,
+    jobs: int | None = None,
+    into: str | None = None,
+    before_call: Callable[[], None] = lambda: None,
+) -> Stream:
+    """Each record with its result added, in order. Streams.
+
+    A record holds the arguments of `tool`, or with no `tool` is {"tool", "arguments"}. Calls go one at a
+    time, so that their effects keep their order, unless `jobs` is given or `tool` only reads.
+    """
+
+    def prepared(entry: Entry) -> _Call:
+        if isinstance(entry, Failure):
+            return entry, None, {}
+        check_unused(entry, [into] if into else ["structured", "attachments"])
+        try:
+            chosen = tool or named(tools, entry.data.get("tool"))
+            given = (
+                _from_record(entry, chosen, constants)
+                if tool
+                else _from_object(entry.data.get("arguments", {}), chosen)
+            )
+            return entry, chosen, complete(given, chosen)
+        except UsageError as error:
+            return Failure(entry, str(error)), None, {}
+
+    def calls() -> Iterator[_Call | None]:
+        for batch in batches:
+            yield from map(prepared, batch) if batch else [None]
+
+    def call(job: _Call) -> Entry:
+        entry, chosen, given = job
+        if chosen is None or isinstance(entry, Failure):
+            return entry
+        before_call()
+        result = chosen.call(given)
+        if result.is_error:
+            return Failure(entry, f"{chosen.name}: {excerpt(result.text, 500)}")
+        return entry.adding({into: result.fields()} if into else result.fields())
+
+    return ordered_map(call, calls(), jobs or (READ_ONLY_JOBS if tool and tool.read_only else 1))
+
+
+def _from_record(record: Record, tool: Tool, constants: Mapping[str, Any]) -> dict[str, Any]:
+    """Fields that the tool does not take only pass through. A bare text fills the one argument still needed."""
+    data = {name: value for name, value in record.data.items() if arguments.accepts(tool.parameters, name)}
+    absent = arguments.missing({**data, **constants}, tool.parameters)
+    if len(absent) == 1 and "text" in record.data and "text" not in data:
+        data[absent[0]] = record.data["text"]
+    return {**_from_object({name: data[name] for name in data if name not in constants}, tool), **constants}
+
+
+def _from_object(data: Any, tool: Tool) -> dict[str, Any]:
+    if not isinstance(data, dict):
+        raise UsageError("arguments must be an object")
+    return {name: arguments.convert(name, value, tool.parameters) for name, value in data.items()}

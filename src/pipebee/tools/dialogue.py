@@ -1,0 +1,52 @@
+"""A question as `ai` asks it: plainly or with tools, alone or as the next turn of a conversation."""
+
+import dataclasses
+from collections.abc import Generator, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from pipebee.llm.ask import Answer, Question, ask
+from pipebee.llm.client import Client
+from pipebee.llm.types import Message
+
+if TYPE_CHECKING:
+    from pipebee.llm.conversations import Conversation
+    from pipebee.tools.agent import OnEvent
+    from pipebee.tools.tool import Tool
+
+
+def wants_tools(client: Client, *named: Any) -> bool:
+    """Whether any were `named`, or a server is marked to attach. Cheap, so that a plain question stays fast."""
+    return any(named) or any(server.get("attach") for server in (client.config.get("mcp") or {}).values())
+
+
+@dataclass
+class Dialogue:
+    client: Client
+    tools: "Mapping[str, Tool]" = field(default_factory=dict)
+    conversation: "Conversation | None" = None
+    max_turns: int | None = None
+    on_event: "OnEvent" = lambda event: None
+
+    def whole(self, question: Question) -> Question:
+        """The question with all that will be sent before it."""
+        if not self.conversation:
+            return question
+        named = dataclasses.replace(question, model=question.model or self.client.settings.model)
+        return self.conversation.continued(named, with_tools=bool(self.tools))
+
+    def answer(self, question: Question, *, stream: bool = False) -> Generator[str, None, Answer]:
+        """Yield the answer's text, and return the answer. With tools it comes whole, since any turn may be the last."""
+        whole = self.whole(question)
+        if self.tools:
+            from pipebee.tools.agent import run_agent
+
+            answer, turns = run_agent(self.client, whole, self.tools, max_turns=self.max_turns, on_event=self.on_event)
+            yield answer.text
+        else:
+            answer = yield from ask(self.client, whole, stream=stream)
+            turns = [Message("assistant", answer.text)]
+        if self.conversation and not self.client.settings.dry_run:
+            self.conversation.add([*question.messages, *turns], whole.system, whole.model)
+        self.on_event({"event": "answer", **answer.fields(with_data=bool(question.schema))})
+        return answer

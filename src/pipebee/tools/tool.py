@@ -1,0 +1,45 @@
+"""The one Tool type."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from pipebee.core.errors import RecordError
+
+
+@dataclass
+class ToolResult:
+    """`attachments` are MCP content blocks other than text: images, audio, resources and links."""
+
+    text: str = ""
+    structured: Any = None
+    attachments: list[dict[str, Any]] = field(default_factory=list)
+    is_error: bool = False
+
+    def fields(self) -> dict[str, Any]:
+        """The result as a record."""
+        structured = {} if self.structured is None else {"structured": self.structured}
+        return {"text": self.text, **structured, **({"attachments": self.attachments} if self.attachments else {})}
+
+
+@dataclass(frozen=True, eq=False)
+class Tool:
+    """Something that can be called with JSON arguments, which `parameters` describes. `origin` is where it is from."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+    run: Callable[[dict[str, Any]], ToolResult]
+    read_only: bool = False
+    origin: str = ""
+
+    def call(self, arguments: dict[str, Any]) -> ToolResult:
+        """The result, failed or not. Raises UsageError only if no call to this tool could work."""
+        try:
+            return self.run(arguments)
+        except RecordError as error:
+            return ToolResult(str(error), is_error=True)
+
+    def describe(self) -> dict[str, Any]:
+        """The tool as a record."""
+        return {"name": self.name, "text": self.description, "parameters": self.parameters, "read_only": self.read_only}

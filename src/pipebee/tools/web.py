@@ -1,0 +1,161 @@
+"""Reading and searching the web, for a model that may have been told where to go by a stranger."""
+
+import contextlib
+import ipaddress
+import os
+import socket
+import time
+from collections.abc import Callable, Collection, Iterator
+from typing import Any
+from urllib.parse import parse_qs, urlsplit
+
+import httpx2
+
+from pipebee.core import __version__, jsonio, limits
+from pipebee.core.errors import RecordError
+
+BRAVE = "https://api.search.brave.com/res/v1/web/search"
+DUCKDUCKGO = "https://html.duckduckgo.com/html/"
+
+_NAT64 = ipaddress.IPv6Network("64:ff9b::/96")
+_NOT_CONTENT = ("script", "style", "noscript", "template", "svg", "nav", "iframe", "head")
+_TEXT_TYPES = ("text/", "json", "xml", "javascript", "yaml")
+_RESULTS = 8
+
+
+def resolve(host: str) -> list[str]:
+    return list(dict.fromkeys(str(info[4][0]) for info in socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)))
+
+
+def is_public(address: str) -> bool:
+    parsed = ipaddress.ip_address(address)
+    if isinstance(parsed, ipaddress.IPv6Address):
+        inner = (
+            ipaddress.IPv4Address(int(parsed) & 0xFFFFFFFF)
+            if parsed in _NAT64
+            else parsed.ipv4_mapped or parsed.sixtofour
+        )
+        if inner:
+            return is_public(str(inner))
+        if parsed.is_site_local or parsed.is_reserved:
+            return False
+    return parsed.is_global and not parsed.is_multicast
+
+
+class Web:
+    """`allowed_hosts` may have private addresses. The resolver and the transport can be replaced."""
+
+    def __init__(
+        self,
+        allowed_hosts: Collection[str] = (),
+        resolver: Callable[[str], list[str]] = resolve,
+        transport: httpx2.BaseTransport | None = None,
+    ) -> None:
+        self._allowed_hosts = {host.lower() for host in allowed_hosts}
+        self._resolver = resolver
+        self._transport = transport
+
+    def fetch_url(self, url: str) -> str:
+        """Read a web page or a text file at an http or https URL, as Markdown or plain text."""
+        deadline = time.monotonic() + limits.FETCH_SECONDS
+        with self._client(use_proxies=False) as client:
+            address = httpx2.URL(url)
+            for _ in range(limits.REDIRECTS + 1):
+                with contextlib.closing(self._get(client, address)) as response:
+                    if not response.has_redirect_location:
+                        return _readable(response, deadline)
+                    address = address.join(response.headers["location"])
+        raise RecordError(f"more than {limits.REDIRECTS} redirects")
+
+    def web_search(self, query: str) -> list[dict[str, str]]:
+        """Search the web. Gives the title, URL and a snippet of each of the top results."""
+        with self._client(use_proxies=True) as client:
+            if key := os.environ.get("BRAVE_SEARCH_API_KEY", "").strip():
+                headers = {"x-subscription-token": key, "accept": "application/json"}
+                body = jsonio.loads(_ok(client.get(BRAVE, params={"q": query}, headers=headers)).content)
+                found = (body.get("web") or {}).get("results", [])[:_RESULTS]
+                return [_result(_soup(r["title"]), r["url"], _soup(r.get("description", ""))) for r in found]
+            page = _soup(_ok(client.get(DUCKDUCKGO, params={"q": query})).text)
+        results = []
+        for block in page.select(".result:not(.result--ad)"):
+            if link := block.select_one("a.result__a"):
+                target = parse_qs(urlsplit(link["href"]).query).get("uddg", [link["href"]])[0]
+                results.append(_result(link, target, block.select_one(".result__snippet")))
+        return results[:_RESULTS]
+
+    @contextlib.contextmanager
+    def _client(self, use_proxies: bool) -> Iterator[httpx2.Client]:
+        headers = {"user-agent": f"pipebee/{__version__}", "accept-encoding": "identity"}
+        # A transport of our own turns proxies off; with one, the proxy would resolve names after our check.
+        transport = self._transport or (None if use_proxies else httpx2.HTTPTransport())
+        try:
+            with httpx2.Client(headers=headers, timeout=limits.FETCH_SECONDS, transport=transport) as client:
+                yield client
+        except httpx2.LocalProtocolError:  # its text would show the header, and so the key
+            raise RecordError("the request has a header that cannot be sent; check the key") from None
+        except (httpx2.HTTPError, httpx2.InvalidURL, OSError) as error:
+            raise RecordError(f"cannot fetch it: {error}") from None
+
+    def _get(self, client: httpx2.Client, url: httpx2.URL) -> httpx2.Response:
+        """Connect to the very address that was checked, so that a second look-up cannot give another."""
+        if url.scheme not in ("http", "https") or not url.host:
+            raise RecordError("only http and https URLs can be fetched")
+        host = url.raw_host.decode()
+        *others, last = addresses = self._resolver(host)
+        if host not in self._allowed_hosts and not all(map(is_public, addresses)):
+            raise RecordError(f"{host} has a private address; the user can permit it with --allow-host")
+
+        def send(address: str) -> httpx2.Response:
+            headers = {"host": url.netloc.decode(), "connection": "close"}
+            pinned = url.copy_with(host=address)
+            return client.send(
+                httpx2.Request(
+                    "GET",
+                    pinned,
+                    headers={**client.headers, **headers},
+                    extensions={"sni_hostname": host, "timeout": client.timeout.as_dict()},
+                ),
+                stream=True,
+            )
+
+        for address in others:
+            with contextlib.suppress(httpx2.ConnectError):
+                return send(address)
+        return send(last)
+
+
+def _ok(response: httpx2.Response) -> httpx2.Response:
+    if response.status_code != 200:  # DuckDuckGo turns programs away with a 202
+        raise RecordError(f"the server answered {response.status_code} {response.reason_phrase}")
+    return response
+
+
+def _readable(response: httpx2.Response, deadline: float) -> str:
+    kind = _ok(response).headers.get("content-type", "text/plain").lower()
+    if not any(part in kind for part in _TEXT_TYPES):
+        raise RecordError(f"it is {kind}, not text")
+    content, note = bytearray(), ""
+    for chunk in response.iter_bytes():
+        content += chunk
+        if len(content) > limits.FETCH_BYTES or time.monotonic() > deadline:
+            note = "\n\n[The rest was not read.]"
+            break
+    del content[limits.FETCH_BYTES :]
+    if "html" not in kind:
+        return content.decode(response.encoding or "utf-8", errors="replace") + note
+    from markdownify import MarkdownConverter
+
+    page = _soup(bytes(content), response.charset_encoding)
+    for element in page(_NOT_CONTENT):
+        element.extract()
+    return str(MarkdownConverter(heading_style="ATX", strip=["img"]).convert_soup(page)).strip() + note
+
+
+def _soup(html: str | bytes, encoding: str | None = None) -> Any:
+    from bs4 import BeautifulSoup
+
+    return BeautifulSoup(html if isinstance(html, bytes) else f"<p>{html}", "html.parser", from_encoding=encoding)
+
+
+def _result(title: Any, url: str, snippet: Any) -> dict[str, str]:
+    return {"title": title.get_text().strip(), "url": url, "snippet": snippet.get_text().strip() if snippet else ""}

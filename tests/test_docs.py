@@ -1,7 +1,6 @@
 """Every sh, python and toml block in the manual runs."""
 
 import re
-import subprocess
 import sys
 
 import pytest
@@ -29,7 +28,9 @@ def test_examples_run(page, provider, tmp_path):
         result = bash(f"set -e\n{script}")
         assert result.status == 0, (script, result.err)
     if code := "\n".join(blocks(page, "python")):
-        subprocess.run([sys.executable, "-c", code], check=True)
+        (tmp_path / "example.py").write_text(code)
+        result = bash(f"{sys.executable} example.py")
+        assert result.status == 0, result.err
 
 
 @every_page

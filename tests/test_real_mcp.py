@@ -35,7 +35,13 @@ def test_git():
 
 def test_fetch():
     with web_server(lambda handler, body: (200, {"content-type": "text/plain"}, b"Bees dance.")) as url:
-        result = run("mcp-call", "stdio:mcp-server-fetch --ignore-robots-txt", "fetch", f"url={url}/a", "raw=true")
+        result = run(
+            "mcp-call",
+            "stdio:mcp-server-fetch --ignore-robots-txt --allow-private-ips",
+            "fetch",
+            f"url={url}/a",
+            "raw=true",
+        )
     assert "Bees dance." in result.texts[0]
 
 
@@ -72,9 +78,8 @@ def test_everything_on_each_transport(everything):
 
 def test_the_inspector_drives_mcp_serve():
     call = "--method tools/call --tool-name count_words --tool-arg text=bees"
-    result = bash(
-        f"cd $(dirname $(readlink -f $(which mcp-inspector))) && mcp-inspector --cli {BIN}/mcp-serve {ROOT}/examples/tools.py {call}"
-    )
+    enter = "cd $(dirname $(readlink -f $(command -v mcp-inspector)))"  # it looks for its package.json from there
+    result = bash(f"{enter} && mcp-inspector --cli {BIN}/mcp-serve {ROOT}/examples/tools.py {call}")
     assert json.loads(result.out)["structuredContent"] == {"words": 1}, result.err
 
 
@@ -114,9 +119,10 @@ def test_mcp_serve_conforms():
     ],
 )
 def test_mcp_call_conforms(scenario, words, tmp_path, monkeypatch):
+    follow = "import sys, httpx2; httpx2.get(sys.argv[1], follow_redirects=True, trust_env=False)"
     scripts = {
         "client": f'#!/bin/sh\nexec {BIN}/mcp-call "$1" {words}\n',
-        "browser": f"#!{sys.executable}\nimport sys, httpx2\nhttpx2.get(sys.argv[1], follow_redirects=True, trust_env=False)\n",
+        "browser": f"#!{sys.executable}\n{follow}\n",
     }
     for name, script in scripts.items():
         (tmp_path / name).write_text(script)

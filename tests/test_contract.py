@@ -96,7 +96,7 @@ def test_a_wrong_flag_is_one_line(name):
 
 @every
 def test_the_shell_can_complete_flags(name):
-    words = f"COMP_WORDS=({name} --he) COMP_CWORD=1"
+    words = f"COMP_WORDS=({name} --hel) COMP_CWORD=1"
     function = f"_{name.replace('-', '_')}_completion"
     result = bash(f'. {ROOT}/completions/bash/{name}; {words}; {function} {name}; echo "$COMPREPLY"')
     assert result.text == "--help\n"
@@ -184,7 +184,8 @@ def test_a_dry_run_sends_and_writes_nothing(name, priced):
 @every_spender
 def test_no_budget_buys_nothing(name, priced):
     result = run(name, *READERS[name], "--max-cost", 0, input=requests(20))
-    assert (result.status, result.out, result.err.count("\n"), priced.requests) == (4, b"", 1, 0)
+    assert (result.status, result.err.count("\n"), priced.requests) == (4, 1, 0)
+    assert len(result.records) == (name == "ai-dedupe")  # whose first record needs no question
 
 
 @every_spender

@@ -32,10 +32,11 @@ READERS = {
     "ai-search": ["one", "-m", "compat:m"],
     "ai-memory": ["save", "-m", "compat:m"],
     "mcp-call": [f"stdio:{BIN}/mcp-serve {ROOT}/examples/tools.py", "count_words", "text=a b", "--each"],
+    "skill": ["run", ROOT / "examples/skills", "word-count", "count", "text=a b", "--each"],
 }
-OTHERS = {"pipebee", "mcp-serve"}
+OTHERS = {"pipebee", "mcp-serve", "sched-tick"}
 STREAMERS = [name for name in READERS if name not in ("ai-sort", "ai-reduce", "ai-search")]
-SPENDERS = [name for name in READERS if name not in ("ai-chunk", "mcp-call")]
+SPENDERS = [name for name in READERS if name not in ("ai-chunk", "mcp-call", "skill")]
 every_spender = pytest.mark.parametrize("name", SPENDERS)
 every = pytest.mark.parametrize("name", NAMES)
 every_reader = pytest.mark.parametrize("name", READERS)

@@ -39,6 +39,7 @@ def plausible(call):
 def write_samples(folder):
     """The files that examples name."""
     shutil.copytree(ROOT / "examples/docs", folder / "docs")
+    shutil.copytree(ROOT / "examples/skills", folder / "skills")
     tickets = [
         {"id": 1, "subject": "Card", "text": "My card is lost"},
         {"id": 2, "subject": "Fee", "text": "Why a fee?"},

@@ -8,6 +8,7 @@ from pipebee.api.scopes import budget, mock
 from pipebee.core.errors import BudgetError, PipebeeError, RecordError, UsageError
 from pipebee.llm.ask import Answer
 from pipebee.llm.conversations import Conversation
+from pipebee.registry import SkillRegistry
 from pipebee.tools.marks import prompt, resource, tool
 from pipebee.tools.tool import Tool, ToolResult
 
@@ -18,6 +19,7 @@ __all__ = [
     "Memory",
     "PipebeeError",
     "RecordError",
+    "SkillRegistry",
     "Tool",
     "ToolResult",
     "UsageError",

@@ -27,6 +27,8 @@ class AskOptions(RunOptions, total=False):
     session: str | None
     tools: Sequence[Any]
     mcp: Sequence[str]
+    skills: str | None
+    working_dir: str | None
     servers: str | None
     attach: bool
     allow_hosts: Sequence[str]
@@ -56,7 +58,13 @@ def _ask(prompt: Prompt, context: Any, options: Mapping[str, Any], stream: bool)
         question = dataclasses.replace(question, messages=prompt_messages(prompt, about))
     conversation = None if get("session") is None else Conversation(get("session"))
     dialogue = Dialogue(client, {}, conversation, get("max_turns"), get("on_event", lambda event: None))
-    named = _listed(get("tools", ())), _listed(get("mcp", ())), get("servers")
+    sources = list(_listed(get("tools", ())))
+    if root := get("skills"):
+        from pipebee.registry.offers import for_agent
+
+        dialogue.briefing, skill_tools = for_agent(root, get("working_dir"), client.settings.report)
+        sources += skill_tools
+    named = sources, _listed(get("mcp", ())), get("servers")
 
     def answering() -> Generator[str, None, Answer]:
         with client, contextlib.ExitStack() as stack:

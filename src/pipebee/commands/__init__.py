@@ -18,5 +18,7 @@ NAMES = (
     "ai-memory",
     "mcp-call",
     "mcp-serve",
+    "skill",
+    "sched-tick",
     "pipebee",
 )

@@ -35,6 +35,8 @@ from pipebee.core import limits
     help="FILE.py, FILE.toml, web_search, fetch_url, read_file or run_code. Repeatable.",
 )
 @click.option("--mcp", multiple=True, metavar="SERVER", help="Offer this MCP server's tools. Repeatable.")
+@click.option("--skills", type=click.Path(readable=False), metavar="ROOT", help="Offer the skills in this folder.")
+@options.working_dir
 @options.servers
 @options.flag("--no-attach", help="Leave out the servers that are marked attach = true.")
 @options.allow_host

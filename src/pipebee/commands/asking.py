@@ -5,7 +5,7 @@ import dataclasses
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -41,6 +41,8 @@ class Asking:
     count_tokens: bool
     sources: tuple[str, ...]
     mcp: tuple[str, ...]
+    skills: str | None
+    working_dir: str | None
     servers: str | None
     no_attach: bool
     allowed_hosts: tuple[str, ...]
@@ -115,11 +117,19 @@ class Asking:
         if self.events:
             dialogue.on_event = lambda event: output.write_json([event])
         with contextlib.ExitStack() as stack:
-            if wants_tools(client, self.sources, self.mcp, self.servers):
+            if wants_tools(client, self.sources, self.mcp, self.servers, self.skills):
                 from pipebee.tools.toolbox import toolbox
 
                 output.keep_to_ourselves()
-                named = self.sources, self.mcp, self.servers, self.allowed_hosts
+                sources: list[Any] = list(self.sources)
+                if self.skills:
+                    from pipebee.registry.offers import for_agent
+
+                    dialogue.briefing, skill_tools = for_agent(
+                        self.skills, self.working_dir, lambda line: say("ai", line)
+                    )
+                    sources += skill_tools
+                named = sources, self.mcp, self.servers, self.allowed_hosts
                 dialogue.tools = stack.enter_context(toolbox(client.config, *named, attach=not self.no_attach))
             yield dialogue
 

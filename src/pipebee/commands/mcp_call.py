@@ -77,8 +77,7 @@ def main(
         if asked == ["read"]:
             records = connection.read(flags["read"])
         elif asked == ["prompt"]:
-            texts = {"properties": {word.partition("=")[0]: {"type": "string"} for word in words}}
-            records = [connection.prompt(flags["prompt"], arguments.from_words(words, texts))]
+            records = [connection.prompt(flags["prompt"], arguments.from_words(words, arguments.all_text(words)))]
         elif asked:
             records = getattr(connection, asked[0])()
         else:

@@ -1,7 +1,6 @@
 """mcp-serve: offer Python functions and commands as an MCP server."""
 
 import os
-import sys
 
 import click
 
@@ -11,9 +10,7 @@ from pipebee.commands.base import command, say
 
 @command(examples=["mcp-serve tools.py --print-config", 'mcp-call "stdio:mcp-serve commands.toml read_file"'])
 @click.argument("sources", nargs=-1, required=True, metavar="FILE...")
-@click.option(
-    "--http", metavar="[HOST:]PORT", help="Serve over HTTP, on loopback unless HOST is given. Port 0 picks one."
-)
+@options.http
 @click.option("--name", help="The server's name (default: the first file's).")
 @options.flag("--print-config", help="Print the stanza that makes a desktop client use this server.")
 @options.allow_host
@@ -33,9 +30,11 @@ def main(
     if print_config:
         import json
 
+        from pipebee.core.process import suite_folder
+
         paths = [os.path.abspath(source) if "." in source else source for source in sources]
         hosts = [f"--allow-host={host}" for host in allowed_hosts]
-        entry = {"command": _own_path(), "args": [*paths, *hosts]}
+        entry = {"command": os.path.join(suite_folder(), "mcp-serve"), "args": [*paths, *hosts]}
         if http:
             entry = {"type": "http", "url": f"http://{http if ':' in http else f'127.0.0.1:{http}'}/mcp"}
         click.echo(json.dumps({"mcpServers": {name: entry}}, indent=2))
@@ -43,8 +42,3 @@ def main(
     from pipebee.tools.mcp.server import ToolServer
 
     ToolServer(name, offers).serve(http, lambda url: say("mcp-serve", f"listening at {url}"))
-
-
-def _own_path() -> str:
-    """A desktop client has no PATH worth the name."""
-    return os.path.join(os.path.dirname(os.path.abspath(sys.argv[0])), "mcp-serve")

@@ -97,7 +97,7 @@ timeout = click.option(
     "--timeout",
     type=Number(0.001, limits.MAX_TIMEOUT_SECONDS),
     metavar="SECONDS",
-    help="The time allowed for one request.",
+    help="The time allowed for one request or call.",
 )
 spending = stack(
     whole_number("-j", "--jobs", most=limits.MAX_JOBS, help=f"Requests in flight at once (default {limits.JOBS})."),
@@ -131,4 +131,13 @@ allow_host = click.option(
     multiple=True,
     metavar="HOST",
     help="Let fetch_url reach this private host. Repeatable.",
+)
+working_dir = click.option(
+    "--working-dir",
+    type=click.Path(readable=False),
+    metavar="DIR",
+    help="Where skills and the scheduler keep their state.",
+)
+http = click.option(
+    "--http", metavar="[HOST:]PORT", help="Serve over HTTP, on loopback unless HOST is given. Port 0 picks one."
 )

@@ -51,3 +51,22 @@ def replacing(path: str) -> Iterator[str]:
         raise
     finally:
         os.close(fd)
+
+
+@contextlib.contextmanager
+def locked(path: str, *, wait: bool = True) -> Iterator[bool]:
+    """Hold a lock file against other threads and processes, and yield whether it was had. Death frees it."""
+    import fcntl
+
+    os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
+    fd = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
+    try:
+        try:
+            fcntl.flock(fd, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            is_held = True
+        except BlockingIOError:
+            is_held = False
+        yield is_held
+    finally:
+        fcntl.flock(fd, fcntl.LOCK_UN)  # a child that is just being started may share the descriptor
+        os.close(fd)

@@ -6,6 +6,7 @@ import os
 import selectors
 import signal
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -42,6 +43,17 @@ def plain_environment() -> dict[str, str]:
     }
 
 
+@dataclass
+class Finished:
+    """`cut_short` says why we stopped waiting, if we did. `reply` is a line from a side channel."""
+
+    status: int | None
+    out: str
+    err: str
+    reply: str
+    cut_short: str
+
+
 class Child(subprocess.Popen[bytes]):
     """A process with pipes on its output. Raises UsageError if it cannot start."""
 
@@ -57,6 +69,30 @@ class Child(subprocess.Popen[bytes]):
                 raise UsageError(f"cannot run {cause}") from None
             _children.add(self)
 
+    def collect(self, seconds: float, most_bytes: int, channel: Any = None) -> Finished:
+        """Gather output until the process ends or sends a line on `channel`, within a time and a size."""
+        collected = [bytearray(), bytearray(), reply := bytearray()]
+        deadline, cut_short = time.monotonic() + seconds, ""
+        with selectors.PollSelector() as pipes:
+            for pipe, gathered in zip((self.stdout, self.stderr, channel), collected, strict=True):
+                if pipe:
+                    pipes.register(pipe, selectors.EVENT_READ, gathered)
+            while not cut_short:
+                is_over = reply.endswith(b"\n") or self.poll() is not None
+                ready = pipes.select(0 if is_over else _POLL_SECONDS if pipes.get_map() else 0.001)
+                for key, _ in ready:
+                    key.data.extend(chunk := os.read(key.fd, 1 << 16))
+                    if not chunk:
+                        pipes.unregister(key.fileobj)
+                if sum(map(len, collected)) > most_bytes:
+                    cut_short = f"stopped after {most_bytes:,} bytes of output"
+                elif is_over and not ready:
+                    break
+                elif time.monotonic() > deadline:
+                    cut_short = f"stopped after {seconds:g} s"
+        texts = [each[:most_bytes].decode(errors="replace") for each in collected]
+        return Finished(self.returncode, texts[0], texts[1], texts[2], cut_short)
+
     def stop(self, patience_seconds: float = 0) -> None:
         """Wait, then ask the group to end, then end it."""
         if self not in _children:
@@ -70,6 +106,11 @@ class Child(subprocess.Popen[bytes]):
         _children.discard(self)
 
 
+def is_ending() -> bool:
+    """Whether this process is on its way out, and is stopping its children."""
+    return _ending.is_set()
+
+
 @atexit.register
 def stop_all() -> None:
     with _starting:
@@ -79,16 +120,6 @@ def stop_all() -> None:
 
 
 os.register_at_fork(after_in_child=_children.clear)
-
-
-@dataclass
-class Finished:
-    """`cut_short` says why we ended the process, if we did."""
-
-    status: int
-    out: str
-    err: str
-    cut_short: str
 
 
 def run_bounded(
@@ -107,33 +138,21 @@ def run_bounded(
         stdin.write(text.encode(errors="replace"))
         stdin.seek(0)
         child = Child(argv, stdin, env, cwd)
-    out, err, cut_short = bytearray(), bytearray(), ""
-    deadline = time.monotonic() + seconds
-    with child, selectors.DefaultSelector() as pipes:
+    with child:
         try:
-            for pipe, collected in ((child.stdout, out), (child.stderr, err)):
-                pipes.register(pipe or -1, selectors.EVENT_READ, collected)
-            while not cut_short:
-                has_ended = child.poll() is not None
-                ready = pipes.select(0 if has_ended else _POLL_SECONDS if pipes.get_map() else 0.001)
-                for key, _ in ready:
-                    key.data.extend(chunk := os.read(key.fd, 1 << 16))
-                    if not chunk:
-                        pipes.unregister(key.fileobj)
-                if len(out) + len(err) > most_bytes:
-                    cut_short = f"stopped after {most_bytes:,} bytes of output"
-                elif has_ended and not ready:
-                    break
-                elif time.monotonic() > deadline:
-                    cut_short = f"stopped after {seconds:g} s"
+            finished = child.collect(seconds, most_bytes)
         finally:
             child.stop()
-    return Finished(
-        child.returncode,
-        out[:most_bytes].decode(errors="replace"),
-        err[:most_bytes].decode(errors="replace"),
-        cut_short,
-    )
+    finished.status = child.returncode
+    return finished
+
+
+def suite_folder() -> str:
+    """The folder that holds our commands, whatever PATH says."""
+    import sysconfig
+
+    beside = os.path.dirname(os.path.abspath(sys.argv[0]))
+    return beside if os.path.isfile(os.path.join(beside, "sched-tick")) else sysconfig.get_path("scripts")
 
 
 def run_in_foreground(argv: Sequence[str], env: Mapping[str, str]) -> int:

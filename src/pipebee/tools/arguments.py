@@ -38,6 +38,11 @@ def from_words(words: Sequence[str], parameters: Mapping[str, Any]) -> dict[str,
     return arguments
 
 
+def all_text(words: Sequence[str]) -> dict[str, Any]:
+    """Parameters under which every key=value is taken as it was typed."""
+    return {"properties": {word.partition("=")[0].removesuffix(":"): {"type": "string"} for word in words}}
+
+
 def accepts(parameters: Mapping[str, Any], name: str) -> bool:
     """Whether a schema names an argument, or leaves its arguments open."""
     is_open = parameters.get("additionalProperties", "properties" not in parameters)
@@ -51,6 +56,17 @@ def missing(arguments: Mapping[str, Any], parameters: Mapping[str, Any]) -> list
 def convert(name: str, value: Any, parameters: Mapping[str, Any]) -> Any:
     """`value` as the type that the argument `name` has. Text stays text wherever text is allowed."""
     return _converted(name, value, parameters.get("properties", {}).get(name), parameters)
+
+
+def retyped(name: str, value: Any, parameters: Mapping[str, Any]) -> Any:
+    """Like `convert`, for a value that came as JSON or TOML and so has a type already: it changes only if it must."""
+    if not accepts(parameters, name):
+        raise UsageError(f"there is no argument {name}; {suggest(name, parameters.get('properties', ()))}")
+    return (
+        convert(name, value, parameters)
+        if any(map(_kinds, _options(parameters.get("properties", {}).get(name), parameters)))
+        else value
+    )
 
 
 def _converted(name: str, value: Any, schema: Any, root: Mapping[str, Any], nested: bool = False) -> Any:

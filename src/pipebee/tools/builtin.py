@@ -7,11 +7,10 @@ import tempfile
 from collections.abc import Collection
 
 from pipebee.core import limits
-from pipebee.core.errors import RecordError
 from pipebee.core.process import plain_environment, run_bounded
+from pipebee.tools.folder import Folder
 from pipebee.tools.functions import function_tool
-from pipebee.tools.shell import outcome
-from pipebee.tools.tool import Tool, ToolResult
+from pipebee.tools.tool import Tool, ToolResult, outcome
 
 NAMES = ("web_search", "fetch_url", "read_file", "run_code")
 
@@ -20,39 +19,12 @@ def builtin_tool(name: str, allowed_hosts: Collection[str]) -> Tool:
     if name == "run_code":
         return function_tool(run_code)
     if name == "read_file":
-        function = Folder(os.getcwd()).read_file
+        function = Folder(os.getcwd(), "the working folder").read_file
     else:
         from pipebee.tools.web import Web
 
         function = getattr(Web(allowed_hosts), name)
     return dataclasses.replace(function_tool(function), read_only=True)
-
-
-class Folder:
-    """A folder that no name, `..` or link leads out of."""
-
-    def __init__(self, root: str) -> None:
-        self._root = os.path.realpath(root)
-
-    def resolve(self, path: str) -> str:
-        full = os.path.realpath(os.path.join(self._root, path))
-        if os.path.commonpath([self._root, full]) != self._root:
-            raise RecordError(f"{path} is outside the working folder")
-        return full
-
-    def read_file(self, path: str) -> str:
-        """Read a text file in the working folder, or list a folder there (. is the working folder)."""
-        full = self.resolve(path)
-        if os.path.isdir(full):
-            return "\n".join(sorted(entry.name + "/" * entry.is_dir() for entry in os.scandir(full)))
-        if not os.path.isfile(full):
-            raise RecordError(f"there is no file {path}")
-        try:
-            with open(full, encoding="utf-8-sig") as file:
-                text = file.read(limits.TOOL_OUTPUT_BYTES)
-                return text + ("\n\n[The rest was not read.]" if file.read(1) else "")
-        except UnicodeDecodeError:
-            raise RecordError(f"{path} is not UTF-8 text") from None
 
 
 def run_code(code: str) -> ToolResult:

@@ -1,6 +1,6 @@
 """One tool call for each record of a stream."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from pipebee.core.errors import UsageError, suggest
@@ -8,7 +8,7 @@ from pipebee.core.parallel import ordered_map
 from pipebee.core.records import Batches, Entry, Failure, Record, Stream, check_unused
 from pipebee.core.text import excerpt
 from pipebee.tools import arguments
-from pipebee.tools.tool import Tool
+from pipebee.tools.tool import Tool, ToolResult
 
 READ_ONLY_JOBS = 16
 
@@ -36,18 +36,21 @@ def call_each(
     *,
     jobs: int | None = None,
     into: str | None = None,
+    added: Sequence[str] = ("structured", "attachments"),
+    fields_of: Callable[[ToolResult], dict[str, Any]] = ToolResult.fields,
     before_call: Callable[[], None] = lambda: None,
 ) -> Stream:
     """Each record with its result added, in order. Streams.
 
     A record holds the arguments of `tool`, or with no `tool` is {"tool", "arguments"}. Calls go one at a
-    time, so that their effects keep their order, unless `jobs` is given or `tool` only reads.
+    time, so that their effects keep their order, unless `jobs` is given or `tool` only reads. `fields_of` makes
+    `text` and the fields `added` of a result.
     """
 
     def prepared(entry: Entry) -> _Call:
         if isinstance(entry, Failure):
             return entry, None, {}
-        check_unused(entry, [into] if into else ["structured", "attachments"])
+        check_unused(entry, [into] if into else added)
         try:
             chosen = tool or named(tools, entry.data.get("tool"))
             given = (
@@ -71,7 +74,7 @@ def call_each(
         result = chosen.call(given)
         if result.is_error:
             return Failure(entry, f"{chosen.name}: {excerpt(result.text, 500)}")
-        return entry.adding({into: result.fields()} if into else result.fields())
+        return entry.adding({into: fields_of(result)} if into else fields_of(result))
 
     return ordered_map(call, calls(), jobs or (READ_ONLY_JOBS if tool and tool.read_only else 1))
 
@@ -88,4 +91,4 @@ def _from_record(record: Record, tool: Tool, constants: Mapping[str, Any]) -> di
 def _from_object(data: Any, tool: Tool) -> dict[str, Any]:
     if not isinstance(data, dict):
         raise UsageError("arguments must be an object")
-    return {name: arguments.convert(name, value, tool.parameters) for name, value in data.items()}
+    return {name: arguments.retyped(name, value, tool.parameters) for name, value in data.items()}

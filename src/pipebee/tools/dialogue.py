@@ -27,6 +27,7 @@ class Dialogue:
     conversation: "Conversation | None" = None
     max_turns: int | None = None
     on_event: "OnEvent" = lambda event: None
+    briefing: str = ""  # what the model must know to use the tools; it follows the system prompt
 
     def whole(self, question: Question) -> Question:
         """The question with all that will be sent before it."""
@@ -41,7 +42,10 @@ class Dialogue:
         if self.tools:
             from pipebee.tools.agent import run_agent
 
-            answer, turns = run_agent(self.client, whole, self.tools, max_turns=self.max_turns, on_event=self.on_event)
+            briefed = dataclasses.replace(whole, system=f"{whole.system}\n\n{self.briefing}".strip())
+            answer, turns = run_agent(
+                self.client, briefed, self.tools, max_turns=self.max_turns, on_event=self.on_event
+            )
             yield answer.text
         else:
             answer = yield from ask(self.client, whole, stream=stream)

@@ -7,11 +7,11 @@ from typing import Any
 from pipebee.core import limits
 from pipebee.core.errors import RecordError, UsageError, check_keys
 from pipebee.core.files import parse_toml, read_text
-from pipebee.core.process import Finished, run_bounded
+from pipebee.core.process import run_bounded
 from pipebee.core.template import Template
 from pipebee.llm.schema import Schema, short_type
 from pipebee.llm.types import BadReply
-from pipebee.tools.tool import Tool, ToolResult
+from pipebee.tools.tool import Tool, ToolResult, outcome
 
 _KEYS = {
     "description": str,
@@ -33,14 +33,6 @@ def command_tools(path: str) -> list[Tool]:
     if not (table.get("tools") and isinstance(table["tools"], dict)):
         raise UsageError(f"{path}: declare each tool in a table [tools.NAME]")
     return [_Command(path, name, declared).tool() for name, declared in table["tools"].items()]
-
-
-def outcome(finished: Finished, ok_statuses: Any = (0,)) -> ToolResult:
-    """A process's output as a result. A failure shows its standard error too."""
-    if finished.status in ok_statuses and not finished.cut_short:
-        return ToolResult(finished.out)
-    why = finished.cut_short or f"exit status {finished.status}"
-    return ToolResult("\n".join(filter(None, [why, finished.err.strip(), finished.out.strip()])), is_error=True)
 
 
 class _Command:

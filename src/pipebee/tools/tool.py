@@ -2,9 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pipebee.core.errors import RecordError
+
+if TYPE_CHECKING:
+    from pipebee.core.process import Finished
 
 
 @dataclass
@@ -43,3 +46,11 @@ class Tool:
     def describe(self) -> dict[str, Any]:
         """The tool as a record."""
         return {"name": self.name, "text": self.description, "parameters": self.parameters, "read_only": self.read_only}
+
+
+def outcome(finished: "Finished", ok_statuses: Any = (0,)) -> ToolResult:
+    """A process's output as a result. A failure shows its standard error too."""
+    if finished.status in ok_statuses and not finished.cut_short:
+        return ToolResult(finished.out)
+    why = finished.cut_short or f"exit status {finished.status}"
+    return ToolResult("\n".join(filter(None, [why, finished.err.strip(), finished.out.strip()])), is_error=True)

@@ -1,0 +1,37 @@
+"""All that `skill check` looks at."""
+
+import os
+from collections.abc import Iterator
+
+from pipebee.core.errors import UsageError
+from pipebee.sched.tasks import FILE, read_plan
+from pipebee.skills.catalog import Catalog
+from pipebee.skills.check import Finding, check_skills, finding
+from pipebee.skills.targets import find_target
+from pipebee.tools import arguments
+
+
+def check(catalog: Catalog, fix: bool) -> Iterator[Finding]:
+    yield from check_skills(catalog, fix)
+    if os.path.exists(path := os.path.join(catalog.root, FILE)):
+        for fault in _schedule_faults(catalog):
+            text, _, remedy = fault.partition("; ")
+            yield finding(None, path, 0, text, remedy or "correct it; `man sched-tick` shows the form")
+
+
+def _schedule_faults(catalog: Catalog) -> Iterator[str]:
+    try:
+        plan = read_plan(catalog.root)
+    except UsageError as error:
+        yield str(error)
+        return
+    yield from plan.faults.values()
+    for name, step in ((name, step) for name, task in plan.tasks.items() for step in task.steps if "run" not in step):
+        try:
+            parameters = find_target(catalog.find(step["skill_name"], or_shipped=True), step["function"]).parameters()
+            if isinstance(given := step.get("args", {}), dict):
+                typed = {key: arguments.retyped(key, value, parameters) for key, value in given.items()}
+                if absent := arguments.missing(typed, parameters):
+                    raise UsageError(f"{step['function']} needs {absent[0]}; add it to args")
+        except UsageError as error:
+            yield f"task {name}: {error}"

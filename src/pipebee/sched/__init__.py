@@ -1,0 +1,1 @@
+"""SCHEDULER.toml: what is due, and running it. There is no daemon; something must call a tick."""

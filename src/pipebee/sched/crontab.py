@@ -1,0 +1,37 @@
+"""The line that makes cron tick a root folder."""
+
+import os
+import shlex
+
+from pipebee.core.config import Config
+from pipebee.core.process import suite_folder
+from pipebee.llm import catalog as providers
+from pipebee.llm import models
+from pipebee.sched.tasks import Plan
+from pipebee.skills.catalog import Catalog
+
+_PATHS = ("AI_CONFIG", "PIPEBEE_HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME", "HF_HOME")
+
+
+def crontab_line(catalog: Catalog, plan: Plan) -> str:
+    """It carries the variables that say where our files are, and no secret."""
+    minutes = "*/5" if all(task.timing.suits_five_minutes for task in plan.tasks.values()) else "*"
+    places = {name: os.path.abspath(os.path.expanduser(os.environ[name])) for name in _PATHS if os.environ.get(name)}
+    places |= {"TZ": os.environ["TZ"]} if os.environ.get("TZ") else {}
+    command = [os.path.join(suite_folder(), "sched-tick"), catalog.root, "--working-dir", catalog.working_dir]
+    words = [*(f"{name}={shlex.quote(value)}" for name, value in places.items()), *map(shlex.quote, command)]
+    return f"{minutes} * * * * {' '.join(words)}".replace("%", "\\%")
+
+
+def cron_warnings() -> list[str]:
+    """What this shell's environment decides, and cron's will not."""
+    config = Config()
+    model = models.choose(config, "ai")
+    name, remedy = model.provider, f"pipebee config set ai.model {shlex.quote(model.spec)}"
+    settings = {
+        model.chosen_by: f"the model would not be {model.spec}; run: {remedy}",
+        models.key_source(config, name): f"{name} would have no key; put it in a file and set ai.{name}.api_key_file",
+        providers.PROVIDERS[name].base_url_env: f"{name} would lose its address; set ai.{name}.base_url",
+        "AI_EMBED_MODEL": "the embedding model would differ; set ai.routing.embed",
+    }
+    return [f"cron has no {variable}, so {effect}" for variable, effect in settings.items() if os.environ.get(variable)]

@@ -1,0 +1,71 @@
+"""scheduler-state.json, and the locks that let many ticks share it."""
+
+import contextlib
+import hashlib
+import os
+from collections.abc import Iterator
+from datetime import datetime, tzinfo
+from typing import Any
+
+from pipebee.core import jsonio
+from pipebee.core.errors import UsageError
+from pipebee.core.files import locked, read_text, replacing
+
+FILE = "scheduler-state.json"
+_FORMAT = 1
+
+Entries = dict[str, dict[str, Any]]
+"""For each task that has run: `started`, `status` and, once it is over, `finished`."""
+
+
+def iso(instant: float, zone: tzinfo | None) -> str:
+    moment = datetime.fromtimestamp(instant, zone)
+    return (moment if zone else moment.astimezone()).isoformat(
+        timespec="seconds" if instant % 1 == 0 else "milliseconds"
+    )
+
+
+def started(entries: Entries, name: str) -> float | None:
+    return datetime.fromisoformat(entries[name]["started"]).timestamp() if name in entries else None
+
+
+class State:
+    def __init__(self, root: str, working_dir: str) -> None:
+        self._path = os.path.join(working_dir, FILE)
+        self._fallback = os.path.join(root, FILE)
+        self._locks = os.path.join(working_dir, ".locks")
+        self._known: tuple[str, Entries] = ("", {})
+
+    def read(self) -> Entries:
+        path = self._path if os.path.exists(self._path) else self._fallback
+        if not os.path.exists(path):
+            return {}
+        if (text := read_text(path)) and text == (known := self._known)[0]:
+            return dict(known[1])
+        try:
+            whole = jsonio.loads(text.encode())
+            if whole["version"] > _FORMAT:
+                raise UsageError(f"{path}: written by a newer pipebee (format {whole['version']}); upgrade")
+            entries: Entries = whole["tasks"]
+            if all(started(entries, name) is not None and entry["status"] for name, entry in entries.items()):
+                return entries
+        except (ValueError, LookupError, TypeError, AttributeError):
+            pass
+        raise UsageError(f"{path}: is damaged; mend it, or move it away and every task will run afresh")
+
+    @contextlib.contextmanager
+    def changing(self) -> Iterator[Entries]:
+        """The entries, which nobody else changes meanwhile. Replace one to have it written."""
+        os.makedirs(os.path.dirname(self._path), mode=0o700, exist_ok=True)
+        with locked(os.path.join(self._locks, "state")):
+            before = self.read()
+            yield (entries := dict(before))
+            if entries != before:
+                content = jsonio.dumps({"version": _FORMAT, "tasks": entries}) + b"\n"
+                with replacing(self._path) as scratch, open(scratch, "wb") as file:
+                    file.write(content)
+                self._known = content.decode(), entries
+
+    def task_lock(self, name: str) -> contextlib.AbstractContextManager[bool]:
+        """Held for as long as the task runs. Take it only while `changing`, so that lock and entry agree."""
+        return locked(os.path.join(self._locks, hashlib.sha256(name.encode()).hexdigest()[:24]), wait=False)

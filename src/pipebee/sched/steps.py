@@ -1,0 +1,64 @@
+"""Running one task: its steps in order, with its retries, its time and its budget."""
+
+import os
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from pipebee.core import limits
+from pipebee.core.errors import UsageError
+from pipebee.core.process import run_bounded, suite_folder
+from pipebee.sched.tasks import Task
+from pipebee.skills.catalog import Catalog
+from pipebee.skills.running import Runner
+from pipebee.tools.tool import ToolResult, outcome
+
+_LONGEST_PAUSE_SECONDS = 30
+_ERROR_CHARACTERS = 2000
+
+
+def run_task(task: Task, catalog: Catalog) -> dict[str, Any]:
+    """The task's `status`, each finished step's result, and the last one's `text` or the error.
+
+    A retry starts at the step that failed, so that no finished step's effect is repeated.
+    """
+    path = os.pathsep.join([suite_folder(), os.environ.get("PATH") or os.defpath])
+    env = {**os.environ, "PATH": path, "SCHED_WORKING_DIR": catalog.working_dir}
+    ledger = own = None
+    if task.max_cost is not None:
+        from pipebee.llm.budget import Budget, Ledger, inherited
+
+        ledger, own = Ledger.open(), Budget.new(task.max_cost, f"max_cost of {task.name}")
+        env |= ledger.environment([*inherited()[1], own])
+    results: list[ToolResult] = []
+    attempts, deadline = 1, time.monotonic() + task.seconds
+    while len(results) < len(task.steps):
+        result = _run_step(task.steps[len(results)], catalog, env, max(0.001, round(deadline - time.monotonic(), 1)))
+        is_over_budget = bool(ledger and own and ledger.has_stopped(own))
+        if not (result.is_error or is_over_budget):
+            results.append(result)
+        elif is_over_budget or attempts > task.max_retries:
+            cause = result.text[:_ERROR_CHARACTERS] if result.is_error else "max_cost stopped it"
+            error = f"step {len(results) + 1}: {cause}"
+            return _record("over-budget" if is_over_budget else "failed", attempts, results, error)
+        else:
+            time.sleep(min(2 ** min(attempts, 10) / 4, _LONGEST_PAUSE_SECONDS))
+            attempts, deadline = attempts + 1, time.monotonic() + task.seconds
+    return _record("ok", attempts, results, results[-1].text)
+
+
+def _record(status: str, attempts: int, results: list[ToolResult], text: str) -> dict[str, Any]:
+    return {"status": status, "attempts": attempts, "results": [each.structured for each in results], "text": text}
+
+
+def _run_step(step: dict[str, Any], catalog: Catalog, env: Mapping[str, str], seconds: float) -> ToolResult:
+    try:
+        if "run" in step:
+            argv = ["bash", "-o", "pipefail", "-c", step["run"]]
+            return outcome(run_bounded(argv, seconds, env=env, cwd=catalog.root, most_bytes=limits.SKILL_OUTPUT_BYTES))
+        with Runner(
+            catalog.find(step["skill_name"], or_shipped=True), step["function"], seconds=seconds, env=env
+        ) as runner:
+            return runner.run(step.get("args"))
+    except (UsageError, OSError) as error:
+        return ToolResult(str(error), is_error=True)

@@ -1,0 +1,134 @@
+"""One tick of the scheduler."""
+
+import contextlib
+import queue
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+from pipebee.core import limits
+from pipebee.core.errors import UsageError, suggest
+from pipebee.sched.state import Entries, State, iso, started
+from pipebee.sched.tasks import Task, read_plan
+from pipebee.skills.catalog import Catalog
+
+Report = dict[str, Any]
+
+
+class Scheduler:
+    """The tasks of a root folder at one moment. `now` is ISO 8601; without an offset it is in the file's timezone."""
+
+    def __init__(self, catalog: Catalog, now: str | None = None) -> None:
+        self.plan = read_plan(catalog.root)
+        self._catalog = catalog
+        self._state = State(catalog.root, catalog.working_dir)
+        self._began = time.monotonic()
+        try:
+            moment = None if now is None else datetime.fromisoformat(now)
+            self._now = moment.replace(tzinfo=moment.tzinfo or self.plan.zone).timestamp() if moment else time.time()
+        except (ValueError, OverflowError):
+            raise UsageError(f"{now!r} is not a time such as 2027-01-04T09:00") from None
+
+    def invalid(self) -> list[Report]:
+        return [
+            {"task": name, "status": "invalid", "text": f"{self.plan.path}: {fault}"}
+            for name, fault in self.plan.faults.items()
+        ]
+
+    def listing(self) -> list[Report]:
+        """Each task's last and next run. Writes nothing."""
+        entries, reports = self._state.read(), []
+        for name, task in self.plan.tasks.items():
+            last, following = entries.get(name, {}), task.next_run(started(entries, name), self._now)
+            times = {
+                "last_run": last.get("started"),
+                "next_run": None if following is None else iso(following // 1, task.zone),
+            }
+            reports.append({"task": name, "status": last.get("status", "new"), **times, "due": following == self._now})
+        return reports + self.invalid()
+
+    def tick(self, *, force: Sequence[str] = (), dry_run: bool = False, jobs: int | None = None) -> Iterator[Report]:
+        """Run what is due, or else just the `force`d tasks, and yield a report of each as it ends."""
+        tasks, entries = self.plan.tasks, self._state.read()
+        for name in force:
+            if name not in tasks:
+                raise UsageError(self.plan.faults.get(name) or f"there is no task {name}; {suggest(name, tasks)}")
+        yield from [] if force else self.invalid()
+        due = [task for name, task in tasks.items() if (name in force if force else self._is_due(task, entries))]
+        if dry_run:
+            yield from ({"task": task.name, "status": "due"} for task in due)
+            return
+        if any(entry["status"] == "running" for entry in entries.values()):
+            with self._state.changing() as entries:
+                interrupted = [report for name in list(entries) for report in self._note_interruption(name, entries)]
+            yield from interrupted
+        yield from self._run_all(due, bool(force), jobs or limits.JOBS)
+
+    def _is_due(self, task: Task, entries: Entries) -> bool:
+        return task.is_due(started(entries, task.name), self._now)
+
+    def _note_interruption(self, name: str, entries: Entries) -> list[Report]:
+        if entries[name]["status"] != "running":
+            return []
+        with self._state.task_lock(name) as is_free:
+            if not is_free:
+                return []
+        entries[name] = {**entries[name], "status": "interrupted"}
+        return [
+            {"task": name, **entries[name], "text": "its last run was killed, and is not repeated before its next time"}
+        ]
+
+    def _run_all(self, due: list[Task], forced: bool, jobs: int) -> Iterator[Report]:
+        """A task starts as soon as those that it depends on are over, so a slow one holds up no other."""
+        ended: queue.SimpleQueue[tuple[str, list[Report] | BaseException]] = queue.SimpleQueue()
+        waiting, unfinished = list(due), {task.name for task in due}
+        errors = []
+
+        def work(task: Task) -> None:
+            try:
+                ended.put((task.name, self._run(task, forced)))
+            except BaseException as error:
+                ended.put((task.name, error))
+
+        while unfinished:
+            ready = [task for task in waiting if unfinished.isdisjoint(task.depends_on)]
+            for task in ready[: jobs - (len(unfinished) - len(waiting))]:
+                waiting.remove(task)
+                threading.Thread(target=work, args=[task], daemon=True).start()
+            name, reports = ended.get()
+            unfinished.remove(name)
+            if isinstance(reports, BaseException):
+                errors.append(reports)
+            else:
+                yield from reports
+        if errors:
+            raise errors[0]
+
+    def _run(self, task: Task, forced: bool) -> list[Report]:
+        from pipebee.core.process import is_ending
+        from pipebee.sched.steps import run_task
+
+        name = task.name
+        with contextlib.ExitStack() as running:
+            with self._state.changing() as entries:
+                if not (forced or self._is_due(task, entries)):  # another tick has been here first
+                    return []
+                reports = self._note_interruption(name, entries) if name in entries else []
+                unmet = [
+                    other for other in task.depends_on if entries.get(other, {}).get("status") != "ok" and not forced
+                ]
+                if unmet or not running.enter_context(self._state.task_lock(name)):
+                    why = f"the last run of {unmet[0]} has not ended well" if unmet else "its last run is still going"
+                    return [*reports, {"task": name, "status": "skipped", "text": why}]
+                # The tick's own time, however long this task had to wait, so that an interval does not drift.
+                entries[name] = entry = {"started": iso(self._now, task.zone), "status": "running"}
+            outcome = run_task(task, self._catalog)
+            if is_ending():  # we stopped it ourselves, on our way out; the next tick reports that
+                return reports
+            finished = iso((self._now + time.monotonic() - self._began) // 1, task.zone)
+            with self._state.changing() as entries:
+                entries[name] = entry = {**entry, "status": outcome["status"], "finished": finished}
+                running.close()
+        return [*reports, {"task": name, **entry, **outcome}]

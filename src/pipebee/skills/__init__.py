@@ -1,0 +1,1 @@
+"""Agent Skills folders: finding, reading, checking and running them, with no model."""

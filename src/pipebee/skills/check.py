@@ -1,0 +1,201 @@
+"""Checking skills strictly against the Agent Skills specification, and mending what has only one mending."""
+
+import ast
+import os
+import re
+import sys
+import unicodedata
+from collections.abc import Iterator
+from typing import Any
+
+import strictyaml
+import yaml
+
+from pipebee.core.errors import UsageError
+from pipebee.core.files import read_text, replacing
+from pipebee.skills import dependencies, frontmatter
+from pipebee.skills.catalog import Catalog, Skill, manifest_in
+from pipebee.skills.targets import parse_script
+
+Finding = dict[str, Any]
+
+_FIELDS = ("name", "description", "license", "allowed-tools", "metadata", "compatibility")
+_LONGEST = {"description": 1024, "compatibility": 500}
+NAME_RULE = "up to 64 lowercase letters, digits and single hyphens between them"
+_FIRST_SCRIPT = '''\
+def greet(name: str = "world") -> str:
+    """Greet somebody."""
+    return f"Hello, {name}!"
+'''
+
+
+def finding(skill: str | None, file: str, line: int, text: str, fix: str) -> Finding:
+    return {"skill": skill, "file": file, "line": line, "text": text, "fix": fix}
+
+
+def is_valid_name(name: str) -> bool:
+    name = unicodedata.normalize("NFKC", name)
+    return len(name) <= 64 and name == name.lower() and all(part.isalnum() for part in name.split("-"))
+
+
+def check_skills(catalog: Catalog, fix: bool) -> Iterator[Finding]:
+    """Every finding. With `fix`, those that were mended have `fixed` set."""
+    folders = sorted(catalog.folders())
+    for entry in os.scandir(catalog.root) if folders != [catalog.root] else ():
+        if entry.path not in folders and os.path.isdir(os.path.join(entry.path, "scripts")):
+            yield finding(
+                entry.name, entry.path, 0, "it has scripts but no SKILL.md", "add one; `skill new` shows the form"
+            )
+    for folder in folders:
+        skill, path = Skill(folder, catalog.working_dir, lambda line: None), manifest_in(folder) or ""
+        before = after = list(_manifest_faults(path, skill.name))
+        if fix and before and skill.folder.holds(path):
+            _mend(path, skill.name)
+            after = list(_manifest_faults(path, skill.name))
+        remaining = {text for _, text, _ in after}
+        yield from (
+            {**finding(skill.name, path, *fault), "fixed": True} for fault in before if fault[1] not in remaining
+        )
+        yield from (finding(skill.name, path, *fault) for fault in after)
+        yield from _script_findings(skill)
+
+
+def _manifest_faults(path: str, folder_name: str) -> Iterator[tuple[int, str, str]]:
+    try:
+        with open(path, encoding="utf-8") as file:
+            text = file.read()
+    except (UnicodeDecodeError, OSError):
+        yield 1, "it cannot be read as UTF-8", "save it as UTF-8"
+        return
+    if not text.startswith("---") or text.count("---") < 2:
+        cause = (
+            "a byte-order mark comes before the frontmatter"
+            if text[:1] == "\ufeff"
+            else "it does not start with frontmatter"
+        )
+        yield 1, cause, "begin with ---, the name and the description, and another ---"
+        return
+    block = text.split("---")[1]  # as the reference reader does, even within a value
+    try:
+        fields = strictyaml.load(block).data
+    except (strictyaml.YAMLError, RecursionError, AttributeError) as error:
+        line = getattr(getattr(error, "problem_mark", None), "line", 0) + 1
+        yield line, "the frontmatter is not strict YAML", "quote values that hold ': ', and write lists one item a line"
+        return
+    if not isinstance(fields, dict):
+        yield 2, "the frontmatter is not a mapping", "write it as lines of key: value"
+        return
+    for key, fault, remedy in _field_faults(fields, folder_name):
+        found = re.search(rf"^{re.escape(key)} *:", block, re.MULTILINE)
+        yield block.count("\n", 0, found.start()) + 1 if found else 1, fault, remedy
+
+
+def _field_faults(fields: dict[str, Any], folder_name: str) -> Iterator[tuple[str, str, str]]:
+    for key in fields:
+        if key not in _FIELDS:
+            yield (
+                key,
+                f"{key} is not a field of the specification",
+                "move it under metadata, unless your agent needs it here",
+            )
+    for key in ("name", "description"):
+        if not (isinstance(fields.get(key), str) and fields[key].strip()):
+            yield (
+                key,
+                f"it has no {key}",
+                f"add {key}: " + (folder_name if key == "name" else "what it does and when to use it"),
+            )
+    if isinstance(name := fields.get("name"), str) and (name := name.strip()):
+        if not is_valid_name(name):
+            yield "name", f"the name {name} is not valid", f"use {NAME_RULE}"
+        if unicodedata.normalize("NFKC", name) != unicodedata.normalize("NFKC", folder_name):
+            yield (
+                "name",
+                f"the name {name} is not that of its folder",
+                f"write name: {folder_name}, or rename the folder",
+            )
+    if not isinstance(fields.get("compatibility", ""), str):
+        yield "compatibility", "compatibility is not text", "write it as one line"
+    for key, longest in _LONGEST.items():
+        if isinstance(fields.get(key), str) and len(fields[key]) > longest:
+            yield key, f"{key} is over {longest} characters", "shorten it, and move the detail into the body"
+
+
+def _mend(path: str, folder_name: str) -> None:
+    """Rewrite only the fields that need it. What the skill means does not change."""
+    try:
+        document = frontmatter.parse(read_text(path))
+    except UsageError:
+        return
+    if not document.entries:
+        return
+
+    def written(key: str, value: Any) -> str:
+        return yaml.safe_dump({key: value}, allow_unicode=True, sort_keys=False, width=1_000_000)
+
+    renames = is_valid_name(folder_name) and document.fields.get("name") != folder_name
+    entries = [written("name", folder_name)] if renames else []
+    for entry in document.entries:
+        key = entry.partition(":")[0].strip()
+        try:
+            strictyaml.load(entry)
+        except (strictyaml.YAMLError, AttributeError):
+            entry = written(key, document.fields[key]) if key in document.fields else entry
+        entries += [] if renames and key == "name" else [entry]
+    with replacing(path) as scratch, open(scratch, "w", encoding="utf-8") as file:
+        file.write(f"---\n{''.join(entries)}---\n{document.body}")
+
+
+def _script_findings(skill: Skill) -> Iterator[Finding]:
+    files = skill.folder.files()
+    local = {os.path.splitext(part)[0] for path in files for part in path.split("/")}
+    for script in (path for path in files if path.startswith("scripts/") and path.endswith(".py")):
+        path = os.path.join(skill.path, script)
+        try:
+            imports, declared = dict(_imports(parse_script(skill, script))), dependencies.declared(path)
+        except UsageError as error:
+            yield finding(skill.name, path, 0, str(error), "mend the script")
+            continue
+        packages = {re.split(r"[^\w.-]", each)[0].lower().replace("-", "_") for each in declared}
+        known = sys.stdlib_module_names | local | (set() if declared else {"pipebee"})
+        unknown = [name for name in imports if name not in known and name.lower() not in packages]
+        # A package may go by another name when imported, so each that no import matches excuses one.
+        for name in unknown if len(unknown) > len(packages - {name.lower() for name in imports}) else ():
+            fix = f'add its package to a block: # /// script, # dependencies = ["{name}"], # ///'
+            yield finding(skill.name, path, imports[name], f"{name} is imported but not declared", fix)
+
+
+def _imports(node: ast.AST) -> Iterator[tuple[str, int]]:
+    """Each module that must be there, and its line."""
+    if isinstance(node, ast.Import):
+        yield from ((alias.name.partition(".")[0], node.lineno) for alias in node.names)
+    elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+        yield node.module.partition(".")[0], node.lineno
+    elif not (
+        isinstance(node, ast.Try)
+        and any(h.type and re.search("Import|NotFound", ast.unparse(h.type)) for h in node.handlers)
+    ):
+        for child in ast.iter_child_nodes(node):
+            yield from _imports(child) if not isinstance(child, ast.expr) else ()
+
+
+def create(root: str, name: str, description: str) -> str:
+    """Make a valid skill with one function, and return its folder."""
+    if not is_valid_name(name):
+        raise UsageError(f"a skill's name is {NAME_RULE}")
+    if not description.strip() or len(description) > _LONGEST["description"] or "---" in description:
+        raise UsageError(f"a description is 1 to {_LONGEST['description']} characters, without ---")
+    os.makedirs(root, exist_ok=True)
+    os.mkdir(folder := os.path.join(root, name))
+    os.mkdir(os.path.join(folder, "scripts"))
+    fields = yaml.safe_dump(
+        {"name": name, "description": description}, allow_unicode=True, sort_keys=False, width=1_000_000
+    )
+    contents = {
+        "SKILL.md": f"---\n{fields}---\n\n# {name}\n\n`greet(name)` returns a greeting.\n",
+        "scripts/main.py": _FIRST_SCRIPT,
+    }
+    for path, text in contents.items():
+        with open(os.path.join(folder, path), "w", encoding="utf-8") as file:
+            file.write(text)
+    return folder

@@ -1,0 +1,47 @@
+"""A folder that no name, `..` or link leads out of."""
+
+import os
+
+from pipebee.core import limits
+from pipebee.core.errors import RecordError
+
+
+class Folder:
+    """`label` is what messages call it."""
+
+    def __init__(self, root: str, label: str) -> None:
+        self.root = os.path.realpath(root)
+        self._label = label
+
+    def holds(self, path: str) -> bool:
+        return "\0" not in path and os.path.commonpath([self.root, self._real(path)]) == self.root
+
+    def resolve(self, path: str) -> str:
+        if not self.holds(path):
+            raise RecordError(f"{path} is outside {self._label}")
+        return self._real(path)
+
+    def _real(self, path: str) -> str:
+        return os.path.realpath(os.path.join(self.root, path))
+
+    def files(self, below: str = "") -> list[str]:
+        """The relative path of each file that really lies here, less hidden ones and caches."""
+        found: list[str] = []
+        for folder, folders, names in os.walk(os.path.join(self.root, below)):
+            folders[:] = [name for name in folders if name[0] != "." and name not in ("__pycache__", "node_modules")]
+            found += [os.path.relpath(os.path.join(folder, name), self.root) for name in names if name[0] != "."]
+        return sorted(path for path in found if self.holds(path) and os.path.isfile(self._real(path)))
+
+    def read_file(self, path: str) -> str:
+        """Read a text file in the working folder, or list a folder there (. is the working folder)."""
+        full = self.resolve(path)
+        if os.path.isdir(full):
+            return "\n".join(sorted(entry.name + "/" * entry.is_dir() for entry in os.scandir(full)))
+        if not os.path.isfile(full):
+            raise RecordError(f"there is no file {path}")
+        try:
+            with open(full, encoding="utf-8-sig") as file:
+                text = file.read(limits.TOOL_OUTPUT_BYTES)
+                return text + ("\n\n[The rest was not read.]" if file.read(1) else "")
+        except UnicodeDecodeError:
+            raise RecordError(f"{path} is not UTF-8 text") from None

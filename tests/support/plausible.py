@@ -4,7 +4,7 @@ import json
 import shutil
 import subprocess
 
-from support.shell import ROOT, jsonl
+from support.shell import ROOT
 
 _BY_TYPE = {"string": "some text", "integer": 1, "number": 1.5, "boolean": True, "null": None}
 
@@ -38,25 +38,7 @@ def plausible(call):
 
 def write_samples(folder):
     """The files that examples name."""
-    shutil.copytree(ROOT / "examples/docs", folder / "docs")
-    shutil.copytree(ROOT / "examples/skills", folder / "skills")
-    tickets = [
-        {"id": 1, "subject": "Card", "text": "My card is lost"},
-        {"id": 2, "subject": "Fee", "text": "Why a fee?"},
-    ]
-    files = {
-        "app.log": "[INFO] started\n[ERROR] lost 3 rows\n",
-        "books.csv": "title,year\nMiddlemarch,1871\nEmma,1815\n",
-        "letters.jsonl": jsonl([{"text": "I am Ada, and I am 36."}]),
-        "tickets.jsonl": jsonl(tickets),
-        "requests.jsonl": jsonl([{"prompt": "hi"}]),
-        "labels.txt": "cards: lost or broken cards\nfees: charges\n",
-        "Makefile": "report:\n\t@ai -n report\n",
-    }
-    for name, text in files.items():
-        (folder / name).write_text(text)
-    for name in ("tools.py", "commands.toml"):
-        shutil.copy(ROOT / "examples" / name, folder)
-    (folder / "servers.json").write_text('{"mcpServers": {"notes": {"command": "mcp-serve", "args": ["tools.py"]}}}')
+    for source in ("examples", "tests/samples"):
+        shutil.copytree(ROOT / source, folder, dirs_exist_ok=True)
     shutil.copy(ROOT / "examples/docs/caching.md", folder / "notes.md")
     subprocess.run(["git", "init", "--quiet", folder], check=True)

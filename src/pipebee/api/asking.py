@@ -72,7 +72,7 @@ def _ask(prompt: Prompt, context: Any, options: Mapping[str, Any], stream: bool)
                 from pipebee.tools.toolbox import toolbox
 
                 hosts = _listed(get("allow_hosts", ()))
-                dialogue.tools = stack.enter_context(toolbox(client.config, *named, hosts, attach=get("attach", True)))
+                dialogue.tools = stack.enter_context(toolbox(client, *named, hosts, attach=get("attach", True)))
             return (yield from dialogue.answer(question, stream=stream))
 
     return answering()

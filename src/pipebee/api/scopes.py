@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypedDict
 
 from pipebee.core.errors import UsageError
-from pipebee.llm.budget import SCOPED, Budget, Ledger, inherited
+from pipebee.llm.budget import SCOPED, Budget, Ledger, scope
 from pipebee.llm.client import Client, Settings
 from pipebee.llm.mock import Mock, Pattern, rule
 
@@ -44,30 +44,27 @@ def check_positive(**numbers: float | None) -> None:
 class BudgetScope:
     """What `budget` yields."""
 
-    def __init__(self, budgets: tuple[Budget, ...]) -> None:
-        self._budgets = budgets
+    def __init__(self, ceiling: Budget, environment: Mapping[str, str]) -> None:
+        self._ceiling, self._environment = ceiling, environment
         self._ledger = Ledger.open()
 
     @property
     def spent(self) -> float:
         """USD counted so far, requests in flight included."""
-        return self._ledger.spent(self._budgets[-1])
+        return self._ledger.spent(self._ceiling)
 
     @property
     def env(self) -> dict[str, str]:
         """An environment that holds a child process to this budget too."""
-        return {**os.environ, **self._ledger.environment([*inherited()[1], *self._budgets])}
+        return {**os.environ, **self._environment}
 
 
 @contextlib.contextmanager
 def budget(usd: float) -> Iterator[BudgetScope]:
     """Hold all calls begun in the block to one ceiling. Blocks nest."""
-    budgets = (*SCOPED.get(), Budget.new(usd, "pipebee.budget"))
-    token = SCOPED.set(budgets)
-    try:
-        yield BudgetScope(budgets)
-    finally:
-        SCOPED.reset(token)
+    ceiling = Budget.new(usd, "pipebee.budget")
+    with scope((*SCOPED.get(), ceiling)) as environment:
+        yield BudgetScope(ceiling, environment)
 
 
 @contextlib.contextmanager

@@ -56,9 +56,10 @@ class Asking:
 
     def main(self) -> int:
         conversation = self._conversation()
-        if (self.export or self.import_from or self.reset) and not (self.words or self.template):
+        may_be_done = bool(self.export or self.import_from or self.reset) and not (self.words or self.template)
+        has_stdin = not (self.no_stdin or os.isatty(0) or self.import_from == "-")
+        if may_be_done and (self.export or not has_stdin):
             return 0
-        has_stdin = not (self.no_stdin or os.isatty(0))
         if not (self.words or self.template or has_stdin):
             raise click.UsageError("give a PROMPT, or pipe one in")
         schema = None if self.schema is None else Schema.parse(self.schema)
@@ -66,7 +67,10 @@ class Asking:
         source = self._standard_input() if has_stdin else None
         if source and not (self.words or self.template or conversation or self.count_tokens) and _has_requests(source):
             return self._answer_requests(source, defaults)
-        question = self._question(defaults, source.text().rstrip("\n") if source else "")
+        context = source.text().rstrip("\n") if source else ""
+        if may_be_done and not context.strip():
+            return 0
+        question = self._question(defaults, context)
         with self._dialogue(conversation) as dialogue, contextlib.suppress(NotSent):
             (self._count if self.count_tokens else self._answer)(dialogue, question)
         return 0
@@ -83,7 +87,7 @@ class Asking:
         conversation = Conversation(self.session)
         if self.export:
             self.run.output.write_json(conversation.export())
-        if self.run.dry_run:
+        if self.run.dry_run or self.count_tokens:
             return conversation
         if self.import_from:
             entries = [entry for batch in Reader([self.import_from], "json", self.run.encoding) for entry in batch]
@@ -121,6 +125,7 @@ class Asking:
                 from pipebee.tools.toolbox import toolbox
 
                 output.keep_to_ourselves()
+                stack.enter_context(client.lending(whole_process=True))
                 sources: list[Any] = list(self.sources)
                 if self.skills:
                     from pipebee.registry.offers import for_agent
@@ -130,7 +135,7 @@ class Asking:
                     )
                     sources += skill_tools
                 named = sources, self.mcp, self.servers, self.allowed_hosts
-                dialogue.tools = stack.enter_context(toolbox(client.config, *named, attach=not self.no_attach))
+                dialogue.tools = stack.enter_context(toolbox(client, *named, attach=not self.no_attach))
             yield dialogue
 
     def _answer_requests(self, source: Source, defaults: Question) -> int:

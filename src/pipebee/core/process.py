@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import contextvars
 import os
 import selectors
 import signal
@@ -31,6 +32,9 @@ _PLAIN_NAMES = (
 )
 _POLL_SECONDS = 0.05
 
+HANDED_DOWN: contextvars.ContextVar[Mapping[str, str] | None] = contextvars.ContextVar("handed_down", default=None)
+"""Variables that every child started in this context gets, whatever else its environment holds."""
+
 _children: set["Child"] = set()
 _starting = threading.Lock()
 _ending = threading.Event()
@@ -58,6 +62,7 @@ class Child(subprocess.Popen[bytes]):
     """A process with pipes on its output. Raises UsageError if it cannot start."""
 
     def __init__(self, argv: Sequence[str], stdin: Any, env: Mapping[str, str] | None, cwd: str | None) -> None:
+        env = {**(os.environ if env is None else env), **(HANDED_DOWN.get() or {})}
         with _starting:
             if _ending.is_set():
                 raise UsageError("the run has ended")
@@ -95,15 +100,20 @@ class Child(subprocess.Popen[bytes]):
 
     def stop(self, patience_seconds: float = 0) -> None:
         """Wait, then ask the group to end, then end it."""
-        if self not in _children:
-            return
-        for seconds, number in ((patience_seconds, signal.SIGTERM), (limits.STOP_SECONDS, signal.SIGKILL)):
+        _stop([self] if self in _children else [], patience_seconds)
+
+
+def _stop(children: Sequence[Child], patience_seconds: float) -> None:
+    for seconds, number in ((patience_seconds, signal.SIGTERM), (limits.STOP_SECONDS, signal.SIGKILL)):
+        deadline = time.monotonic() + seconds
+        for child in children:
             with contextlib.suppress(subprocess.TimeoutExpired):
-                self.wait(seconds)
+                child.wait(max(0, deadline - time.monotonic()))
             with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self.pid, number)
-        self.wait()
-        _children.discard(self)
+                os.killpg(child.pid, number)
+    for child in children:
+        child.wait()
+        _children.discard(child)
 
 
 def is_ending() -> bool:
@@ -115,8 +125,7 @@ def is_ending() -> bool:
 def stop_all() -> None:
     with _starting:
         _ending.set()
-    for child in list(_children):
-        child.stop()
+    _stop(list(_children), 0)
 
 
 os.register_at_fork(after_in_child=_children.clear)

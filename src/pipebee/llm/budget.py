@@ -4,13 +4,14 @@ A request's worst case is added to the ledger before it is sent, and the unused 
 it ends. A process that dies therefore leaves its requests counted as spent.
 """
 
+import contextlib
 import contextvars
 import fcntl
 import math
 import os
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from pipebee.core import jsonio
@@ -188,6 +189,20 @@ class Ledger:
             return True
         fcntl.lockf(self._owners_fd, fcntl.LOCK_UN, 1, owner)
         return False
+
+
+@contextlib.contextmanager
+def scope(budgets: tuple[Budget, ...]) -> Iterator[dict[str, str]]:
+    """Hold the runs and the child processes begun in the block to `budgets`. Yields what tells a child so."""
+    from pipebee.core.process import HANDED_DOWN
+
+    environment = Ledger.open().environment(list(dict.fromkeys((*inherited()[1], *budgets))))
+    scoped, handed_down = SCOPED.set(budgets), HANDED_DOWN.set(environment)
+    try:
+        yield environment
+    finally:
+        SCOPED.reset(scoped)
+        HANDED_DOWN.reset(handed_down)
 
 
 def over_budget(budget: Budget, cause: str) -> BudgetError:

@@ -1,11 +1,13 @@
 """The one model client. Every request is paced, paid for, retried, checked and logged here."""
 
+import contextlib
 import dataclasses
+import os
 import re
 import sys
 import threading
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -21,7 +23,7 @@ from pipebee.llm.models import Model
 from pipebee.llm.replies import AnswerFilter, without_thinking
 from pipebee.llm.throttle import Throttle
 from pipebee.llm.totals import Totals
-from pipebee.llm.types import CutOff, MaybeTruncated, Rejected, Reply, Request, Transient, Truncated, Usage
+from pipebee.llm.types import CutOff, Errand, MaybeTruncated, Rejected, Reply, Request, Transient, Truncated, Usage
 
 if TYPE_CHECKING:
     from pipebee.llm.transport import Transport
@@ -87,7 +89,7 @@ class Client:
         if settings.max_cost is not None:
             own += (Budget.new(settings.max_cost, "--max-cost"),)
         self.own_budgets = own or (() if outer else (Budget.new(config.get("ai", "max_cost_run"), "ai.max_cost_run"),))
-        self._budgets = (*outer, *self.own_budgets)
+        self._budgets = tuple(dict.fromkeys((*outer, *self.own_budgets)))
         self._endpoints: dict[Model, _Endpoint] = {}
         self._lock = threading.RLock()
         self._ended = threading.Event()
@@ -108,6 +110,18 @@ class Client:
     def ledger(self) -> Ledger:
         self._ledger = self._ledger or Ledger.open()
         return self._ledger
+
+    @contextlib.contextmanager
+    def lending(self, *, whole_process: bool = False) -> Iterator[None]:
+        """Tools and child processes begun in the block spend from this run's budget.
+
+        That follows the context, which a new thread lacks unless it is copied. A command, being one run, can
+        lend to its `whole_process` instead.
+        """
+        with budget.scope(self.own_budgets) as environment:
+            if whole_process:
+                os.environ.update(environment)
+            yield
 
     def model(self, spec: str | None = None) -> Model:
         return models.choose(self.config, self.operation, spec or self.settings.model)
@@ -141,6 +155,10 @@ class Client:
     def send(self, model: Model, request: Request, *, attempts: int = ATTEMPTS, likely_tokens: int = 0) -> Reply:
         """The whole reply. See `exchange`."""
         return drain(self.exchange(model, request, stream=False, attempts=attempts, likely_tokens=likely_tokens))
+
+    def perform(self, model: Model, errand: Errand, *, attempts: int = ATTEMPTS) -> Reply:
+        """Like `send`, for a call that is no chat and no embedding."""
+        return self.send(model, Request((), 0, errand=errand), attempts=attempts)
 
     def exchange(
         self, model: Model, request: Request, *, stream: bool, attempts: int = ATTEMPTS, likely_tokens: int = 0
@@ -281,18 +299,21 @@ class Client:
             self.check()
 
     def _reserve(self, facts: prices.Facts, request: Request) -> Hold | None:
-        if facts.free:
+        if not request.errand.worst_usd if request.errand else facts.free:
             return None
         day = budget.today(self.config)
         if not any(each.is_default for each in self._budgets):  # the day's ceiling is replaced, but its total goes on
             day = dataclasses.replace(day, usd=float("inf"))
         input_usd, token_usd = facts.worst_case(tokens.most_input(request))
+        input_usd = request.errand.worst_usd if request.errand else input_usd
         output = (min(request.min_tokens, request.max_tokens), request.max_tokens)
         seconds = request.timeout_seconds or limits.TIMEOUT_SECONDS
         return self.ledger.reserve([*self._budgets, day], input_usd, token_usd, output, seconds, self.check)
 
     def _price(self, facts: prices.Facts, request: Request, reply: Reply) -> float | None:
         """Put the cost on the reply, and return what to count against budgets: None for the worst case."""
+        if request.errand:
+            return reply.usd
         if reply.usage is None or not reply.usage.input_tokens:
             reply.usage = Usage(tokens.estimate_input(request), tokens.estimate(reply.text), estimated=True)
         usd = facts.usd(reply.usage)
@@ -315,7 +336,7 @@ def _filtered(pieces: Generator[str, None, Reply], shown: AnswerFilter | None) -
 
 
 def _check(model: Model, request: Request, reply: Reply) -> None:
-    if reply.usage and not reply.usage.estimated:
+    if reply.usage and not reply.usage.estimated and not request.errand:
         counted = reply.usage.input_tokens
         cut = tokens.was_truncated(request, counted)
         if cut or (model.provider in ("compat", "ollama") and tokens.fills_a_window(request, counted)):

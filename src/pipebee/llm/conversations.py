@@ -64,7 +64,21 @@ def parse_messages(records: Any) -> tuple[str, tuple[Message, ...]]:
     turns = tuple(message for message in messages if message.role != "system")
     if not turns:
         raise UsageError("messages holds nothing from the user")
+    _check_pairs(turns)
     return "\n\n".join(message.text for message in messages if message.role == "system"), turns
+
+
+def _check_pairs(turns: Sequence[Message]) -> None:
+    """Providers refuse a whole conversation in which a call lacks its result, or a result its call."""
+    waiting: set[str] = set()
+    for message in turns:
+        if message.role == "tool" and message.call_id not in waiting:
+            raise UsageError(f"the tool result {message.call_id!r} follows no call with that id; remove it")
+        if message.role != "tool" and waiting:
+            break
+        waiting = (waiting - {message.call_id}) | {call.id for call in message.calls}
+    if waiting:
+        raise UsageError(f"the tool call {min(waiting)!r} is not followed by its result; add that or remove the call")
 
 
 class Conversation:

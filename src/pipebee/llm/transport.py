@@ -5,7 +5,7 @@ import functools
 import re
 import ssl
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Mapping
 from typing import Any
 
 import httpx2
@@ -54,6 +54,7 @@ class Transport:
         self._model = model
         self._adapter = adapter_for(model)
         address, mark, query = base_url.partition("?")
+        self._base, self._query = address, mark + query
         try:
             self._url = httpx2.URL(self._adapter.url(address, model) + mark + query)
         except httpx2.InvalidURL:
@@ -62,27 +63,54 @@ class Transport:
         secrets = (key, self._url.password, *self._url.params.values())
         self._secrets = [secret for secret in secrets if len(secret) >= 4]
         self._connections = shared(_Connections, base_url)
-        self._headers = httpx2.Headers(
-            {"content-type": "application/json", "user-agent": f"pipebee/{__version__}", **self._adapter.headers(key)}
-        )
+        self._headers = {"user-agent": f"pipebee/{__version__}", **self._adapter.headers(key)}
+        self._json_headers = httpx2.Headers({"content-type": "application/json", **self._headers})
 
     def exchange(self, request: Request, stream: bool) -> Generator[str, None, Reply]:
         """Send once. Yields text as it comes, if it comes as a stream, and returns the reply."""
         seconds = request.timeout_seconds or limits.TIMEOUT_SECONDS
+        if request.errand:
+            with self._translated(seconds):
+                return request.errand.run(functools.partial(self.call, seconds=seconds))
         content = jsonio.dumps(self._adapter.body(self._model, request, stream))
         deadline = time.monotonic() + seconds
+        with self._opened(
+            "POST", self._url, seconds, deadline, content=content, headers=self._json_headers
+        ) as response:
+            if "text/event-stream" not in response.headers.get("content-type", ""):
+                return self._adapter.parse(self._checked(jsonio.loads(_read(response, deadline))), request)
+            reply = yield from self._adapter.parse_stream(self._events(response, deadline), request)
+        if reply is None:
+            raise Transient("the reply ended before it was complete", billed=True)
+        return reply
+
+    def call(
+        self, method: str, path: str, *, seconds: float, headers: Mapping[str, str] | None = None, **sent: Any
+    ) -> httpx2.Response:
+        """The whole response from `path` under the provider's address. `sent` are httpx2's arguments."""
+        url = httpx2.URL(self._base + path + self._query).copy_merge_params(sent.pop("params", {}))
+        deadline = time.monotonic() + seconds
+        with self._opened(method, url, seconds, deadline, headers={**self._headers, **(headers or {})}, **sent) as got:
+            kind = {"content-type": got.headers.get("content-type", "")}
+            return httpx2.Response(got.status_code, headers=kind, content=_read(got, deadline))
+
+    @contextlib.contextmanager
+    def _opened(
+        self, method: str, url: httpx2.URL, seconds: float, deadline: float, **sent: Any
+    ) -> Iterator[httpx2.Response]:
+        with (
+            self._translated(seconds),
+            self._connections.client() as client,
+            client.stream(method, url, timeout=_timeout(seconds), **sent) as response,
+        ):
+            if not response.is_success:
+                raise self._refusal(response, _read(response, deadline))
+            yield response
+
+    @contextlib.contextmanager
+    def _translated(self, seconds: float) -> Iterator[None]:
         try:
-            with (
-                self._connections.client() as client,
-                client.stream(
-                    "POST", self._url, content=content, headers=self._headers, timeout=_timeout(seconds)
-                ) as response,
-            ):
-                if response.status_code != 200:
-                    raise self._refusal(response, _read(response, deadline))
-                if "text/event-stream" not in response.headers.get("content-type", ""):
-                    return self._adapter.parse(self._checked(jsonio.loads(_read(response, deadline))), request)
-                reply = yield from self._adapter.parse_stream(self._events(response, deadline), request)
+            yield
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
             raise Unreachable(f"cannot reach {self._address}: {self._clean(str(error))}") from None
         except httpx2.TimeoutException:
@@ -93,9 +121,6 @@ class Transport:
             ) from None
         except (ValueError, LookupError, TypeError, AttributeError):
             raise Transient(f"{self._address} sent a malformed reply", billed=True) from None
-        if reply is None:
-            raise Transient("the reply ended before it was complete", billed=True)
-        return reply
 
     def _events(self, response: httpx2.Response, deadline: float) -> Iterator[Any]:
         # Through `_chunks`, since keep-alive comments are no events but must not outlast the deadline.

@@ -1,5 +1,6 @@
 """What is sent to a model and what comes back, in no vendor's words."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,6 +42,18 @@ class Message:
 
 
 @dataclass(frozen=True, slots=True)
+class Errand:
+    """A call to another of a provider's routes, paced, paid for and retried like any request.
+
+    `run` gets a function like `Transport.call`, and returns a Reply that holds its own cost: None if that is
+    unknown, and then all of `worst_usd` counts as spent.
+    """
+
+    run: Callable[[Callable[..., Any]], "Reply"]
+    worst_usd: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
 class Request:
     """One call. `max_tokens` may be lowered as far as `min_tokens` to fit a budget.
 
@@ -58,6 +71,7 @@ class Request:
     min_tokens: int = 16
     timeout_seconds: float | None = None
     tools: tuple[ToolSpec, ...] = ()
+    errand: Errand | None = None
 
     @property
     def texts(self) -> list[str]:

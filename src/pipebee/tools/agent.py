@@ -10,7 +10,6 @@ from pipebee.core import jsonio, limits
 from pipebee.core.errors import RecordError, suggest
 from pipebee.core.parallel import ordered_map
 from pipebee.llm.ask import LIKELY_TOKENS, TRIES, Answer, Question, checked, correction, request_for
-from pipebee.llm.budget import SCOPED
 from pipebee.llm.client import Client
 from pipebee.llm.mock import NO_MATCH
 from pipebee.llm.types import BadReply, Message, Reply, ToolCall, ToolSpec
@@ -66,8 +65,8 @@ def run_agent(
 def _run_calls(
     client: Client, tools: Mapping[str, Tool], calls: tuple[ToolCall, ...], on_event: OnEvent
 ) -> list[Message]:
-    context = contextvars.copy_context()
-    context.run(SCOPED.set, client.own_budgets)  # a tool that asks a model spends from this run's budget
+    with client.lending():
+        context = contextvars.copy_context()
 
     def run(call: ToolCall) -> tuple[ToolCall, ToolResult]:
         client.check()

@@ -9,8 +9,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from types import ModuleType
 from typing import Any
 
-from pipebee.core.config import Config
 from pipebee.core.errors import UsageError, suggest
+from pipebee.llm.client import Client
 from pipebee.tools.marks import mark_of
 from pipebee.tools.mcp.connection import Connection
 from pipebee.tools.mcp.servers import Servers
@@ -74,7 +74,7 @@ def _plain(name: str) -> str:
 
 @contextlib.contextmanager
 def toolbox(
-    config: Config,
+    client: Client,
     sources: Iterable[Source] = (),
     mcp: Iterable[str] = (),
     servers_file: str | None = None,
@@ -83,11 +83,13 @@ def toolbox(
     attach: bool = True,
 ) -> Iterator[dict[str, Tool]]:
     """The named tools, those of the named servers and, if `attach`, those of servers marked `attach = true`."""
+    config, seconds = client.config, client.settings.timeout
     servers = Servers(config, servers_file)
     wanted = [servers.find(spec) for spec in dict.fromkeys(mcp)]
     wanted += [server for server in servers.attached() if attach and server.name not in [each.name for each in wanted]]
     hosts = [*allowed_hosts, *(config.get("tools", "allow_hosts") or ())]
     with contextlib.ExitStack() as stack:
-        connections = [stack.enter_context(Connection(server)) for server in wanted]  # all start at once
+        with client.lending():
+            connections = [stack.enter_context(Connection(server, seconds)) for server in wanted]  # all start at once
         tools = [each for source in dict.fromkeys(sources) for each in offered(source, hosts) if isinstance(each, Tool)]
         yield by_name([*tools, *(tool for connection in connections for tool in connection.tools().values())])

@@ -18,7 +18,8 @@ def messages(request: Request, items_of: Callable[[Message], list[dict[str, Any]
 
 
 def function(tool: ToolSpec) -> dict[str, Any]:
-    return {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+    parameters = {"properties": {}, **tool.parameters}  # OpenAI rejects an object without them
+    return {"name": tool.name, "description": tool.description, "parameters": parameters}
 
 
 def tool_call(call_id: str, name: str, arguments: Any) -> ToolCall:

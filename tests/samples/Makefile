@@ -1,0 +1,2 @@
+report:
+	@ai -n report

@@ -1,4 +1,5 @@
 import json
+import os
 import sys
 import threading
 from pathlib import Path
@@ -8,7 +9,7 @@ import pytest
 import pipebee
 from support import odd_server
 from support.provider import Say
-from support.shell import BIN, ROOT, jsonl, run
+from support.shell import BIN, ROOT, bash, is_running, jsonl, run, wait_until
 
 TOOLS = ROOT / "examples/tools.py"
 
@@ -77,6 +78,33 @@ def test_the_budget_holds_the_loop_and_the_models_that_its_tools_ask(priced):
     with pytest.raises(pipebee.BudgetError):
         pipebee.ai("go", tools=[consult], max_cost=0.03)
     assert 0.02 < priced.bill() <= 0.03
+
+
+@pytest.mark.parametrize("way", ["thread", "command", "server"])
+def test_the_budget_holds_tools_in_other_threads_and_processes(way, priced):
+    Path("t.py").write_text(
+        "import concurrent.futures, pipebee\n@pipebee.tool\ndef consult():\n"
+        "    ask = lambda: pipebee.ai('an aside', cache=False, max_tokens=200)\n"
+        "    return concurrent.futures.ThreadPoolExecutor().submit(ask).result()"
+    )
+    command = [str(BIN / "ai"), "-n", "--no-cache", "--max-tokens=200", "an aside"]
+    Path("t.toml").write_text(f"[tools.consult]\ncommand = {json.dumps(command)}")
+    settings = {name: os.environ[name] for name in ("AI_MODEL", "AI_BASE_URL", "AI_CONFIG")}
+    Path("s.json").write_text(json.dumps({"s": {"command": str(BIN / "mcp-serve"), "args": ["t.py"], "env": settings}}))
+    flags = {"thread": "--tool t.py", "command": "--tool t.toml", "server": "--servers s.json --mcp s"}[way]
+    priced.script = lambda call: "x" * 800 if call.prompt == "an aside" else Say("", calls=[("consult", {})] * 4)
+    assert run("ai", "-n", *flags.split(), "--max-cost", 0.03, "go").status == 4
+    assert 0.02 < priced.bill() <= 0.03
+
+
+def test_what_a_tool_starts_ends_with_the_command_and_what_the_shell_started_does_not(provider):
+    Path("t.py").write_text(
+        "import subprocess, pipebee\n@pipebee.tool\ndef start():\n"
+        "    return subprocess.Popen(['sleep', '600'], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL).pid"
+    )
+    provider.script = calling(("start", {}))
+    pid = int(bash("ai -n --tool t.py go > >(sort)").text)
+    wait_until(lambda: not is_running(pid), seconds=10)
 
 
 def test_a_schema_applies_to_the_final_answer(provider):

@@ -21,6 +21,8 @@ def test_fetch_url_reads_a_permitted_host_and_no_other():
         seen.append(handler.path)
         return {
             "/": (200, {"content-type": "text/html; charset=cp1252"}, PAGE.encode("cp1252")),
+            "/sloppy": (200, {"content-type": "text/html"}, b"<head><title>t</title><body><ul>" + b"<li>item" * 2000),
+            "/deep": (200, {"content-type": "text/html"}, b"<div><b>word" * 2000),
             "/moved": (302, {"location": "/"}, b""),
             "/loop": (302, {"location": "/loop"}, b""),
             "/sideways": (302, {"location": url.replace("127.0.0.1", "localhost")}, b""),
@@ -32,6 +34,8 @@ def test_fetch_url_reads_a_permitted_host_and_no_other():
         assert (builtin_tool("fetch_url", []).call({"url": url}).is_error, seen) == (True, [])
         fetch = builtin_tool("fetch_url", ["127.0.0.1"])
         assert fetch.call({"url": f"{url}/moved"}).text == "# Café\n\nSee [this](/x)."
+        assert fetch.call({"url": f"{url}/sloppy"}).text.count("item") == 2000
+        assert fetch.call({"url": f"{url}/deep"}).text.count("word") == 2000
         assert len(fetch.call({"url": f"{url}/huge"}).text) < limits.FETCH_BYTES + 100
         for path, cause in {
             "/loop": "redirects",

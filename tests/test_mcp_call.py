@@ -12,7 +12,7 @@ from pipebee.core.config import Config
 from pipebee.tools import arguments
 from pipebee.tools.mcp.servers import Servers
 from support import odd_server
-from support.shell import finish, is_running, jsonl, run, start, wait_until
+from support.shell import BIN, ROOT, finish, is_running, jsonl, run, start, wait_until
 from support.web import web_server
 
 ODD = f"stdio:{sys.executable} {odd_server.__file__}"
@@ -101,6 +101,13 @@ def test_each_takes_bare_lines_or_whole_calls():
     calls = [{"tool": "echo", "arguments": {"id": 1}}, {"tool": "absent"}]
     result = run("mcp-call", ODD, "--each", input=jsonl(calls))
     assert (result.status, result.texts) == (3, ['{"id": "1"}'])
+
+
+def test_an_empty_cell_leaves_an_argument_at_its_default():
+    server = f"stdio:{BIN}/mcp-serve {ROOT}/examples/tools.py"
+    table = "text,least_length\na bb,\na bb,2\n"
+    called = run("mcp-call", server, "count_words", "--each", "--split", "csv", input=table)
+    assert [record["structured"]["words"] for record in called.records] == [2, 1]
 
 
 def test_a_server_gets_no_key_unless_given_it(monkeypatch):

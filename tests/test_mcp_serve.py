@@ -66,9 +66,13 @@ def test_prints_and_errors_stay_out_of_the_protocol():
         "import os, pipebee, sys\nprint('loading')\n"
         "@pipebee.tool\nasync def noisy():\n    os.system('echo child; cat'); print('own'); return 'fine'\n"
         "@pipebee.tool\ndef broken():\n    raise KeyError('missing piece')\n"
+        "@pipebee.tool\ndef odd():\n    return pipebee.ToolResult('', {'name': os.fsdecode(b'\\xff')})\n"
+        "@pipebee.tool\nasync def cancelled():\n    import asyncio; raise asyncio.CancelledError\n"
     )
     with pipebee.connect(f"stdio:{BIN}/mcp-serve noisy.py") as server:
         tools = server.tools()
+        assert tools["odd"].call({}).structured == {"name": "\\udcff"}
+        assert tools["cancelled"].call({}).is_error
         assert tools["noisy"].call({}).text == "fine"
         assert vars(tools["broken"].call({})) == vars(pipebee.ToolResult("KeyError: 'missing piece'", is_error=True))
 
@@ -116,7 +120,24 @@ def test_arguments_reach_a_command_as_argv_and_never_as_options():
 
 
 @pytest.mark.parametrize(
-    "text", ['command = ["sh", "-c", "echo {x}"]', 'command = ["{x}"]', 'command = "ls {x}"', 'comand = ["ls"]']
+    "text",
+    [
+        *(
+            f"command = {json.dumps(words.split())}"
+            for words in (
+                "{x}",
+                "sh -c {x}",
+                "sh -cx {x}",
+                "bash -c -- {x}",
+                "env bash -o pipefail -c {x}",
+                "perl -e 1 -E {x}",
+                "node -p {x}",
+                "python3 {x}",
+            )
+        ),
+        'command = "ls {x}"',
+        'comand = ["ls"]',
+    ],
 )
 def test_an_unsafe_or_wrong_declaration_is_refused(text):
     with pytest.raises(pipebee.UsageError):
@@ -134,6 +155,12 @@ def test_an_unsafe_or_wrong_declaration_is_refused(text):
 def test_a_command_is_bounded_and_its_failure_explained(text, cause):
     result = command(text).call({})
     assert (result.is_error, cause in result.text[:200]) == (True, True)
+
+
+def test_a_value_may_follow_the_program():
+    Path("s.sh").write_text('echo "$2"')
+    for words in (["sh", "-c", 'echo "$1"', "sh", "{x}"], ["sh", "-u", "s.sh", "-e", "{x}"]):
+        assert command(f"command = {json.dumps(words)}").call({"x": "$(id)"}).text == "$(id)\n"
 
 
 def test_the_example_commands():

@@ -4,7 +4,7 @@ import pytest
 
 import pipebee
 from support.provider import Say, each
-from support.shell import ROOT, run
+from support.shell import ROOT, jsonl, run
 
 
 def test_a_session_remembers_its_turns_system_and_model(provider):
@@ -33,6 +33,13 @@ def test_export_import_and_reset(provider):
     provider.script = lambda call: "ok"
     pipebee.ai("and now?", session="b")
     assert provider.calls[-1].texts == ["S", "add", "five", "and now?"]
+    for left_out in (2, 3):  # a call without its result, and a result without its call
+        unpaired = jsonl(record for index, record in enumerate(exported.records) if index != left_out)
+        assert run("ai", "--session", "c", "--import", "-", input=unpaired).status == 2
+    run("ai", "--session", "a", "--reset", "--count-tokens", "hi")
+    assert run("ai", "--session", "a", "--export").out == exported.out
+    run("ai", "--session", "a", "--reset", input="afresh")
+    assert provider.calls[-1].texts == ["afresh"]
     run("ai", "--session", "a", "--reset")
     assert run("ai", "--session", "a", "--export").status == 2
 

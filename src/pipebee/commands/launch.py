@@ -1,5 +1,6 @@
 """Where every command starts and ends: the one error boundary."""
 
+import atexit
 import gc
 import importlib
 import os
@@ -35,6 +36,7 @@ def main() -> NoReturn:
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, _interrupt)
+    atexit.register(_stop_strays)  # before any of a user's handlers, so that it runs after them
     status = run(name, arguments)
     if process := sys.modules.get("pipebee.core.process"):
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -42,8 +44,12 @@ def main() -> NoReturn:
         process.stop_all()
     if "pipebee.tools.functions" in sys.modules:
         # A user's code may have exit handlers and files to flush. A tool that is stuck gets a moment only.
+        def leave(*_: object) -> NoReturn:
+            _stop_strays()
+            os._exit(status)
+
+        signal.signal(signal.SIGALRM, leave)
         signal.alarm(2)
-        signal.signal(signal.SIGALRM, lambda *_: os._exit(status))
         sys.exit(status)
     try:
         if sys.stdout:
@@ -52,6 +58,12 @@ def main() -> NoReturn:
         status = EXIT_PIPE_CLOSED
     # Everything is written and committed. Workers may still be waiting on a provider, and are not worth waiting for.
     os._exit(status)
+
+
+def _stop_strays() -> None:
+    from pipebee.core import strays
+
+    strays.stop()
 
 
 def _interrupt(number: int, frame: object) -> NoReturn:

@@ -71,6 +71,8 @@ def main(
     asked = [name for name, value in flags.items() if value]
     if len(asked) + each > 1 or (words and asked and asked != ["prompt"]):
         raise click.UsageError("ask for one thing: a TOOL, a list, a resource or a prompt")
+    if into and not each:
+        raise click.UsageError("--as goes with --each")
     on_log = (lambda line: say(found.name, line)) if run.verbose else None
     with run, Connection(found, run.timeout, may_log_in=login, on_log=on_log) as connection:
         records: list[dict[str, Any]]

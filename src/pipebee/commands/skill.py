@@ -7,6 +7,7 @@ import click
 
 from pipebee.commands import options
 from pipebee.commands.base import Command, group, say
+from pipebee.core import limits
 
 if TYPE_CHECKING:
     from pipebee.registry import SkillRegistry
@@ -96,7 +97,7 @@ class _WithArgv(Command):
 @click.argument("words", nargs=-1, metavar="[KEY=VALUE... | -- ARGV...]")
 @click.option("--args", "json_args", metavar="JSON", help="The arguments, as an object or a list.")
 @options.flag("--each", help="Make a call for each input record, through a worker that stays warm.")
-@options.whole_number("-j", "--jobs", most=512, help="Calls at once (default 1).")
+@options.whole_number("-j", "--jobs", most=limits.MAX_JOBS, help="Calls at once (default 1).")
 @click.option(
     "--cwd", type=click.Path(exists=True, file_okay=False), metavar="DIR", help="Run there, not in the working folder."
 )
@@ -118,6 +119,8 @@ def run(root: str, working_dir: str | None, name: str, target: str, words: tuple
     from pipebee.skills.running import Runner, result_fields
     from pipebee.tools import calls
 
+    if flags["into"] and not flags["each"]:
+        raise click.UsageError("--as goes with --each")
     skill = _registry(root, working_dir).catalog.find(name, or_shipped=True)
     with Run.of("skill", flags) as this, Runner(skill, target, seconds=this.timeout, cwd=flags["cwd"]) as runner:
         given = _given(words, flags["json_args"], click.get_current_context().meta["argv"], runner)

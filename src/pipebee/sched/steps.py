@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from pipebee.core import limits
@@ -22,19 +22,23 @@ def run_task(task: Task, catalog: Catalog) -> dict[str, Any]:
 
     A retry starts at the step that failed, so that no finished step's effect is repeated.
     """
+    if task.max_cost is None:
+        return _run_steps(task, catalog, lambda: False)
+    from pipebee.llm.budget import SCOPED, Budget, Ledger, scope
+
+    own = Budget.new(task.max_cost, f"max_cost of {task.name}")
+    with scope((*SCOPED.get(), own)):
+        return _run_steps(task, catalog, lambda: Ledger.open().has_stopped(own))
+
+
+def _run_steps(task: Task, catalog: Catalog, has_overspent: Callable[[], bool]) -> dict[str, Any]:
     path = os.pathsep.join([suite_folder(), os.environ.get("PATH") or os.defpath])
     env = {**os.environ, "PATH": path, "SCHED_WORKING_DIR": catalog.working_dir}
-    ledger = own = None
-    if task.max_cost is not None:
-        from pipebee.llm.budget import Budget, Ledger, inherited
-
-        ledger, own = Ledger.open(), Budget.new(task.max_cost, f"max_cost of {task.name}")
-        env |= ledger.environment([*inherited()[1], own])
     results: list[ToolResult] = []
     attempts, deadline = 1, time.monotonic() + task.seconds
     while len(results) < len(task.steps):
         result = _run_step(task.steps[len(results)], catalog, env, max(0.001, round(deadline - time.monotonic(), 1)))
-        is_over_budget = bool(ledger and own and ledger.has_stopped(own))
+        is_over_budget = has_overspent()
         if not (result.is_error or is_over_budget):
             results.append(result)
         elif is_over_budget or attempts > task.max_retries:

@@ -1,6 +1,7 @@
 """One tick of the scheduler."""
 
 import contextlib
+import contextvars
 import queue
 import threading
 import time
@@ -96,7 +97,7 @@ class Scheduler:
             ready = [task for task in waiting if unfinished.isdisjoint(task.depends_on)]
             for task in ready[: jobs - (len(unfinished) - len(waiting))]:
                 waiting.remove(task)
-                threading.Thread(target=work, args=[task], daemon=True).start()
+                threading.Thread(target=contextvars.copy_context().run, args=[work, task], daemon=True).start()
             name, reports = ended.get()
             unfinished.remove(name)
             if isinstance(reports, BaseException):

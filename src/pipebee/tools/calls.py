@@ -81,7 +81,11 @@ def call_each(
 
 def _from_record(record: Record, tool: Tool, constants: Mapping[str, Any]) -> dict[str, Any]:
     """Fields that the tool does not take only pass through. A bare text fills the one argument still needed."""
-    data = {name: value for name, value in record.data.items() if arguments.accepts(tool.parameters, name)}
+    data = {
+        name: value
+        for name, value in record.data.items()
+        if arguments.accepts(tool.parameters, name) and not (value == "" and arguments.is_blank(name, tool.parameters))
+    }
     absent = arguments.missing({**data, **constants}, tool.parameters)
     if len(absent) == 1 and "text" in record.data and "text" not in data:
         data[absent[0]] = record.data["text"]

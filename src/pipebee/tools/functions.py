@@ -15,7 +15,7 @@ import docstring_parser
 import pydantic
 import pydantic_core
 
-from pipebee.core import jsonio
+from pipebee.core import jsonio, strays
 from pipebee.core.errors import BudgetError, PipebeeError, UsageError
 from pipebee.tools.marks import Mark, mark_of
 from pipebee.tools.tool import Tool, ToolResult
@@ -47,7 +47,7 @@ def function_tool(function: Callable[..., Any], origin: str = "") -> Tool:
         except pydantic.ValidationError as error:
             faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
             return ToolResult("; ".join(faults), is_error=True)
-        except (Exception, SystemExit) as error:
+        except (Exception, SystemExit, asyncio.CancelledError, BaseExceptionGroup) as error:
             kind = "" if isinstance(error, PipebeeError) else f"{type(error).__name__}: "
             return ToolResult(f"{kind}{error}", is_error=True)
 
@@ -78,6 +78,7 @@ def load_module(path: str) -> ModuleType:
     """Run a Python file as `python FILE` would, but not as __main__, and with its prints on standard error."""
     if not os.path.isfile(path):
         raise UsageError(f"{path}: no such file")
+    strays.inherited()
     full = os.path.realpath(path)
     name = f"pipebee_user_{len(sys.modules)}"
     spec = importlib.util.spec_from_file_location(name, full)

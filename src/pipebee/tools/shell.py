@@ -24,7 +24,8 @@ _KEYS = {
     "read_only": bool,
 }
 _INTERPRETER = re.compile(r"(ba|da|z|k|fi|a)?sh|python[\d.]*|perl|ruby|node")
-_TAKES_CODE = re.compile(r"-[a-z]*[ce]|--eval")
+_TAKES_CODE = re.compile(r"-[a-zA-Z]*[ceEp]|--eval|--print")
+_TAKES_SETTING = re.compile(r"[-+][a-z]*[oO]|-[WXr]|--require|--import")
 
 
 def command_tools(path: str) -> list[Tool]:
@@ -70,13 +71,16 @@ class _Command:
         )
 
     def _check_no_code(self, place: str) -> None:
-        is_interpreted = False
-        for before, template in zip(["", *self._words], self._templates, strict=False):
-            is_interpreted = is_interpreted or bool(_INTERPRETER.fullmatch(os.path.basename(before)))
-            if template.fields and (
-                template is self._templates[0] or (is_interpreted and _TAKES_CODE.fullmatch(before))
-            ):
+        """No value may be the program: the first word, or what an interpreter among the words is to run."""
+        needs_program, reads_options = True, False
+        for before, word, template in zip(["", *self._words], self._words, self._templates, strict=False):
+            is_code = reads_options and bool(_TAKES_CODE.fullmatch(before))
+            if template.fields and (needs_program or is_code):
                 raise UsageError(f"{place}: {{{template.fields[0]}}} would be run as code; pass it as a later argument")
+            if not reads_options and _INTERPRETER.fullmatch(os.path.basename(word)):
+                needs_program = reads_options = True
+            elif not (word.startswith(("-", "+")) or _TAKES_SETTING.fullmatch(before)):
+                needs_program, reads_options = False, is_code
 
     def tool(self) -> Tool:
         declared = self._declared

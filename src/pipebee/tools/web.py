@@ -148,13 +148,16 @@ def _readable(response: httpx2.Response, deadline: float) -> str:
     page = _soup(bytes(content), response.charset_encoding)
     for element in page(_NOT_CONTENT):
         element.extract()
-    return str(MarkdownConverter(heading_style="ATX", strip=["img"]).convert_soup(page)).strip() + note
+    try:
+        return str(MarkdownConverter(heading_style="ATX", strip=["img"]).convert_soup(page)).strip() + note
+    except RecursionError:  # tags that are never closed nest without end
+        return str(page.get_text(" ", strip=True)) + note
 
 
 def _soup(html: str | bytes, encoding: str | None = None) -> Any:
     from bs4 import BeautifulSoup
 
-    return BeautifulSoup(html if isinstance(html, bytes) else f"<p>{html}", "html.parser", from_encoding=encoding)
+    return BeautifulSoup(html if isinstance(html, bytes) else f"<p>{html}", "lxml", from_encoding=encoding)
 
 
 def _result(title: Any, url: str, snippet: Any) -> dict[str, str]:

@@ -66,12 +66,12 @@ class ToolServer(MCPServer[Any]):
             result = await anyio.to_thread.run_sync(self._ours[name].call, arguments, abandon_on_cancel=True)
         except PipebeeError as error:
             result = ToolResult(str(error), is_error=True)
-        text = result.text.encode(errors="backslashreplace").decode()
+        text = result.text
         content = [*([{"type": "text", "text": text}] if text or not result.attachments else []), *result.attachments]
         reply: dict[str, Any] = {"content": content, "isError": result.is_error}
         if (structured := result.structured) is not None:
             reply["structuredContent"] = structured if isinstance(structured, dict) else {"result": structured}
-        return mcp_types.CallToolResult.model_validate(reply)
+        return mcp_types.CallToolResult.model_validate(_encodable(reply))
 
     def serve(self, http: str | None, on_listening: Callable[[str], object]) -> None:
         """Serve on stdio until the client goes, or at `http`, [HOST:]PORT, until interrupted."""
@@ -100,6 +100,15 @@ class ToolServer(MCPServer[Any]):
                 _guarded(app, token) if token else app, log_level="critical", timeout_graceful_shutdown=1
             )
             uvicorn.Server(config).run([listener])
+
+
+def _encodable(value: Any) -> Any:
+    """A lone surrogate, as in the name of an oddly encoded file, would stop the SDK from replying at all."""
+    if isinstance(value, dict):
+        return {_encodable(key): _encodable(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_encodable, value))
+    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
 
 
 def _guarded(app: Any, token: str) -> Any:

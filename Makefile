@@ -37,8 +37,9 @@ test: lint
 test-interop: setup $(PEERS)/llama.cpp $(PEERS)/ollama $(PEERS)/mcp
 	PATH="$(PEERS)/llama.cpp/bin:$(PEERS)/ollama/bin:$(MCP_PATH)" $(VENV)/pytest --quiet --maxfail 3 -m interop
 
-bench: setup $(PEERS)/aichat $(PEERS)/llm $(PEERS)/mcp
-	PYTHONPATH=tests PATH="$(PEERS)/aichat/bin:$(MCP_PATH):$(PEERS)/llm/bin" $(VENV)/python -m bench $(BENCH)
+bench: setup $(PEERS)/aichat $(PEERS)/llm $(PEERS)/mcp $(PEERS)/structured-skills
+	PYTHONPATH=tests PATH="$(PEERS)/aichat/bin:$(MCP_PATH):$(PEERS)/llm/bin:$(PEERS)/structured-skills/bin" \
+		$(VENV)/python -m bench $(BENCH)
 
 # In folders of their own, because each brings a libggml that crashes the other.
 $(PEERS)/llama.cpp $(PEERS)/ollama:
@@ -49,6 +50,9 @@ $(PEERS)/aichat:
 
 $(PEERS)/llm:
 	$(PYTHON) -m venv $@ && $@/bin/pip install --quiet llm || { rm -rf $@; exit 1; }
+
+$(PEERS)/structured-skills:
+	$(PYTHON) -m venv $@ && $@/bin/pip install --quiet structured-skills==0.3.0 'mcp<2' || { rm -rf $@; exit 1; }
 
 $(PEERS)/nodejs:
 	tests/support/conda-install.sh $@ 'nodejs>=22'

@@ -3,11 +3,11 @@ import os
 import platform
 import tempfile
 
-from bench import judgement, operators, plumbing, tools
+from bench import judgement, operators, plumbing, skills, tools
 from bench.harness import Bench
 from support.provider import Provider
 
-SUITES = plumbing.SUITES | operators.SUITES | tools.SUITES | judgement.SUITES
+SUITES = plumbing.SUITES | operators.SUITES | tools.SUITES | skills.SUITES | judgement.SUITES
 
 parser = argparse.ArgumentParser(prog="make bench BENCH=...")
 parser.add_argument("--data", metavar="CSV", help="messages in a column named text; the default is made-up ones")

@@ -14,7 +14,6 @@ from pipebee.skills.running import Runner
 from pipebee.tools.tool import ToolResult, outcome
 
 _LONGEST_PAUSE_SECONDS = 30
-_ERROR_CHARACTERS = 2000
 
 
 def run_task(task: Task, catalog: Catalog) -> dict[str, Any]:
@@ -42,7 +41,7 @@ def _run_steps(task: Task, catalog: Catalog, has_overspent: Callable[[], bool]) 
         if not (result.is_error or is_over_budget):
             results.append(result)
         elif is_over_budget or attempts > task.max_retries:
-            cause = result.text[:_ERROR_CHARACTERS] if result.is_error else "max_cost stopped it"
+            cause = result.text if result.is_error else "max_cost stopped it"
             error = f"step {len(results) + 1}: {cause}"
             return _record("over-budget" if is_over_budget else "failed", attempts, results, error)
         else:

@@ -137,11 +137,12 @@ def _mend(path: str, folder_name: str) -> None:
     entries = [written("name", folder_name)] if renames else []
     for entry in document.entries:
         key = entry.partition(":")[0].strip()
+        comments = "".join(re.findall(r"^#.*\n", entry, re.MULTILINE))
         try:
             strictyaml.load(entry)
         except (strictyaml.YAMLError, AttributeError):
-            entry = written(key, document.fields[key]) if key in document.fields else entry
-        entries += [] if renames and key == "name" else [entry]
+            entry = written(key, document.fields[key]) + comments if key in document.fields else entry
+        entries += [comments] if renames and key == "name" else [entry]
     with replacing(path) as scratch, open(scratch, "w", encoding="utf-8") as file:
         file.write(f"---\n{''.join(entries)}---\n{document.body}")
 

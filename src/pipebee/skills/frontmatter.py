@@ -33,7 +33,7 @@ def parse(text: str) -> Document:
     line = text.count("\n", 0, match.start(1)) + 1
     for entry in entries if not document.fields else ():
         if (fields := load(entry)) is None and entry.strip() and not entry.lstrip().startswith("#"):
-            key, _, value = entry.partition(":")
+            key, _, value = re.sub(r"\n#.*", "", entry).partition(":")
             fields = {key.strip(): " ".join(value.split())}
             document.faults.append((line, f"{key.strip()} is not valid YAML, and is read as plain text; quote it"))
         document.fields |= fields or {}

@@ -9,6 +9,8 @@ from pipebee.core.errors import RecordError
 if TYPE_CHECKING:
     from pipebee.core.process import Finished
 
+_END_CHARACTERS = 2000
+
 
 @dataclass
 class ToolResult:
@@ -49,8 +51,10 @@ class Tool:
 
 
 def outcome(finished: "Finished", ok_statuses: Any = (0,)) -> ToolResult:
-    """A process's output as a result. A failure shows its standard error too."""
+    """A process's output as a result. A failure shows the end of that, and of its standard error."""
     if finished.status in ok_statuses and not finished.cut_short:
         return ToolResult(finished.out)
     why = finished.cut_short or f"exit status {finished.status}"
-    return ToolResult("\n".join(filter(None, [why, finished.err.strip(), finished.out.strip()])), is_error=True)
+    texts = (finished.err.strip(), finished.out.strip())
+    ends = [("..." if len(text) > _END_CHARACTERS else "") + text[-_END_CHARACTERS:] for text in texts]
+    return ToolResult("\n".join(filter(None, [why, *ends])), is_error=True)

@@ -1,0 +1,176 @@
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support.shell import finish, is_running, run, start, wait_until
+from support.skills import write
+
+STATE = Path("work/scheduler-state.json")
+WAITING = "echo $$ > pid; until [ -e go ]; do sleep 0.05; done"
+
+
+def schedule(text):
+    write("root/SCHEDULER.toml", text)
+
+
+def hourly(**commands):
+    """Tasks by name. A command may be followed by a line break and more settings."""
+    parts = {name: command.partition("\n") for name, command in commands.items()}
+    schedule(
+        "".join(f'[{name}]\ninterval = "1h"\ntask.run = {json.dumps(p[0])}\n{p[2]}\n' for name, p in parts.items())
+    )
+
+
+def begin(now="2027-01-04T10:00", *flags):
+    return start("sched-tick", "root", "--working-dir", "work", "--now", now, *flags)
+
+
+def tick(*arguments):
+    return finish(begin(*arguments))
+
+
+def statuses(result):
+    return {each["task"]: each["status"] for each in result.records}
+
+
+def started_pid():
+    wait_until(lambda: Path("root/pid").exists() and Path("root/pid").read_text())
+    return int(Path("root/pid").read_text())
+
+
+def test_steps_of_the_memory_skill_run_in_order_within_active_hours():
+    schedule("""
+        agent = "ops-agent"
+        version = 1
+
+        [daily-health]
+        interval = "5m"
+        active_schedule = "weekdays between 09:00-17:00"
+        task = [
+          { skill_name = "memory", function = "store", args = { key = "health", value = "ok" } },
+          { skill_name = "memory", function = "get", args = { key = "health" } }
+        ]
+    """)
+    assert tick("2027-01-03T10:00").out == b""
+    [record] = tick("2027-01-04T10:00").records
+    assert (record["task"], record["status"], record["text"]) == ("daily-health", "ok", "ok")
+    assert vars(tick("2027-01-04T10:02")) == {"status": 0, "out": b"", "err": ""}
+
+
+def test_missed_runs_are_made_up_once_and_looking_changes_nothing():
+    schedule('timezone = "Asia/Tokyo"\n[t]\nschedule = "daily 9am"\ntask.run = "echo x >> log"')
+    assert (statuses(tick("2027-01-04T10:00", "--dry-run")), tick("2027-01-04T10:00", "--list").status) == (
+        {"t": "due"},
+        0,
+    )
+    assert not Path("work").exists()
+    ran = [len(tick(now).records) for now in ("2027-01-04T10:00", "2027-01-20T08:00", "2027-01-20T08:59")]
+    [listed] = tick("2027-01-20T08:59", "--list").records
+    assert (listed["last_run"], listed["next_run"]) == ("2027-01-20T08:00:00+09:00", "2027-01-20T09:00:00+09:00")
+    assert statuses(tick("2027-01-20T08:59", "--force", "t")) == {"t": "ok"}
+    assert (ran, Path("root/log").read_text()) == ([1, 1, 0], "x\n" * 3)
+
+
+def test_a_faulty_task_is_named_and_the_others_run():
+    hourly(good="true", bad="true\nmax_retrys = 1", off="false\nenabled = false")
+    result = tick()
+    assert (result.status, statuses(result)) == (2, {"good": "ok", "bad": "invalid"})
+    assert ("task bad" in result.err, "did you mean max_retries" in result.err) == (True, True)
+
+
+def test_steps_stop_at_a_failure_and_a_retry_repeats_no_finished_step():
+    schedule("""
+        [stops]
+        interval = "1h"
+        task = [{run = "false | cat"}, {run = "touch reached"}]
+        [retries]
+        interval = "1h"
+        max_retries = 2
+        task = [{run = "echo x >> log"}, {run = "[ -e tried ] || ! touch tried"}]
+    """)
+    result = tick()
+    assert (result.status, statuses(result)) == (3, {"stops": "failed", "retries": "ok"})
+    assert (Path("root/reached").exists(), Path("root/log").read_text()) == (False, "x\n")
+
+
+def test_a_task_waits_for_those_it_depends_on_and_is_skipped_if_they_fail():
+    hourly(b='cat made\ndepends_on = "a"', a="sleep 0.2; touch made", c="false", d='true\ndepends_on = ["a", "c"]')
+    assert statuses(tick()) == {"a": "ok", "b": "ok", "c": "failed", "d": "skipped"}
+
+
+def test_a_timeout_stops_the_whole_pipeline():
+    hourly(t="sleep 600 & echo $! > pid; wait\ntimeout = 2")
+    [record] = tick().records
+    assert (record["status"], "after 2 s" in record["text"]) == ("failed", True)
+    wait_until(lambda: not is_running(started_pid()), seconds=10)
+
+
+def test_max_cost_holds_every_step(priced):
+    priced.script = lambda call: "x" * 800
+    hourly(t="for n in 1 2 3 4; do ai -n --max-tokens 200 $n; done; true\nmax_cost = 0.025\nmax_retries = 3")
+    result = tick()
+    assert (result.status, statuses(result), 0.02 < priced.bill() <= 0.025) == (4, {"t": "over-budget"}, True)
+
+
+def test_twenty_ticks_at_once_run_a_task_once():
+    hourly(t="echo x >> log")
+    results = [finish(process) for process in [begin() for _ in range(20)]]
+    assert ([each.status for each in results], sum(len(each.records) for each in results)) == ([0] * 20, 1)
+    assert Path("root/log").read_text() == "x\n"
+
+
+def test_a_slow_task_holds_up_no_other_and_does_not_overlap_itself():
+    hourly(slow=WAITING, quick="true")
+    first = begin()
+    assert json.loads(first.stdout.readline())["task"] == "quick"
+    started_pid()
+    assert statuses(tick("2027-01-04T11:00")) == {"slow": "skipped", "quick": "ok"}
+    Path("root/go").touch()
+    assert statuses(finish(first)) == {"slow": "ok"}
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+def test_a_killed_run_is_reported_once_and_not_repeated(number):
+    hourly(t=WAITING)
+    process = begin()
+    pid = started_pid()
+    process.send_signal(number)
+    finish(process)
+    if number == signal.SIGKILL:
+        os.killpg(pid, number)
+    wait_until(lambda: not is_running(pid), seconds=10)
+    reported = tick("2027-01-04T10:05")
+    assert (reported.status, statuses(reported), tick("2027-01-04T10:10").out) == (3, {"t": "interrupted"}, b"")
+
+
+@pytest.mark.parametrize("content", ["", '{"version": 1, "tasks": {"t', '{"version": 2, "tasks": {}}', "[]"])
+def test_a_damaged_or_newer_state_is_an_error_and_is_kept(content):
+    hourly(t="touch ran")
+    write(STATE, content)
+    result = tick()
+    assert (result.status, STATE.name in result.err, STATE.read_text()) == (2, True, content)
+    assert not Path("root/ran").exists()
+
+
+def test_state_is_read_from_the_root_and_written_to_the_working_folder():
+    hourly(t="true")
+    shipped = '{"version":1,"tasks":{"t":{"started":"2027-01-04T09:30:00+00:00","status":"ok"}}}'
+    fallback = write(f"root/{STATE.name}", shipped)
+    assert (tick("2027-01-04T10:00Z").out, statuses(tick("2027-01-04T10:30Z"))) == (b"", {"t": "ok"})
+    assert (fallback.read_text(), "10:30" in tick("2027-01-04T10:30Z", "--list").text) == (shipped, True)
+
+
+def test_the_crontab_line_works_in_a_bare_environment(provider, tmp_path, monkeypatch):
+    monkeypatch.setenv("AI_API_KEY", "a-secret-key")
+    hourly(t="pipebee skill run . memory store key=k value=kept -r")
+    printed = run("sched-tick", "root", "--crontab")
+    assert (printed.text.startswith("*/5 * * * * "), "a-secret-key" in printed.text + printed.err) == (True, False)
+    assert ("no AI_MODEL" in printed.err, "no AI_API_KEY" in printed.err) == (True, True)
+    bare = {"PATH": "/usr/bin:/bin", "HOME": str(tmp_path)}
+    done = subprocess.run(["sh", "-c", printed.text.split(maxsplit=5)[5]], env=bare, cwd="/", capture_output=True)
+    assert (json.loads(done.stdout)["text"], done.stderr) == ("kept\n", b"")
+    assert run("sched-tick", "root").out == b""

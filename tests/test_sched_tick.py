@@ -102,6 +102,20 @@ def test_a_task_waits_for_those_it_depends_on_and_is_skipped_if_they_fail():
     assert statuses(tick()) == {"a": "ok", "b": "ok", "c": "failed", "d": "skipped"}
 
 
+def test_a_failure_stops_a_whole_chain():
+    hourly(a="[ ! -e broken ]", b='true\ndepends_on = "a"', c='true\ndepends_on = "b"')
+    assert statuses(tick("2027-01-04T10:00", "--dry-run")) == dict.fromkeys("abc", "due")
+    assert statuses(tick()) == dict.fromkeys("abc", "ok")
+    Path("root/broken").touch()
+    assert statuses(tick("2027-01-04T11:00")) == {"a": "failed", "b": "skipped", "c": "skipped"}
+    assert statuses(tick("2027-01-04T11:05", "--dry-run")) == {"b": "skipped", "c": "skipped"}
+
+
+def test_a_step_is_over_when_all_of_it_is_and_its_warnings_are_kept():
+    hourly(t="echo careful >&2; echo x | tee >(sleep 0.5; cat > copy) > /dev/null")
+    assert (tick().records[0]["stderr"], Path("root/copy").read_text()) == ("careful", "x\n")
+
+
 def test_a_timeout_stops_the_whole_pipeline():
     hourly(t="sleep 600 & echo $! > pid; wait\ntimeout = 2")
     [record] = tick().records
@@ -143,6 +157,7 @@ def test_a_killed_run_is_reported_once_and_not_repeated(number):
     if number == signal.SIGKILL:
         os.killpg(pid, number)
     wait_until(lambda: not is_running(pid), seconds=10)
+    assert statuses(tick("2027-01-04T10:05", "--list")) == {"t": "interrupted"}
     reported = tick("2027-01-04T10:05")
     assert (reported.status, statuses(reported), tick("2027-01-04T10:10").out) == (3, {"t": "interrupted"}, b"")
 
@@ -166,10 +181,11 @@ def test_state_is_read_from_the_root_and_written_to_the_working_folder():
 
 def test_the_crontab_line_works_in_a_bare_environment(provider, tmp_path, monkeypatch):
     monkeypatch.setenv("AI_API_KEY", "a-secret-key")
+    monkeypatch.setenv("VOYAGE_API_KEY", "a-secret-key")
     hourly(t="pipebee skill run . memory store key=k value=kept -r")
     printed = run("sched-tick", "root", "--crontab")
     assert (printed.text.startswith("*/5 * * * * "), "a-secret-key" in printed.text + printed.err) == (True, False)
-    assert ("no AI_MODEL" in printed.err, "no AI_API_KEY" in printed.err) == (True, True)
+    assert all(f"no {name}," in printed.err for name in ("AI_MODEL", "AI_API_KEY", "VOYAGE_API_KEY"))
     bare = {"PATH": "/usr/bin:/bin", "HOME": str(tmp_path)}
     done = subprocess.run(["sh", "-c", printed.text.split(maxsplit=5)[5]], env=bare, cwd="/", capture_output=True)
     assert (json.loads(done.stdout)["text"], done.stderr) == ("kept\n", b"")

@@ -102,6 +102,27 @@ def test_a_function_gets_arguments_by_its_signature_in_its_working_folder():
     assert list(Path().rglob("imported")) == [Path("work/calc/imported")]
 
 
+def test_standard_types_are_built_from_json_and_turned_back_into_it():
+    source = """
+        import collections, datetime, pathlib
+        def f(path: pathlib.Path, day: datetime.date, ids: set[int], n: int = 0):
+            return collections.ChainMap({day: path.name}, {"ids": ids | {1}, "raw": b"abc"})
+    """
+    make_skill("typed", {"t.py": source})
+    registry, given = pipebee.SkillRegistry("root"), {"path": "/a/b", "day": "2027-01-04", "ids": ["1"]}
+    assert registry.run_skill("typed", "f", given)["result"] == {"2027-01-04": "b", "ids": [1], "raw": "YWJj"}
+    with pytest.raises(pipebee.RecordError, match="not of the type int"):
+        registry.run_skill("typed", "f", given | {"n": 1.5})
+
+
+def test_standard_error_is_passed_on():
+    make_skill(
+        "talker", {"t.py": "import sys\ndef f(status: int):\n    print('why', file=sys.stderr); sys.exit(status)"}
+    )
+    results = [skill("run", "root", "talker", "f", f"status={status}") for status in (0, 1)]
+    assert [(each.status, each.err.endswith("why\n")) for each in results] == [(0, True), (3, True)]
+
+
 def test_a_script_at_any_depth_gets_argv(tmp_path):
     assert skill("run", "root", "calc", "echo.sh", "--", "a b", "-x").texts == [f"<a b><-x>{tmp_path}/work/calc"]
     assert skill("run", "root", "calc", "deep/er/echo.sh", "--cwd", ".", "n=1").texts == [f"<--n=1>{tmp_path}"]

@@ -47,8 +47,14 @@ def test_fix_mends_what_has_one_mending_and_keeps_the_rest():
     assert vars(run("skill", "check", "root")) == {"status": 0, "out": b"", "err": ""}
 
 
+def test_fix_leaves_what_it_would_have_to_guess():
+    text = "---\nname: mine\ndescription: Fine.\nmetadata:\n  author: me\n  note: see: this\n---\n"
+    path = write("root/mine/SKILL.md", text)
+    assert (run("skill", "check", "root", "--fix").status, path.read_text()) == (1, text)
+
+
 def test_undeclared_imports_and_a_bad_schedule_are_found():
-    declared = '# /// script\n# dependencies = ["PyYAML"]\n# ///\nimport yaml, os, a\n'
+    declared = '# /// script\n# dependencies = ["PyYAML"]\n# ///\nimport yaml, os, c, a\n'
     optional = "try:\n    import rich\nexcept ImportError:\n    pass\n"
     make_skill("s", {"a.py": "import json\nimport requests\ndef f(x): pass", "b.py": declared, "c.py": optional})
     write(
@@ -62,13 +68,15 @@ def test_undeclared_imports_and_a_bad_schedule_are_found():
         task = {skill_name = "s", function = "f"}
         """,
     )
-    imports, never, lacking = run("skill", "check", "root").records
+    write("root/s/references/requests.md", "")
+    imports, through_a, never, lacking = run("skill", "check", "root").records
     assert (imports["line"], imports["text"]) == (2, "requests is imported but not declared")
+    assert (through_a["file"].endswith("b.py"), through_a["text"]) == (True, imports["text"])
     assert ("task never" in never["text"], lacking["text"]) == (True, "task lacking: f needs x")
 
 
 def test_a_new_skill_is_valid_runs_and_replaces_nothing():
     assert run("skill", "new", "root", "greeter", "-d", "Use when: greeting").status == 0
     assert (skills_ref.validate(Path("root/greeter")), run("skill", "check", "root").status) == ([], 0)
-    assert run("skill", "run", "root", "greeter", "greet", "name=you").texts == ["Hello, you!"]
+    assert run("skill", "run", "root", "greeter", "greet", "--each", input="you\n").texts == ["Hello, you!"]
     assert [run("skill", "new", "root", name).status for name in ("greeter", "../up", "Bad")] == [2, 2, 2]

@@ -122,7 +122,8 @@ def run(root: str, working_dir: str | None, name: str, target: str, words: tuple
     if flags["into"] and not flags["each"]:
         raise click.UsageError("--as goes with --each")
     skill = _registry(root, working_dir).catalog.find(name, or_shipped=True)
-    with Run.of("skill", flags) as this, Runner(skill, target, seconds=this.timeout, cwd=flags["cwd"]) as runner:
+    this = Run.of("skill", flags)
+    with this, Runner(skill, target, seconds=this.timeout, cwd=flags["cwd"], on_log=_pass_on) as runner:
         given = _given(words, flags["json_args"], click.get_current_context().meta["argv"], runner)
         if flags["each"]:
             if not isinstance(given, dict):
@@ -138,6 +139,12 @@ def run(root: str, working_dir: str | None, name: str, target: str, words: tuple
         if (result := runner.run(given)).is_error:
             raise RecordError(f"{target}: {result.text}")
         return this.write([[Record(result_fields(result))]])
+
+
+def _pass_on(log: str) -> None:
+    from pipebee.core.text import inert
+
+    click.echo(inert(log), err=True)
 
 
 def _given(words: tuple[str, ...], json_args: str | None, argv: list[str] | None, runner: Any) -> Any:

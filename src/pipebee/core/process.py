@@ -74,8 +74,11 @@ class Child(subprocess.Popen[bytes]):
                 raise UsageError(f"cannot run {cause}") from None
             _children.add(self)
 
-    def collect(self, seconds: float, most_bytes: int, channel: Any = None) -> Finished:
-        """Gather output until the process ends or sends a line on `channel`, within a time and a size."""
+    def collect(self, seconds: float, most_bytes: int, channel: Any = None, *, patient: bool = False) -> Finished:
+        """Gather output until the process ends or sends a line on `channel`, within a time and a size.
+
+        If `patient`, also wait for whatever it has started and given its output, like the `sort` of `tee >(sort)`.
+        """
         collected = [bytearray(), bytearray(), reply := bytearray()]
         deadline, cut_short = time.monotonic() + seconds, ""
         with selectors.PollSelector() as pipes:
@@ -83,7 +86,7 @@ class Child(subprocess.Popen[bytes]):
                 if pipe:
                     pipes.register(pipe, selectors.EVENT_READ, gathered)
             while not cut_short:
-                is_over = reply.endswith(b"\n") or self.poll() is not None
+                is_over = reply.endswith(b"\n") or (self.poll() is not None and not (patient and pipes.get_map()))
                 ready = pipes.select(0 if is_over else _POLL_SECONDS if pipes.get_map() else 0.001)
                 for key, _ in ready:
                     key.data.extend(chunk := os.read(key.fd, 1 << 16))
@@ -139,6 +142,7 @@ def run_bounded(
     env: Mapping[str, str] | None = None,
     cwd: str | None = None,
     most_bytes: int = limits.TOOL_OUTPUT_BYTES,
+    patient: bool = False,
 ) -> Finished:
     """Run a command with `text` as its input, within a time and an amount of output."""
     import tempfile
@@ -149,7 +153,7 @@ def run_bounded(
         child = Child(argv, stdin, env, cwd)
     with child:
         try:
-            finished = child.collect(seconds, most_bytes)
+            finished = child.collect(seconds, most_bytes, patient=patient)
         finally:
             child.stop()
     finished.status = child.returncode

@@ -1,11 +1,12 @@
 """Skills and their schedule as one thing: for Python, for an agent and for an MCP client."""
 
 import os
+import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from pipebee.core.errors import RecordError, UsageError
+from pipebee.core.errors import RecordError, UsageError, suggest
 
 
 class SkillRegistry:
@@ -56,6 +57,8 @@ class SkillRegistry:
         named = [path for path in files if path == wanted] or [path for path in files if path.endswith(f"/{wanted}")]
         if len(named) > 1:
             raise UsageError(f"{resource_name} is ambiguous in {skill.name}; name one of {', '.join(named)}")
+        if not named and re.fullmatch(r"[^:]+\.(md|txt|json|ya?ml|csv|toml|html|py|sh)|[^:]+/[^:]+", resource_name):
+            raise UsageError(f"the skill {skill.name} has no file {resource_name}; {suggest(wanted, files[:200])}")
         if not named and (target := find_target(skill, resource_name)).function:
             described = target.describe()
             return {**described, "text": f"{described['signature']}\n\n{described['docstring']}".strip()}
@@ -69,7 +72,7 @@ class SkillRegistry:
         from pipebee.skills.running import Runner, result_fields
 
         skill = self.catalog.find(skill_name, or_shipped=self._with_shipped)
-        with Runner(skill, function_name, seconds=self._timeout) as runner:
+        with Runner(skill, function_name, seconds=self._timeout, on_log=self.catalog.warn) as runner:
             result = runner.run(args)
         if result.is_error:
             raise RecordError(f"{function_name}: {result.text}")

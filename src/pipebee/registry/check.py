@@ -26,6 +26,10 @@ def _schedule_faults(catalog: Catalog) -> Iterator[str]:
         yield str(error)
         return
     yield from plan.faults.values()
+    for name, task in plan.tasks.items():
+        for other in task.depends_on if task.enabled else ():
+            if other in plan.tasks and not plan.tasks[other].enabled:
+                yield f"task {name}: it depends on {other}, which is not enabled; enable that, or disable this"
     for name, step in ((name, step) for name, task in plan.tasks.items() for step in task.steps if "run" not in step):
         try:
             parameters = find_target(catalog.find(step["skill_name"], or_shipped=True), step["function"]).parameters()

@@ -26,12 +26,17 @@ def crontab_line(catalog: Catalog, plan: Plan) -> str:
 def cron_warnings() -> list[str]:
     """What this shell's environment decides, and cron's will not."""
     config = Config()
-    model = models.choose(config, "ai")
-    name, remedy = model.provider, f"pipebee config set ai.model {shlex.quote(model.spec)}"
-    settings = {
-        model.chosen_by: f"the model would not be {model.spec}; run: {remedy}",
-        models.key_source(config, name): f"{name} would have no key; put it in a file and set ai.{name}.api_key_file",
-        providers.PROVIDERS[name].base_url_env: f"{name} would lose its address; set ai.{name}.base_url",
-        "AI_EMBED_MODEL": "the embedding model would differ; set ai.routing.embed",
-    }
-    return [f"cron has no {variable}, so {effect}" for variable, effect in settings.items() if os.environ.get(variable)]
+    operations = [name for name in (*(config.get("ai", "routing") or ()), "ai") if name != "embed"]
+    chosen = {"ai.routing.embed": models.choose_embedder(config, None, None)}
+    chosen |= {"ai.model" if each == "ai" else f"ai.routing.{each}": models.choose(config, each) for each in operations}
+    effects: dict[str, str] = {}
+    for setting, model in chosen.items():
+        name, remedy = model.provider, f"pipebee config set {setting} {shlex.quote(model.spec)}"
+        effects |= {
+            model.chosen_by: f"the model would not be {model.spec}; run: {remedy}",
+            models.key_source(
+                config, name
+            ): f"{name} would have no key; put it in a file and set ai.{name}.api_key_file",
+            providers.PROVIDERS[name].base_url_env: f"{name} would lose its address; set ai.{name}.base_url",
+        }
+    return [f"cron has no {variable}, so {effect}" for variable, effect in effects.items() if os.environ.get(variable)]

@@ -5,12 +5,11 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from pipebee.core import limits
 from pipebee.core.errors import UsageError
-from pipebee.core.process import run_bounded, suite_folder
+from pipebee.core.process import suite_folder
 from pipebee.sched.tasks import Task
 from pipebee.skills.catalog import Catalog
-from pipebee.skills.running import Runner
+from pipebee.skills.running import Runner, run_script
 from pipebee.tools.tool import ToolResult, outcome
 
 _LONGEST_PAUSE_SECONDS = 30
@@ -34,34 +33,39 @@ def _run_steps(task: Task, catalog: Catalog, has_overspent: Callable[[], bool]) 
     path = os.pathsep.join([suite_folder(), os.environ.get("PATH") or os.defpath])
     env = {**os.environ, "PATH": path, "SCHED_WORKING_DIR": catalog.working_dir}
     results: list[ToolResult] = []
+    logs: list[str] = []
     attempts, deadline = 1, time.monotonic() + task.seconds
+
+    def record(status: str, text: str) -> dict[str, Any]:
+        log = {"stderr": "\n".join(logs)} if logs else {}
+        return {"status": status, "attempts": attempts, "results": [r.structured for r in results], **log, "text": text}
+
     while len(results) < len(task.steps):
-        result = _run_step(task.steps[len(results)], catalog, env, max(0.001, round(deadline - time.monotonic(), 1)))
+        seconds = max(0.001, round(deadline - time.monotonic(), 1))
+        result = _run_step(task.steps[len(results)], catalog, env, seconds, logs.append)
         is_over_budget = has_overspent()
         if not (result.is_error or is_over_budget):
             results.append(result)
         elif is_over_budget or attempts > task.max_retries:
             cause = result.text if result.is_error else "max_cost stopped it"
-            error = f"step {len(results) + 1}: {cause}"
-            return _record("over-budget" if is_over_budget else "failed", attempts, results, error)
+            return record("over-budget" if is_over_budget else "failed", f"step {len(results) + 1}: {cause}")
         else:
             time.sleep(min(2 ** min(attempts, 10) / 4, _LONGEST_PAUSE_SECONDS))
             attempts, deadline = attempts + 1, time.monotonic() + task.seconds
-    return _record("ok", attempts, results, results[-1].text)
+    return record("ok", results[-1].text)
 
 
-def _record(status: str, attempts: int, results: list[ToolResult], text: str) -> dict[str, Any]:
-    return {"status": status, "attempts": attempts, "results": [each.structured for each in results], "text": text}
-
-
-def _run_step(step: dict[str, Any], catalog: Catalog, env: Mapping[str, str], seconds: float) -> ToolResult:
+def _run_step(
+    step: dict[str, Any], catalog: Catalog, env: Mapping[str, str], seconds: float, on_log: Callable[[str], object]
+) -> ToolResult:
     try:
         if "run" in step:
-            argv = ["bash", "-o", "pipefail", "-c", step["run"]]
-            return outcome(run_bounded(argv, seconds, env=env, cwd=catalog.root, most_bytes=limits.SKILL_OUTPUT_BYTES))
-        with Runner(
-            catalog.find(step["skill_name"], or_shipped=True), step["function"], seconds=seconds, env=env
-        ) as runner:
+            finished = run_script(["bash", "-o", "pipefail", "-c", step["run"]], seconds, env, catalog.root)
+            if not (result := outcome(finished)).is_error and finished.err.strip():
+                on_log(finished.err.strip())
+            return result
+        skill = catalog.find(step["skill_name"], or_shipped=True)
+        with Runner(skill, step["function"], seconds=seconds, env=env, on_log=on_log) as runner:
             return runner.run(step.get("args"))
     except (UsageError, OSError) as error:
         return ToolResult(str(error), is_error=True)

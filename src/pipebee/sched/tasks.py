@@ -70,7 +70,7 @@ class Plan:
 def read_plan(root: str) -> Plan:
     path = os.path.join(root, FILE)
     table = parse_toml(read_text(path), path)
-    settings = {key: value for key, value in table.items() if not isinstance(value, dict)}
+    settings = {key: value for key, value in table.items() if not isinstance(value, dict | list)}
     check_keys(settings, ("agent", "version", "timezone"), path)
     if str(settings.get("version", 1)) not in ("1", "1.0"):
         raise UsageError(f"{path}: version {settings['version']} is not one that this pipebee reads; it reads 1")
@@ -111,7 +111,9 @@ def _zone(name: Any) -> tzinfo | None:
         raise UsageError(f"{name!r} is not a timezone such as UTC or Europe/Paris") from None
 
 
-def _task(name: str, declared: dict[str, Any], default_zone: tzinfo | None, table: dict[str, Any]) -> Task:
+def _task(name: str, declared: Any, default_zone: tzinfo | None, table: dict[str, Any]) -> Task:
+    if isinstance(declared, list):
+        raise UsageError(f"task {name}: write [{name}], with single brackets")
     check_keys(declared, _KEYS, f"task {name}")
     try:
         for key, value in declared.items():

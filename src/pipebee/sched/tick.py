@@ -41,6 +41,7 @@ class Scheduler:
     def listing(self) -> list[Report]:
         """Each task's last and next run. Writes nothing."""
         entries, reports = self._state.read(), []
+        entries |= {report["task"]: report for report in self._interruptions(entries, record=False)}
         for name, task in self.plan.tasks.items():
             last, following = entries.get(name, {}), task.next_run(started(entries, name), self._now)
             times = {
@@ -58,14 +59,34 @@ class Scheduler:
                 raise UsageError(self.plan.faults.get(name) or f"there is no task {name}; {suggest(name, tasks)}")
         yield from [] if force else self.invalid()
         due = [task for name, task in tasks.items() if (name in force if force else self._is_due(task, entries))]
-        if dry_run:
-            yield from ({"task": task.name, "status": "due"} for task in due)
+        yield from self._interruptions(entries, record=not dry_run)
+        if not dry_run:
+            yield from self._run_all(due, bool(force), jobs or limits.JOBS)
             return
-        if any(entry["status"] == "running" for entry in entries.values()):
-            with self._state.changing() as entries:
-                interrupted = [report for name in list(entries) for report in self._note_interruption(name, entries)]
-            yield from interrupted
-        yield from self._run_all(due, bool(force), jobs or limits.JOBS)
+        for task in due:
+            if why := "" if force else self._hindrance(task, entries):
+                yield {"task": task.name, "status": "skipped", "text": why}
+            else:
+                entries[task.name] = {"started": iso(self._now, task.zone), "status": "ok"}
+                yield {"task": task.name, "status": "due"}
+
+    def _interruptions(self, known: Entries, *, record: bool) -> list[Report]:
+        if not any(entry["status"] == "running" for entry in known.values()):
+            return []
+        with self._state.changing() as entries:
+            noted = entries if record else dict(entries)
+            return [report for name in list(noted) for report in self._note_interruption(name, noted)]
+
+    def _hindrance(self, task: Task, entries: Entries) -> str:
+        """Why a task that is due cannot start. One that it depends on must have ended well, and not be due again."""
+        for name in task.depends_on:
+            if entries.get(name, {}).get("status") != "ok":
+                return f"the last run of {name} has not ended well"
+            if name in self.plan.tasks and self._is_due(self.plan.tasks[name], entries):
+                return f"{name} is due, and has not run"
+        if task.window and not task.window.holds(self._now + time.monotonic() - self._began):
+            return "its active hours ended while it waited"
+        return ""
 
     def _is_due(self, task: Task, entries: Entries) -> bool:
         return task.is_due(started(entries, task.name), self._now)
@@ -117,11 +138,9 @@ class Scheduler:
                 if not (forced or self._is_due(task, entries)):  # another tick has been here first
                     return []
                 reports = self._note_interruption(name, entries) if name in entries else []
-                unmet = [
-                    other for other in task.depends_on if entries.get(other, {}).get("status") != "ok" and not forced
-                ]
-                if unmet or not running.enter_context(self._state.task_lock(name)):
-                    why = f"the last run of {unmet[0]} has not ended well" if unmet else "its last run is still going"
+                why = "" if forced else self._hindrance(task, entries)
+                if why or not running.enter_context(self._state.task_lock(name)):
+                    why = why or "its last run is still going"
                     return [*reports, {"task": name, "status": "skipped", "text": why}]
                 # The tick's own time, however long this task had to wait, so that an interval does not drift.
                 entries[name] = entry = {"started": iso(self._now, task.zone), "status": "running"}

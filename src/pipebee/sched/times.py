@@ -15,6 +15,7 @@ _WEEK = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "su
 _GROUPS = {"daily": range(7), "day": range(7), "everyday": range(7), "weekday": range(5), "weekend": range(5, 7)}
 _CLOCK = r"(?:noon|midnight|\d{1,2}(?::\d\d)?(?: ?[ap]m)?)"
 _MOST_SLACK_SECONDS = 30
+_LONGEST_SECONDS = 36525 * 86400
 _MINUTE = timedelta(minutes=1)
 
 
@@ -28,7 +29,9 @@ def parse_duration(text: str) -> float:
     parts = re.findall(part := r"(\d{1,9}(?:\.\d+)?) ?([a-z]+) ?", words)
     if re.sub(part, "", words) or not all(unit in _UNITS for _, unit in parts) or not any(float(n) for n, _ in parts):
         raise UsageError(f"{text!r} is not a length of time such as 5m, every 15m, 2 hours or hourly")
-    return sum(float(number) * _UNITS[unit] for number, unit in parts)
+    if (seconds := sum(float(number) * _UNITS[unit] for number, unit in parts)) > _LONGEST_SECONDS:
+        raise UsageError(f"{text!r} is more than 100 years")
+    return seconds
 
 
 def _minute_of_day(clock: str) -> int:

@@ -1,9 +1,7 @@
 """Checking skills strictly against the Agent Skills specification, and mending what has only one mending."""
 
-import ast
 import os
 import re
-import sys
 import unicodedata
 from collections.abc import Iterator
 from typing import Any
@@ -13,9 +11,9 @@ import yaml
 
 from pipebee.core.errors import UsageError
 from pipebee.core.files import read_text, replacing
-from pipebee.skills import dependencies, frontmatter
+from pipebee.skills import frontmatter
 from pipebee.skills.catalog import Catalog, Skill, manifest_in
-from pipebee.skills.targets import parse_script
+from pipebee.skills.imports import undeclared
 
 Finding = dict[str, Any]
 
@@ -46,6 +44,8 @@ def check_skills(catalog: Catalog, fix: bool) -> Iterator[Finding]:
             yield finding(
                 entry.name, entry.path, 0, "it has scripts but no SKILL.md", "add one; `skill new` shows the form"
             )
+    if not folders and not os.path.exists(os.path.join(catalog.root, "SCHEDULER.toml")):
+        yield finding(None, catalog.root, 0, "it holds no skills", "check the path; a skill is a folder with SKILL.md")
     for folder in folders:
         skill, path = Skill(folder, catalog.working_dir, lambda line: None), manifest_in(folder) or ""
         before = after = list(_manifest_faults(path, skill.name))
@@ -141,43 +141,22 @@ def _mend(path: str, folder_name: str) -> None:
         try:
             strictyaml.load(entry)
         except (strictyaml.YAMLError, AttributeError):
-            entry = written(key, document.fields[key]) + comments if key in document.fields else entry
+            is_certain = frontmatter.load(entry) or re.match(r"[\w-]+ *: +[^\s|>\[{'\"]", entry)
+            entry = written(key, document.fields[key]) + comments if is_certain and key in document.fields else entry
         entries += [comments] if renames and key == "name" else [entry]
     with replacing(path) as scratch, open(scratch, "w", encoding="utf-8") as file:
         file.write(f"---\n{''.join(entries)}---\n{document.body}")
 
 
 def _script_findings(skill: Skill) -> Iterator[Finding]:
-    files = skill.folder.files()
-    local = {os.path.splitext(part)[0] for path in files for part in path.split("/")}
-    for script in (path for path in files if path.startswith("scripts/") and path.endswith(".py")):
+    for script in (path for path in skill.folder.files("scripts") if path.endswith(".py")):
         path = os.path.join(skill.path, script)
         try:
-            imports, declared = dict(_imports(parse_script(skill, script))), dependencies.declared(path)
+            for name, line, package in undeclared(skill, script):
+                fix = f'add its package to a block: # /// script, # dependencies = ["{package}"], # ///'
+                yield finding(skill.name, path, line, f"{name} is imported but not declared", fix)
         except UsageError as error:
             yield finding(skill.name, path, 0, str(error), "mend the script")
-            continue
-        packages = {re.split(r"[^\w.-]", each)[0].lower().replace("-", "_") for each in declared}
-        known = sys.stdlib_module_names | local | (set() if declared else {"pipebee"})
-        unknown = [name for name in imports if name not in known and name.lower() not in packages]
-        # A package may go by another name when imported, so each that no import matches excuses one.
-        for name in unknown if len(unknown) > len(packages - {name.lower() for name in imports}) else ():
-            fix = f'add its package to a block: # /// script, # dependencies = ["{name}"], # ///'
-            yield finding(skill.name, path, imports[name], f"{name} is imported but not declared", fix)
-
-
-def _imports(node: ast.AST) -> Iterator[tuple[str, int]]:
-    """Each module that must be there, and its line."""
-    if isinstance(node, ast.Import):
-        yield from ((alias.name.partition(".")[0], node.lineno) for alias in node.names)
-    elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-        yield node.module.partition(".")[0], node.lineno
-    elif not (
-        isinstance(node, ast.Try)
-        and any(h.type and re.search("Import|NotFound", ast.unparse(h.type)) for h in node.handlers)
-    ):
-        for child in ast.iter_child_nodes(node):
-            yield from _imports(child) if not isinstance(child, ast.expr) else ()
 
 
 def create(root: str, name: str, description: str) -> str:

@@ -34,7 +34,7 @@ def parse(text: str) -> Document:
     for entry in entries if not document.fields else ():
         if (fields := load(entry)) is None and entry.strip() and not entry.lstrip().startswith("#"):
             key, _, value = re.sub(r"\n#.*", "", entry).partition(":")
-            fields = {key.strip(): " ".join(value.split())}
+            fields = {key.strip(): " ".join(re.sub(r"^ *[|>][+-]? *\n", "", value).split())}
             document.faults.append((line, f"{key.strip()} is not valid YAML, and is read as plain text; quote it"))
         document.fields |= fields or {}
         line += entry.count("\n")

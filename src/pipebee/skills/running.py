@@ -1,12 +1,12 @@
 """Running a skill's function or script, in a child process."""
 
 import contextlib
+import dataclasses
 import functools
 import os
 import re
-import shlex
 import socket
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 from pipebee.core import jsonio, limits
@@ -26,8 +26,15 @@ def result_fields(result: ToolResult) -> dict[str, Any]:
     return {"result": result.structured, "text": result.text}
 
 
+def run_script(argv: Sequence[str], seconds: float, env: Mapping[str, str], cwd: str) -> Finished:
+    return run_bounded(argv, seconds, env=env, cwd=cwd, most_bytes=limits.SKILL_OUTPUT_BYTES, patient=True)
+
+
 class Runner:
-    """One target as a `tool`. A function's worker stays warm until `close`, or until a call kills it."""
+    """One target as a `tool`. A function's worker stays warm until `close`, or until a call kills it.
+
+    `on_log` gets the standard error of each call that goes well.
+    """
 
     def __init__(
         self,
@@ -37,7 +44,9 @@ class Runner:
         seconds: float | None = None,
         cwd: str | None = None,
         env: Mapping[str, str] | None = None,
+        on_log: Callable[[str], object] = lambda text: None,
     ) -> None:
+        self._on_log = on_log
         self.target = target = find_target(skill, name)
         self.tool = Tool(name, "", target.parameters(), self._call if target.function else self._run_with_flags)
         self._path = skill.folder.resolve(target.script)
@@ -101,9 +110,14 @@ class Runner:
         except ValueError as error:
             return ToolResult(f"its result is {error}", is_error=True)
         if "error" in reply:
-            return ToolResult(reply["error"], is_error=True)
+            return outcome(dataclasses.replace(finished, cut_short=reply["error"], out=""))
+        self._log(finished)
         result = reply["result"]
         return ToolResult(finished.out.removesuffix("\n") if result is None else jsonio.as_text(result), result)
+
+    def _log(self, finished: Finished) -> None:
+        if text := finished.err.strip():
+            self._on_log(text)
 
     def _run_with_flags(self, given: dict[str, Any]) -> ToolResult:
         pairs = [
@@ -116,9 +130,9 @@ class Runner:
 
     def _run_script(self, argv: list[str]) -> ToolResult:
         command = [*self._interpreter, self._path, *argv]
-        result = outcome(
-            run_bounded(command, self._seconds, env=self._env, cwd=self._cwd, most_bytes=limits.SKILL_OUTPUT_BYTES)
-        )
+        finished = run_script(command, self._seconds, self._env, self._cwd)
+        if not (result := outcome(finished)).is_error:
+            self._log(finished)
         result.structured = result.text = result.text.removesuffix("\n")
         with contextlib.suppress(ValueError):
             result.structured = jsonio.loads(result.text.encode())
@@ -133,7 +147,7 @@ class Runner:
         if suffix == ".py" or re.match(r"#!.*(python|uv run)", first):
             return [self._python]
         if first.startswith("#!"):
-            return shlex.split(first[2:])
+            return first[2:].partition(" #")[0].split()
         if suffix not in _INTERPRETERS and not os.access(self._path, os.X_OK):
             raise UsageError(f"{self.target.script} is not a program; give it a #! line")
         return [_INTERPRETERS[suffix]] if suffix in _INTERPRETERS else []

@@ -10,7 +10,7 @@ from pipebee.skills.catalog import Skill
 
 _TYPES = {
     "str": "string",
-    "Path": "string",
+    **dict.fromkeys(("Path", "date", "datetime", "time", "Decimal", "UUID"), "string"),
     "int": "integer",
     "float": "number",
     "bool": "boolean",

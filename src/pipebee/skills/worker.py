@@ -3,23 +3,75 @@
 Standard input is a socket: a line of JSON in for each call, and one out. The function's own input is empty.
 """
 
+import enum
+import functools
 import importlib.util
 import json
 import os
 import sys
+import types
+import typing
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 
 def _plain(value: Any) -> Any:
-    import dataclasses
+    """`value` in JSON's types."""
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, Mapping):
+        return {key if isinstance(key, str | int) else str(_plain(key)): _plain(item) for key, item in value.items()}
+    if isinstance(value, bytes | bytearray):
+        import base64
 
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return dataclasses.asdict(value)
-    if hasattr(value, "model_dump"):
-        return value.model_dump(mode="json")
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    return list(value) if hasattr(value, "__iter__") and not isinstance(value, bytes) else str(value)
+        return base64.b64encode(value).decode()
+    if isinstance(value, enum.Enum):
+        return _plain(value.value)
+    if hasattr(value, "__dataclass_fields__"):
+        return {name: _plain(getattr(value, name)) for name in value.__dataclass_fields__}
+    for method in ("model_dump", "to_dict", "tolist", "isoformat"):
+        if hasattr(value, method):
+            return _plain(getattr(value, method)())
+    return list(map(_plain, value)) if isinstance(value, Iterable) else str(value)
+
+
+def _typed(value: Any, hint: Any) -> Any:
+    """A JSON value as the type that an annotation names, where that is one of the standard library's."""
+    kind, inner = typing.get_origin(hint) or hint, typing.get_args(hint)
+    if kind in (typing.Union, types.UnionType):
+        choices = [each for each in inner if each is not type(None)]
+        return _typed(value, choices[0]) if len(choices) == 1 else value
+    if value is None or not isinstance(kind, type):
+        return value
+    if kind in (list, set, frozenset, tuple) and isinstance(value, list):
+        return kind(_typed(item, inner[0]) for item in value) if len(set(inner) - {...}) == 1 else kind(value)
+    if kind.__module__ == "datetime" and isinstance(value, str):
+        return kind.fromisoformat(value)  # type: ignore[attr-defined]
+    if issubclass(kind, enum.Enum):
+        return kind(value)
+    if kind.__module__.partition(".")[0] in ("pathlib", "decimal", "uuid"):
+        return hint(str(value))
+    if kind in (int, float) and (isinstance(value, str) or (isinstance(value, int | float) and kind(value) == value)):
+        return kind(value)
+    if kind in (int, bool, str, list, dict) and not isinstance(value, kind):
+        raise TypeError(f"{json.dumps(value)[:60]} is not of the type {kind.__name__}")
+    return value
+
+
+@functools.cache
+def _hints(function: Any) -> dict[str, Any]:
+    try:
+        return typing.get_type_hints(function)
+    except (NameError, TypeError):
+        return {}
+
+
+@functools.cache
+def _loop() -> Any:
+    """One for all calls, since a function may keep a client that belongs to it."""
+    import asyncio
+
+    return asyncio.new_event_loop()
 
 
 def _load(path: str) -> Any:
@@ -35,13 +87,9 @@ def _load(path: str) -> Any:
 
 
 def _call(function: Any, request: Any) -> Any:
-    arguments = request["arguments"]
+    arguments = {name: _typed(value, _hints(function).get(name)) for name, value in request["arguments"].items()}
     value = function(*[arguments.pop(name) for name in request["positional"] if name in arguments], **arguments)
-    if hasattr(value, "__await__"):
-        import asyncio
-
-        return asyncio.run(value)
-    return value
+    return _plain(_loop().run_until_complete(value) if hasattr(value, "__await__") else value)
 
 
 def _explain(error: BaseException, path: str) -> str:
@@ -59,9 +107,7 @@ def main() -> None:
         request = json.loads(line)
         try:
             module = module or _load(path)
-            reply = json.dumps(
-                {"result": _call(getattr(module, request["function"]), request)}, default=_plain, allow_nan=False
-            )
+            reply = json.dumps({"result": _call(getattr(module, request["function"]), request)}, allow_nan=False)
         except (Exception, SystemExit) as error:
             is_fine = isinstance(error, SystemExit) and not error.code and module
             reply = json.dumps({"result": None} if is_fine else {"error": _explain(error, path)})

@@ -53,11 +53,10 @@ def missing(arguments: Mapping[str, Any], parameters: Mapping[str, Any]) -> list
     return [name for name in parameters.get("required", ()) if name not in arguments]
 
 
-def is_blank(name: str, parameters: Mapping[str, Any]) -> bool:
-    """Whether an empty text, as in a table's empty cell, means that the argument is not given."""
+def takes_text(name: str, parameters: Mapping[str, Any]) -> bool:
     options = _options(parameters.get("properties", {}).get(name), parameters)
     kinds = {kind for option in options for kind in _kinds(option)}
-    return bool(kinds) and "string" not in kinds
+    return not kinds or "string" in kinds
 
 
 def convert(name: str, value: Any, parameters: Mapping[str, Any]) -> Any:

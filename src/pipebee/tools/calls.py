@@ -80,13 +80,22 @@ def call_each(
 
 
 def _from_record(record: Record, tool: Tool, constants: Mapping[str, Any]) -> dict[str, Any]:
-    """Fields that the tool does not take only pass through. A bare text fills the one argument still needed."""
+    """Fields that the tool does not take only pass through. An empty cell gives no number.
+
+    A bare text fills the one argument still needed, or else the only one that it could be.
+    """
     data = {
         name: value
         for name, value in record.data.items()
-        if arguments.accepts(tool.parameters, name) and not (value == "" and arguments.is_blank(name, tool.parameters))
+        if arguments.accepts(tool.parameters, name) and (value != "" or arguments.takes_text(name, tool.parameters))
     }
     absent = arguments.missing({**data, **constants}, tool.parameters)
+    if not (absent or data) and "text" in record.data:
+        takes_text = (
+            name for name in tool.parameters.get("properties", ()) if arguments.takes_text(name, tool.parameters)
+        )
+        if len(absent := [name for name in takes_text if name not in constants]) > 1:
+            raise UsageError(f"its text could be any of {', '.join(absent)}; give records with such fields")
     if len(absent) == 1 and "text" in record.data and "text" not in data:
         data[absent[0]] = record.data["text"]
     return {**_from_object({name: data[name] for name in data if name not in constants}, tool), **constants}

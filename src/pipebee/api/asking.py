@@ -9,9 +9,11 @@ from pipebee.api.scopes import RunOptions, check_positive, new_client
 from pipebee.core import jsonio
 from pipebee.llm import templates
 from pipebee.llm.ask import Answer, Question, prompt_messages
+from pipebee.llm.attachments import quotable
 from pipebee.llm.client import drain
 from pipebee.llm.conversations import Conversation, parse_messages
 from pipebee.llm.schema import Schema
+from pipebee.tools.attaching import attachments_of
 from pipebee.tools.dialogue import Dialogue, wants_tools
 
 Prompt = str | Sequence[dict[str, Any]]
@@ -22,6 +24,9 @@ class AskOptions(RunOptions, total=False):
     schema: Any
     max_tokens: int | None
     temperature: float | None
+    attachments: Any
+    citations: bool
+    thinking: bool
     template: str | None
     values: Mapping[str, Any]
     session: str | None
@@ -47,15 +52,20 @@ def _ask(prompt: Prompt, context: Any, options: Mapping[str, Any], stream: bool)
     check_positive(max_tokens=get("max_tokens"), max_turns=get("max_turns"))
     schema = None if get("schema") is None else Schema.parse(get("schema"))
     question = Question((), get("system", ""), schema, get("max_tokens"), get("temperature"))
+    question = dataclasses.replace(question, thinking=get("thinking", False), citations=get("citations", False))
     about = "" if context is None else jsonio.as_text(context)
+    files = attachments_of(_listed(get("attachments") or ()), _listed(get("allow_hosts", ())))
+    if question.citations and about.strip() and prompt:  # only an attachment can be quoted
+        files, about = (*files, quotable("context", about)), ""
     if not isinstance(prompt, str):
         system, messages = parse_messages([*prompt, *([{"role": "user", "content": about}] if about else [])])
         question = dataclasses.replace(question, messages=messages, system=f"{question.system}\n\n{system}".strip())
     elif name := get("template"):
         saved = templates.load(name, client.config, get("values", {}))
-        question = saved.question(question, "\n\n".join(filter(None, [prompt, about])))
+        question = saved.question(question, "\n\n".join(filter(None, [prompt, about])), has_attachments=bool(files))
     else:
         question = dataclasses.replace(question, messages=prompt_messages(prompt, about))
+    question = question.attaching(files)
     conversation = None if get("session") is None else Conversation(get("session"))
     dialogue = Dialogue(client, {}, conversation, get("max_turns"), get("on_event", lambda event: None))
     sources = list(_listed(get("tools", ())))

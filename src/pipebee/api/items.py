@@ -1,6 +1,7 @@
 """Python values to records and back."""
 
 import contextlib
+import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -23,6 +24,14 @@ class Options(RunOptions, total=False):
     on_error: OnError | None
 
 
+class FileOptions(Options, total=False):
+    """`attach` names the fields that hold a path or a URL; for items that are strings or paths, it is "text"."""
+
+    attach: Names
+    allow_dirs: Names
+    allow_hosts: Names
+
+
 class _Wrapped(dict[str, Any]):
     """The record of an item that is not itself a dict."""
 
@@ -34,7 +43,11 @@ def _records(items: Iterable[Any]) -> Iterator[Entry]:
         if isinstance(item, dict):
             yield Record(item, "item", number)
         else:
-            data = _Wrapped(item if isinstance(item, Mapping) else {"text": item})
+            data = _Wrapped(
+                item
+                if isinstance(item, Mapping)
+                else {"text": os.fspath(item) if isinstance(item, os.PathLike) else item}
+            )
             data.item = item
             yield Record(data, "item" if isinstance(item, Mapping) else BARE, number)
 
@@ -51,7 +64,7 @@ def item_of(record: Record) -> Any:
 
 
 def names(given: Names) -> Sequence[str]:
-    return [given] if isinstance(given, str) else given
+    return [os.fspath(given)] if isinstance(given, str | os.PathLike) else given
 
 
 def results(
@@ -78,11 +91,21 @@ def operate(
     result: Callable[[Record], Any] = item_of,
     **own: Any,
 ) -> Generator[Any, None, None]:
-    """Run `operator(batches, *arguments, client, fields=..., **own)` lazily. Wrong options are refused now."""
+    """Run `operator(batches, *arguments, client, fields=..., **own)` lazily. Wrong options are refused now.
+
+    An operator that takes FileOptions has `attaching` in `own`.
+    """
     rest = dict(options)
     fields, on_error = names(rest.pop("fields", ())), rest.pop("on_error", None)
     check_positive(**{name: own.get(name) for name in ("top", "candidates", "audit", "max_tokens")})
+    reach = ("attach", "allow_dirs", "allow_hosts") if "attaching" in own else ()
+    given = [names(rest.pop(name, ())) for name in reach]
     client = new_client(operation, rest)
+    if given and given[0]:
+        from pipebee.ops.attached import Attaching
+        from pipebee.tools.attaching import Reach
+
+        own["attaching"] = Attaching(given[0], Reach(client.config, *given[1:]))
     stream = operator(batches_of(items), *arguments, client, fields=fields, **own)
 
     def running() -> Generator[Any, None, None]:

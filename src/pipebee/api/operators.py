@@ -3,7 +3,7 @@
 from collections.abc import Generator, Iterable, Mapping
 from typing import Any, Unpack
 
-from pipebee.api.items import BARE, Item, Items, Names, Options, batches_of, names, operate
+from pipebee.api.items import BARE, FileOptions, Item, Items, Names, Options, batches_of, names, operate
 from pipebee.core.records import Record
 from pipebee.llm.schema import Schema
 
@@ -24,13 +24,13 @@ def ai_filter(
     audit: int | None = None,
     approx: float | None = None,
     seed: int = 0,
-    **options: Unpack[Options],
+    **options: Unpack[FileOptions],
 ) -> Generator[Item, None, None]:
     """The items that meet `criterion`, in order."""
     from pipebee.ops.filter import keep
 
     own: dict[str, Any] = {"invert": invert, "pack": pack, "threshold": threshold, "audit": audit}
-    return operate("filter", keep, items, options, criterion, approx=approx, seed=seed, **own)
+    return operate("filter", keep, items, options, criterion, approx=approx, seed=seed, attaching=None, **own)
 
 
 def ai_map(
@@ -41,7 +41,7 @@ def ai_map(
     as_: str | None = None,
     pack: int | None = None,
     max_tokens: int | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[FileOptions],
 ) -> Generator[Any, None, None]:
     """The result for each item: a string for a string; for a dict, or given `schema` or `as_`, a new dict."""
     from pipebee.ops.map import transform
@@ -50,7 +50,7 @@ def ai_map(
         return record.data["text"] if record.source == BARE and schema is None and not as_ else record.data
 
     own: dict[str, Any] = {"schema": _schema(schema), "into": as_, "pack": pack, "max_tokens": max_tokens}
-    return operate("map", transform, items, options, instruction, result=result, **own)
+    return operate("map", transform, items, options, instruction, result=result, attaching=None, **own)
 
 
 def ai_classify(
@@ -63,13 +63,13 @@ def ai_classify(
     pack: int | None = None,
     threshold: float | None = None,
     audit: int | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[FileOptions],
 ) -> Dicts:
     """Each item as a new dict with `label`. `into` lists the labels, or maps them to descriptions."""
     from pipebee.ops.classify import classify, parse_labels
 
     own: dict[str, Any] = {"hint": hint, "multi": multi, "pack": pack, "threshold": threshold, "audit": audit}
-    return operate("classify", classify, items, options, parse_labels(into), into=as_, **own)
+    return operate("classify", classify, items, options, parse_labels(into), into=as_, attaching=None, **own)
 
 
 def ai_sort(

@@ -26,6 +26,7 @@ class RunOptions(TypedDict, total=False):
     jobs: int | None
     timeout: float | None
     report: Callable[[str], None]
+    options: Mapping[str, Any] | None
 
 
 def new_client(operation: str, options: Mapping[str, Any]) -> Client:

@@ -14,6 +14,7 @@ from pipebee.core import limits
         'git diff | ai "write a commit message"',
         'ai -n --schema name:string,born:int "who wrote Middlemarch?"',
         'ai -n --tool read_file "what is in notes.md?"',
+        'ai -n -a bee.png "what is in this picture?"',
         "ai -t translate to=French < notes.md",
         "ai < requests.jsonl > answers.jsonl",
     ]
@@ -22,6 +23,16 @@ from pipebee.core import limits
 @options.flag("-n", "--no-stdin", help="Do not read standard input. Use it in loops.")
 @click.option("-s", "--system", default="", metavar="TEXT", help="The system prompt.")
 @options.template
+@click.option(
+    "-a",
+    "--attach",
+    "attached",
+    multiple=True,
+    metavar="FILE|URL",
+    help="An image, PDF or text; - is standard input. Repeatable.",
+)
+@options.flag("--citations", help="Follow the answer with the passages of the attachments that support it.")
+@options.flag("--thinking", help="Ask for the model's reasoning, and show it on standard error.")
 @options.flag("--json", "as_json", help="Print a record with the text, model, tokens and cost.")
 @options.schema
 @options.max_tokens

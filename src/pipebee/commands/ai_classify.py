@@ -26,6 +26,7 @@ from pipebee.commands.base import command
 @options.into
 @options.audit
 @options.records
+@options.attaching
 @options.pack
 @options.threshold
 @options.model
@@ -39,5 +40,6 @@ def main(hint: str | None, labels: str, **flags: Any) -> int:
 
     with Run.of("ai-classify", flags) as run:
         hint = run.hint_or_file(hint)
+        flags["attaching"] = run.attaching(flags)
         labelled = classify(run.read(), parse_labels(labels), run.client, hint=hint, **flags)
         return run.write(labelled, raw_fields=[flags["into"] or "label"])

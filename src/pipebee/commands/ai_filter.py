@@ -12,6 +12,7 @@ from pipebee.commands.base import command
     examples=[
         'cat docs/*.md | ai-filter "about caching"',
         'ai-filter -q "reports data loss" app.log && echo "look at the log"',
+        'ls *.png | ai-filter -a text -r "shows a bee"',
     ]
 )
 @click.argument("criterion")
@@ -26,6 +27,7 @@ from pipebee.commands.base import command
 @options.whole_number("--seed", least=0, default=0, help="With --approx: which random sample to draw.")
 @options.audit
 @options.records
+@options.attaching
 @options.pack
 @options.threshold
 @options.embed_model
@@ -39,5 +41,6 @@ def main(criterion: str, quiet: bool, **flags: Any) -> int:
     from pipebee.ops.filter import keep
 
     with Run.of("ai-filter", flags) as run:
+        flags["attaching"] = run.attaching(flags)
         kept = keep(run.read(), criterion, run.client, cautious=quiet, **flags)
         return run.find_any(kept) if quiet else run.write(kept)

@@ -22,6 +22,7 @@ from pipebee.commands.base import command
 @options.schema
 @options.max_tokens
 @options.records
+@options.attaching
 @options.pack
 @options.model
 def main(instruction: str | None, template: str | None, schema: str | None, **flags: Any) -> int:
@@ -44,5 +45,6 @@ def main(instruction: str | None, template: str | None, schema: str | None, **fl
             instruction, shape, flags["values"] = saved.instruction, shape or saved.schema, saved.values
         elif instruction is None:
             raise click.UsageError("give an INSTRUCTION or a template")
+        flags["attaching"] = run.attaching(flags)
         mapped = transform(run.read(), instruction, run.client, schema=shape, **flags)
         return run.write(mapped, raw_fields=targets(shape, flags["into"]))

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,11 +15,13 @@ from pipebee.commands.run import Run
 from pipebee.core.errors import UsageError
 from pipebee.core.records import Failure, Record
 from pipebee.core.source import Source
+from pipebee.core.text import inert, one_line
 from pipebee.llm import tokens
 from pipebee.llm.ask import Question, prompt_messages, request_for
+from pipebee.llm.attachments import quotable
 from pipebee.llm.client import NotSent, drain
 from pipebee.llm.schema import Schema
-from pipebee.llm.types import ToolSpec
+from pipebee.llm.types import Attachment, ToolSpec
 from pipebee.tools.dialogue import Dialogue, wants_tools
 
 if TYPE_CHECKING:
@@ -34,6 +37,9 @@ class Asking:
     no_stdin: bool
     system: str
     template: str | None
+    attached: tuple[str, ...]
+    citations: bool
+    thinking: bool
     as_json: bool
     schema: str | None
     max_tokens: int | None
@@ -57,20 +63,25 @@ class Asking:
     def main(self) -> int:
         conversation = self._conversation()
         may_be_done = bool(self.export or self.import_from or self.reset) and not (self.words or self.template)
-        has_stdin = not (self.no_stdin or os.isatty(0) or self.import_from == "-")
+        has_stdin = not (self.no_stdin or os.isatty(0) or self.import_from == "-" or "-" in self.attached)
         if may_be_done and (self.export or not has_stdin):
             return 0
         if not (self.words or self.template or has_stdin):
             raise click.UsageError("give a PROMPT, or pipe one in")
         schema = None if self.schema is None else Schema.parse(self.schema)
-        defaults = Question((), self.system, schema, self.max_tokens, self.temperature)
+        defaults = Question(
+            (), self.system, schema, self.max_tokens, self.temperature, thinking=self.thinking, citations=self.citations
+        )
+        files = self._attachments()
         source = self._standard_input() if has_stdin else None
         if source and not (self.words or self.template or conversation or self.count_tokens) and _has_requests(source):
-            return self._answer_requests(source, defaults)
+            return self._answer_requests(source, defaults, files)
         context = source.text().rstrip("\n") if source else ""
         if may_be_done and not context.strip():
             return 0
-        question = self._question(defaults, context)
+        if self.citations and context.strip() and (self.words or self.template):  # only an attachment can be quoted
+            files, context = (*files, quotable("stdin", context)), ""
+        question = self._question(defaults, context, bool(files)).attaching(files)
         with self._dialogue(conversation) as dialogue, contextlib.suppress(NotSent):
             (self._count if self.count_tokens else self._answer)(dialogue, question)
         return 0
@@ -99,20 +110,29 @@ class Asking:
             conversation.reset()
         return conversation
 
+    def _attachments(self) -> tuple[Attachment, ...]:
+        if not self.attached:
+            return ()
+        from pipebee.tools.attaching import attachments_of
+
+        return attachments_of(self.attached, self.allowed_hosts)
+
     def _standard_input(self) -> Source:
         source = Source(0, "stdin", self.run.encoding)
         if not source.ready(_HINT_AFTER_SECONDS):
             say("ai", "waiting for standard input; use -n to ignore it")
         return source
 
-    def _question(self, defaults: Question, context: str) -> Question:
+    def _question(self, defaults: Question, context: str, has_attachments: bool) -> Question:
         if not self.template:
             return dataclasses.replace(defaults, messages=prompt_messages(" ".join(self.words), context))
         from pipebee.llm import templates
 
         values, words = templates.assignments(self.words)
         saved = templates.load(self.template, self.run.client.config, values)
-        return saved.question(defaults, "\n\n".join(filter(None, [" ".join(words), context])))
+        return saved.question(
+            defaults, "\n\n".join(filter(None, [" ".join(words), context])), has_attachments=has_attachments
+        )
 
     @contextlib.contextmanager
     def _dialogue(self, conversation: "Conversation | None") -> Iterator[Dialogue]:
@@ -138,7 +158,7 @@ class Asking:
                 dialogue.tools = stack.enter_context(toolbox(client, *named, attach=not self.no_attach))
             yield dialogue
 
-    def _answer_requests(self, source: Source, defaults: Question) -> int:
+    def _answer_requests(self, source: Source, defaults: Question, files: tuple[Attachment, ...]) -> int:
         from pipebee.ops.requests import answer_requests
 
         if self.events:
@@ -150,7 +170,7 @@ class Asking:
                 run.read(source),
                 run.client,
                 defaults,
-                lambda asked: drain(dialogue.answer(asked)),
+                lambda asked: drain(dialogue.answer(asked.attaching(files))),
                 with_usage=self.as_json,
             )
             return run.write(answered)
@@ -166,17 +186,60 @@ class Asking:
 
     def _answer(self, dialogue: Dialogue, question: Question) -> None:
         run = self.run
+        thoughts = _Thoughts()
         if self.events or self.as_json or run.csv or run.null or run.dry_run:
             answer = drain(dialogue.answer(question))
             run.write([] if self.events else [[Record(answer.fields(with_data=bool(question.schema)))]])
+            if not (self.events or self.as_json or run.csv):
+                thoughts.end(answer.thinking)
             return
-        last = ""
+        if self.thinking:
+            question = dataclasses.replace(question, on_thought=thoughts.show)
+        last, pieces = "", dialogue.answer(question, stream=True)
         try:
-            for last in dialogue.answer(question, stream=True):
+            while True:
+                last = next(pieces)
+                thoughts.end()
                 run.output.write_text(last)
+        except StopIteration as end:
+            answer = end.value
         finally:
+            pieces.close()
+            thoughts.end()
             if last and not last.endswith("\n"):
                 run.output.write(b"\n")
+        thoughts.end(answer.thinking)
+        if answer.citations:
+            run.output.write_text("\n" + "".join(map(_footnote, itertools.count(1), answer.citations)))
+        elif self.citations:
+            say("ai", "the model cited nothing")
+
+
+class _Thoughts:
+    """Reasoning, on standard error."""
+
+    def __init__(self) -> None:
+        self._last = ""
+
+    def show(self, piece: str) -> None:
+        click.echo(inert(piece), nl=False, err=True)
+        self._last = piece
+
+    def end(self, whole: str | None = None) -> None:
+        """Finish the line. `whole` is shown if nothing came as a stream."""
+        if whole and not self._last:
+            self.show(whole)
+        if self._last and not self._last.endswith("\n"):
+            self.show("\n")
+
+
+def _footnote(number: int, cited: dict[str, Any]) -> str:
+    if "start" in cited:
+        place = f"characters {cited['start']}-{cited['end']}"
+    else:
+        first, last = cited["start_page"], cited["end_page"]
+        place = f"page {first}" if first == last else f"pages {first}-{last}"
+    return f'[{number}] {one_line(cited["source"])}, {place}: "{one_line(cited["text"])}"\n'
 
 
 def _has_requests(source: Source) -> bool:

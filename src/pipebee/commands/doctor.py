@@ -1,31 +1,42 @@
 """The checks behind `pipebee doctor`."""
 
+import contextlib
+import functools
 import importlib.util
 import os
 import platform
 import shutil
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from pipebee.commands import NAMES
 from pipebee.core import __version__
 from pipebee.core.config import Config
 from pipebee.core.errors import PipebeeError, UsageError
 from pipebee.core.text import dollars, public_address
-from pipebee.llm import hub, local, models, prices
+from pipebee.llm import hub, local, models, prices, survey
 from pipebee.llm.budget import Ledger, today
 from pipebee.llm.cache import caches
+from pipebee.llm.client import Client, Settings
 from pipebee.llm.mock import Mock
 
 Finding = tuple[str, str]
 
 
-def examine(config_path: str | None) -> Iterator[dict[str, str]]:
-    """One record a check. Its status is ok, note or problem."""
+def examine(config_path: str | None, spec: str | None = None, *, ping: bool = False) -> Iterator[dict[str, Any]]:
+    """One record a check. Its status is ok, note or problem. `spec` is the one model to look at."""
+    routes: list[str] = []
+    with contextlib.suppress(PipebeeError):  # the check of the configuration says what is wrong with it
+        routes = [] if spec else survey.routes(Config(config_path))
     checks: dict[str, Callable[[], Finding]] = {
         "version": lambda: ("ok", f"pipebee {__version__} on Python {platform.python_version()}"),
         "commands": _commands,
         "config": lambda: _config(Config(config_path)),
-        "model": lambda: _model(Config(config_path)),
+        "model": lambda: _model(Config(config_path), "ai", spec),
+        **{
+            f"model for {name}": functools.partial(lambda name: _model(Config(config_path), name), name)
+            for name in routes
+        },
         "mock": _mock,
         "state": lambda: _state(Config(config_path)),
         "extras": _extras,
@@ -36,6 +47,23 @@ def examine(config_path: str | None) -> Iterator[dict[str, str]]:
         except PipebeeError as error:
             status, text = "problem", str(error)
         yield {"check": name, "status": status, "text": text}
+    pinged: set[str] = set()
+    for operation in ["ai", *routes] if ping else ():
+        try:
+            with Client(operation, Settings(model=spec, config=config_path)) as client:
+                model = client.model()
+                if model.spec not in pinged:
+                    pinged.add(model.spec)
+                    yield {"check": "ping", **_ping(client, model)}
+        except PipebeeError as error:
+            yield {"check": "ping", "status": "problem", "text": str(error)}
+
+
+def _ping(client: Client, model: models.Model) -> dict[str, Any]:
+    if model.embedded and not local.is_downloaded(model):
+        raise UsageError(f"{model.spec} is not downloaded; run `pipebee pull`")
+    timed = survey.ping(client, model)
+    return {"status": "ok", "text": f"{model.spec} answered in {timed['latency_ms']:,} ms", **timed}
 
 
 def _is_ours(path: str) -> bool:
@@ -59,8 +87,8 @@ def _config(config: Config) -> Finding:
     return "ok", config.path if os.path.exists(config.path) else f"defaults; there is no {config.path}"
 
 
-def _model(config: Config) -> Finding:
-    model = models.choose(config, "ai")
+def _model(config: Config, operation: str, spec: str | None = None) -> Finding:
+    model = models.choose(config, operation, spec)
     text = f"{model.spec}, chosen by {model.chosen_by or 'default'}"
     if model.embedded and not local.is_downloaded(model):
         if not model.chosen_by:

@@ -32,6 +32,25 @@ class WholeNumber(Number):
         return int(click.IntRange(int(self._least), int(self._most)).convert(value, param, ctx))
 
 
+class Assignment(click.ParamType):  # type: ignore[type-arg]
+    """KEY=VALUE, where the value is JSON if it can be, and otherwise text."""
+
+    name = "assignment"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> tuple[str, Any]:
+        from pipebee.core import jsonio
+
+        key, equals, text = value.partition("=")
+        if not (key and equals):
+            self.fail(f"{value} is not KEY=VALUE", param, ctx)
+        try:
+            return key, jsonio.loads(text.encode())
+        except ValueError as error:
+            if text.startswith(("{", "[")):
+                self.fail(f"the value of {key} is not valid JSON: {error}", param, ctx)
+            return key, text
+
+
 def stack(*decorators: Decorator) -> Decorator:
     """Several options as one decorator, in the order that help shows them."""
 
@@ -109,8 +128,19 @@ spending = stack(
     config,
     verbose,
 )
+model_name = click.option(
+    "-m", "--model", metavar="MODEL", help="PROVIDER or PROVIDER:MODEL, such as anthropic or tiny."
+)
 model = stack(
-    click.option("-m", "--model", metavar="MODEL", help="PROVIDER or PROVIDER:MODEL, such as anthropic or tiny."),
+    model_name,
+    click.option(
+        "--option",
+        "vendor_options",
+        type=Assignment(),
+        multiple=True,
+        metavar="KEY=VALUE",
+        help="Pass a vendor's own setting, such as seed=7. Repeatable.",
+    ),
     spending,
 )
 embedder = stack(
@@ -130,7 +160,25 @@ allow_host = click.option(
     "allowed_hosts",
     multiple=True,
     metavar="HOST",
-    help="Let fetch_url reach this private host. Repeatable.",
+    help="Let a URL from a model or a record reach this private host. Repeatable.",
+)
+attaching = stack(
+    click.option(
+        "-a",
+        "--attach",
+        multiple=True,
+        metavar="FIELD",
+        help="Show the model the image, PDF or text whose path or URL is in this field. Repeatable.",
+    ),
+    click.option(
+        "--allow-dir",
+        "allowed_dirs",
+        type=click.Path(readable=False),
+        multiple=True,
+        metavar="DIR",
+        help="Let --attach read here, as well as in the working folder. Repeatable.",
+    ),
+    allow_host,
 )
 working_dir = click.option(
     "--working-dir",

@@ -110,6 +110,33 @@ def cache(action: str, config: str | None) -> None:
         _print([each.describe()])
 
 
+@main.command(examples=["pipebee models", "pipebee models anthropic"])
+@click.argument("providers", nargs=-1, metavar="[PROVIDER]...")
+@options.config
+def models(providers: tuple[str, ...], config: str | None) -> int:
+    """List the models that each PROVIDER has now, with prices in USD a million tokens.
+
+    With no PROVIDER, ask all that are set up. An unknown price or context window is null.
+    """
+    from pipebee.commands.base import say
+    from pipebee.core.config import Config
+    from pipebee.core.errors import PipebeeError, RecordError, UsageError
+    from pipebee.llm import survey
+    from pipebee.llm.client import Client, Settings
+
+    if not (names := providers or survey.set_up(Config(config))):
+        raise UsageError("no provider is set up; set a key, or name one, as in: pipebee models ollama")
+    failures = 0
+    for name in names:
+        try:
+            with Client("models", Settings(config=config)) as client:
+                _print(survey.catalogue(client, name))
+        except PipebeeError as error:
+            failures += 1
+            say("pipebee", str(error))
+    return failures and (UsageError if failures == len(names) else RecordError).exit_status
+
+
 @main.command(examples=["pipebee pull tiny", "pipebee pull local:unsloth/Qwen3-4B-Instruct-2507-GGUF:Q8_0"])
 @click.argument("model", default="local")
 @options.config
@@ -147,16 +174,18 @@ def configure(action: str, arguments: tuple[str, ...], config: str | None) -> in
     return 0
 
 
-@main.command(examples=["pipebee doctor"])
+@main.command(examples=["pipebee doctor", "pipebee doctor --ping"])
+@options.flag("--ping", help="Send each model in use one short request, to check its key and time it.")
+@options.model_name
 @options.config
-def doctor(config: str | None) -> int:
-    """Check the installation, configuration, model and state. Sends nothing.
+def doctor(ping: bool, model: str | None, config: str | None) -> int:
+    """Check the installation, configuration, models and state. Only --ping sends anything.
 
     Prints a record for each check, and exits 1 if any has a problem.
     """
     from pipebee.commands.doctor import examine
     from pipebee.core.errors import EXIT_NO
 
-    findings = list(examine(config))
+    findings = list(examine(config, model, ping=ping))
     _print(findings)
     return EXIT_NO if any(finding["status"] == "problem" for finding in findings) else 0

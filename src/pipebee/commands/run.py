@@ -18,6 +18,7 @@ from pipebee.core.writer import CsvWriter, JsonWriter, Output, Rejects, TextWrit
 if TYPE_CHECKING:
     from pipebee.core.reader import Reader
     from pipebee.llm.client import Client
+    from pipebee.ops.attached import Attaching
 
 _PROGRESS_AFTER_SECONDS = 1.0
 _FILE_NAME = r"\S+\.(jsonl?|csv|tsv|md|txt|log)"
@@ -46,6 +47,7 @@ class Run:
     refresh: bool = False
     config: str | None = None
     verbose: bool = False
+    vendor_options: Sequence[tuple[str, Any]] = ()
 
     @classmethod
     def of(cls, name: str, options: dict[str, Any]) -> Self:
@@ -83,6 +85,7 @@ class Run:
                 guard=self._check_output,
                 report=lambda line: say(self.name, line),
                 progress=self._show_progress,
+                options=dict(self.vendor_options),
             )
             self._client = Client(self.name.removeprefix("ai-"), settings)
         return self._client
@@ -101,6 +104,16 @@ class Run:
         silent = isinstance(error, KeyboardInterrupt | BrokenPipeError) or (error and not has_spent)
         if (self.dry_run or self._shows_progress) and not silent:
             say(self.name, self._summary())
+
+    def attaching(self, flags: dict[str, Any]) -> "Attaching | None":
+        """Take the flags of `options.attaching` out of `flags`."""
+        fields, folders, hosts = (flags.pop(name) for name in ("attach", "allowed_dirs", "allowed_hosts"))
+        if not fields:
+            return None
+        from pipebee.ops.attached import Attaching
+        from pipebee.tools.attaching import Reach
+
+        return Attaching(fields, Reach(self.client.config, folders, hosts))
 
     def hint_or_file(self, word: str | None) -> str:
         """An optional first argument, unless it names a file: then it is the first input."""

@@ -9,7 +9,12 @@ from pipebee.core.files import parse_toml, read_text, replacing
 from pipebee.core.text import public_address
 
 PROVIDERS = ("anthropic", "openai", "gemini", "ollama", "compat", "local", "tiny", "mock", "voyage")
-OPERATIONS = ("ai", "filter", "map", "classify", "sort", "dedupe", "reduce", "join", "embed")
+MEDIA_OPERATIONS = ("image", "speak", "transcribe", "moderate")
+OPERATIONS = (
+    *("ai", "filter", "map", "classify", "sort", "dedupe", "reduce", "join", "embed"),
+    *("ss", "ss-decode", "ss-vm", "ss-create", "ss-debug", "ss-web", "skep"),
+    *MEDIA_OPERATIONS,
+)
 DEFAULTS: dict[str, Any] = {
     "ai": {"max_cost_run": 5.0, "max_cost_day": 25.0, "cache": True, "cache_max_mb": 1024, "history_text": False}
 }

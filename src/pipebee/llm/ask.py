@@ -1,19 +1,20 @@
 """One question, one answer: from a mock, the cache or the model."""
 
 import dataclasses
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from pipebee.core import jsonio
 from pipebee.core.errors import UsageError
+from pipebee.llm.attachments import fingerprint
 from pipebee.llm.cache import keyer
 from pipebee.llm.client import Client
 from pipebee.llm.mock import NO_MATCH
 from pipebee.llm.models import Model
 from pipebee.llm.replies import parse_json
 from pipebee.llm.schema import Schema
-from pipebee.llm.types import BadReply, Message, Reply, Request
+from pipebee.llm.types import Attachment, BadReply, Message, Reply, Request
 
 TRIES = 3
 LIKELY_TOKENS = 400
@@ -30,11 +31,33 @@ class Question:
     temperature: float | None = None
     model: str | None = None
     timeout_seconds: float | None = None
+    thinking: bool = False
+    citations: bool = False
+    on_thought: Callable[[str], object] | None = None
+
+    def attaching(self, attachments: Sequence[Attachment]) -> "Question":
+        """The question with `attachments` on the user's last message."""
+        if not attachments:
+            return self
+        messages = list(self.messages)
+        last = max((at for at, message in enumerate(messages) if message.role == "user"), default=None)
+        if last is None:
+            raise UsageError("an attachment needs a message from the user")
+        messages[last] = dataclasses.replace(messages[last], attachments=(*messages[last].attachments, *attachments))
+        return dataclasses.replace(self, messages=tuple(messages))
+
+    @property
+    def extras(self) -> dict[str, Any]:
+        """The fields that its answer has besides the usual ones, still empty."""
+        return {name: empty for name, empty in (("thinking", ""), ("citations", [])) if getattr(self, name)}
 
 
 @dataclass
 class Answer:
-    """An answer and what this call paid for it. `data` is the checked value when there was a schema."""
+    """An answer and what this call paid for it. `data` is the checked value when there was a schema.
+
+    `thinking` and `citations` are None unless they were asked for.
+    """
 
     text: str
     model: str
@@ -43,14 +66,21 @@ class Answer:
     output_tokens: int = 0
     cached: bool = False
     data: Any = None
+    thinking: str | None = None
+    citations: list[dict[str, Any]] | None = None
 
     def fields(self, *, with_data: bool) -> dict[str, Any]:
         """The answer as a record."""
-        return {name: value for name, value in vars(self).items() if name != "data" or with_data}
+        shown = {"data": with_data, "thinking": self.thinking is not None, "citations": self.citations is not None}
+        return {name: value for name, value in vars(self).items() if shown.get(name, True)}
 
     def take(self, reply: Reply) -> None:
         """Make `reply` the answer, and add what it cost."""
         self.text = reply.text
+        if self.thinking is not None:
+            self.thinking = "\n\n".join(filter(None, [self.thinking, reply.thinking.strip()]))
+        if self.citations is not None:
+            self.citations = list(reply.citations)
         self.usd = None if reply.usd is None or self.usd is None else self.usd + reply.usd
         if reply.usage:
             self.input_tokens += reply.usage.input_tokens
@@ -73,22 +103,22 @@ def ask(client: Client, question: Question, *, stream: bool = False) -> Generato
     model = client.model(question.model)
     scripted = client.mock.answer(question.messages[-1].text, required=model.provider == "mock")
     if scripted is not NO_MATCH:
-        answer = checked(Answer(jsonio.as_text(scripted), "mock"), question.schema)
+        answer = checked(Answer(jsonio.as_text(scripted), "mock", **question.extras), question.schema)
         yield answer.text
         return answer
     request, stream = request_for(model, question), stream and not question.schema
-    key = keyer(client.identity(model), request.system, request.max_tokens, request.temperature)(
-        jsonio.dumps([[message.role, message.text] for message in request.messages])
+    key = keyer(client.identity(model), request.system, request.max_tokens, request.temperature, *question.extras)(
+        jsonio.dumps([[each.role, each.text, fingerprint(each.attachments).decode()] for each in request.messages])
     )
     with client.cache.sole_asker(key):
         if known := client.cache.get([key], alone=True):
             client.totals.cached += 1
             if not client.settings.dry_run:
                 client.log(model, "cached", Reply(""))
-            answer = checked(Answer(known[key], model.spec, cached=True), question.schema)
+            answer = checked(Answer(model=model.spec, cached=True, **known[key]), question.schema)
         else:
-            answer = yield from _from_model(client, model, request, question.schema, stream)
-            client.cache.put([(key, answer.text)], alone=True)
+            answer = yield from _from_model(client, model, request, question, stream)
+            client.cache.put([(key, {name: getattr(answer, name) for name in ("text", *question.extras)})], alone=True)
     if answer.cached or not stream:
         yield answer.text
     return answer
@@ -96,6 +126,8 @@ def ask(client: Client, question: Question, *, stream: bool = False) -> Generato
 
 def request_for(model: Model, question: Question) -> Request:
     system, schema = question.system, question.schema
+    if schema and question.citations:
+        raise UsageError("--citations cannot go with a schema")
     if schema:
         system = f"{system}\n\nReply with only a JSON value that fits this JSON Schema:\n{schema}".lstrip()
     return Request(
@@ -105,19 +137,22 @@ def request_for(model: Model, question: Question) -> Request:
         schema.portable if schema else None,
         question.temperature,
         timeout_seconds=question.timeout_seconds,
+        thinking=question.thinking,
+        on_thought=question.on_thought,
+        citations=question.citations,
     )
 
 
 def _from_model(
-    client: Client, model: Model, request: Request, schema: Schema | None, stream: bool
+    client: Client, model: Model, request: Request, question: Question, stream: bool
 ) -> Generator[str, None, Answer]:
-    answer, tries = Answer("", model.spec), 0
+    answer, tries = Answer("", model.spec, **question.extras), 0
     while True:
         tries += 1
         reply = yield from client.exchange(model, request, stream=stream, likely_tokens=LIKELY_TOKENS)
         answer.take(reply)
         try:
-            return checked(answer, schema)
+            return checked(answer, question.schema)
         except BadReply as error:
             if tries == TRIES:
                 raise

@@ -39,14 +39,15 @@ PROVIDERS = {
         prices_id="openai",
     ),
     "gemini": Provider(
-        wire="chat",
+        wire="gemini",
         default_model="gemini-3.1-flash-lite",
-        base_url="https://generativelanguage.googleapis.com/v1beta/openai",
+        base_url="https://generativelanguage.googleapis.com/v1beta",
+        base_url_env="GOOGLE_GEMINI_BASE_URL",
         key_envs=("GEMINI_API_KEY", "GOOGLE_API_KEY"),
         needs_key=True,
         prices_id="google",
     ),
-    "ollama": Provider("chat", "gemma4", "http://127.0.0.1:11434", "OLLAMA_HOST"),
+    "ollama": Provider("ollama", "gemma4", "http://127.0.0.1:11434", "OLLAMA_HOST"),
     "compat": Provider("chat", "default", base_url_env="AI_BASE_URL", key_envs=("AI_API_KEY",)),
     "local": Provider("chat", "unsloth/Qwen3-4B-Instruct-2507-GGUF:Q4_K_M", embedded=True),
     "tiny": Provider("chat", "HuggingFaceTB/SmolLM2-135M-Instruct", embedded=True),
@@ -83,6 +84,22 @@ DEFAULT_QUANT = "Q4_K_M"
 EMBEDDED_CONTEXT_TOKENS = 8192
 EMBEDDED_JOBS = 2
 UNKNOWN_USD_PER_MTOK = (10.0, 50.0)
+CACHEABLE_TOKENS = 1024  # vendors keep no shorter prompt
+HOUR_CACHE_WRITE_FACTOR = 2  # times the price of input
+
+# The features that each chat wire has no way to ask for.
+WIRE_LACKS = {
+    "messages": (),
+    "responses": ("citations",),
+    "chat": ("citations",),
+    "gemini": ("citations",),
+    "ollama": ("citations", "pdf"),
+}
+# Where a wire keeps its sampling settings, and the settings that go outside that group.
+OPTION_GROUPS = {
+    "gemini": ("generationConfig", ("safetySettings", "cachedContent", "tools", "toolConfig", "serviceTier", "labels")),
+    "ollama": ("options", ("keep_alive", "think", "format", "tools", "logprobs", "top_logprobs")),
+}
 
 
 @dataclass(frozen=True)
@@ -91,7 +108,9 @@ class Traits:
 
     `low_effort` is the least reasoning effort that it accepts, and `thinking_tokens` the output to allow
     for reasoning at that effort. `answer_tokens` is the output limit of a free-form answer.
-    `chat_tools_effort` is the only effort at which Chat Completions gives it tools.
+    `chat_tools_effort` is the only effort at which Chat Completions gives it tools. `lacks` names features
+    that it is known not to have. With `thinking_budget` it thinks for a number of tokens, not at an effort, and with
+    `cache_breakpoints` OpenAI can be told where a repeated prompt ends.
     """
 
     takes_temperature: bool = True
@@ -100,6 +119,9 @@ class Traits:
     thinking_tokens: int = 0
     answer_tokens: int = 4096
     chat_tools_effort: str = ""
+    lacks: tuple[str, ...] = ()
+    thinking_budget: bool = False
+    cache_breakpoints: bool = False
 
 
 _REASONING_LIMIT = "max_completion_tokens"
@@ -107,12 +129,17 @@ _REASONING_LIMIT = "max_completion_tokens"
 # The first pattern that matches the model's name, less any "vendor/" before it, wins.
 _TRAITS = (
     (r"claude-[a-z]+-([5-9]|\d\d)", Traits(False, low_effort="low", thinking_tokens=2048, answer_tokens=16000)),
+    (r"claude-3-[5a-z]", Traits(False, lacks=("thinking",))),
+    (r"claude-(3|[a-z]+-4(-[0-5]\b|-\d{8}|$))", Traits(False, answer_tokens=16000, thinking_budget=True)),
     (r"claude-", Traits(False, answer_tokens=16000)),
-    (r"gpt-[\d.]+-luna", Traits(False, _REASONING_LIMIT, "none", answer_tokens=16000, chat_tools_effort="none")),
-    (r"gpt-[\d.]+-(sol|terra)", Traits(False, _REASONING_LIMIT, "low", 2048, 16000, "none")),
+    (r"gpt-[\d.]+-luna", Traits(False, _REASONING_LIMIT, "none", 0, 16000, "none", cache_breakpoints=True)),
+    (r"gpt-[\d.]+-(sol|terra)", Traits(False, _REASONING_LIMIT, "low", 2048, 16000, "none", cache_breakpoints=True)),
+    (r"gpt-[6-9]", Traits(False, _REASONING_LIMIT, "low", 2048, 16000, cache_breakpoints=True)),
     (r"gpt-([5-9]|\d\d)|o\d", Traits(False, _REASONING_LIMIT, "low", 2048, 16000)),
+    (r"gpt-3", Traits(lacks=("thinking", "image", "pdf"))),
+    (r"gpt-4", Traits(lacks=("thinking",))),
     (r"gemini-", Traits(False, low_effort="low", thinking_tokens=2048, answer_tokens=16000)),
-    (r"SmolLM2-135M", Traits(answer_tokens=1024)),
+    (r"SmolLM2-135M", Traits(answer_tokens=1024, lacks=("thinking",))),
 )
 
 

@@ -3,41 +3,34 @@
 import contextlib
 import dataclasses
 import os
-import re
 import sys
 import threading
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass, field
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 from pipebee.core import limits
 from pipebee.core.config import Config
 from pipebee.core.errors import BudgetError, PipebeeError, RecordError, UsageError
-from pipebee.llm import budget, catalog, history, models, prices, tokens
+from pipebee.llm import budget, catalog, checks, features, history, models, prices, tokens, vendor_options
 from pipebee.llm.budget import Budget, Hold, Ledger
 from pipebee.llm.cache import caches
 from pipebee.llm.mock import Mock
 from pipebee.llm.models import Model
-from pipebee.llm.replies import AnswerFilter, without_thinking
+from pipebee.llm.replies import AnswerFilter, filtered, thinking_in, without_thinking
+from pipebee.llm.replies import drain as drain
 from pipebee.llm.throttle import Throttle
 from pipebee.llm.totals import Totals
-from pipebee.llm.types import CutOff, Errand, MaybeTruncated, Rejected, Reply, Request, Transient, Truncated, Usage
+from pipebee.llm.types import Errand, MaybeTruncated, Rejected, Reply, Request, Transient, Usage
 
 if TYPE_CHECKING:
     from pipebee.llm.transport import Transport
 
-T = TypeVar("T")
-
 ATTEMPTS = 10
 _MORE_WORDS = "Read all of the input before you answer."
-
-# Hints that a request can do without, by what a server says when it rejects them.
-_HINTS: dict[str, tuple[str, Any]] = {
-    "schema": ("schema|response_format|output_config|grammar", None),
-    "plain": ("effort|reasoning|temperature|output_config", False),
-}
+_WINDOW_REMEDY = "set ai.ollama.context higher if the model can take more, or cut the input up"
 
 
 @dataclass(frozen=True)
@@ -45,6 +38,7 @@ class Settings:
     """What a user can say about one run.
 
     `guard` is called before each request, and may raise. `report` takes a line for the user to read.
+    `options` go into the body of each chat request and errand.
     """
 
     model: str | None = None
@@ -60,6 +54,7 @@ class Settings:
     guard: Callable[[], None] = lambda: None
     report: Callable[[str], None] = lambda line: print(line, file=sys.stderr)
     progress: Callable[[], None] = lambda: None
+    options: Mapping[str, Any] | None = None
 
 
 class NotSent(Exception):
@@ -72,6 +67,8 @@ class _Endpoint:
     throttle: Throttle
     transport: "Transport | None" = None
     refused_hints: dict[str, Any] = field(default_factory=dict)
+    window_tokens: int = 0  # one that a request needed; the next keep it, so that the model is not loaded again
+    sees_images: bool = False
 
 
 class Client:
@@ -83,6 +80,7 @@ class Client:
         self.config = config = Config(settings.config)
         self.mock = settings.mock or Mock()
         self.totals = Totals()
+        self._options = vendor_options.nested(settings.options or {})
         caching = settings.cache and config.get("ai", "cache")
         self.cache, self.vector_cache = caches(config, read=caching and not settings.refresh, write=caching)
         outer, own = budget.inherited()[1], budget.SCOPED.get()
@@ -144,7 +142,8 @@ class Client:
 
     def identity(self, model: Model) -> list[object]:
         """What to key a cached answer on, besides the question."""
-        return [*model.identity, self.config.get("ai", model.provider, "context")]
+        options = [self._options] if self._options and model.wire in models.WIRES else []
+        return [*model.identity, self.config.get("ai", model.provider, "context"), *options]
 
     def log(self, model: Model, status: str, reply: Reply, seconds: float = 0, request: Request | None = None) -> None:
         keep = request is not None and self.config.get("ai", "history_text")
@@ -173,13 +172,31 @@ class Client:
         if self.settings.dry_run:
             self.totals.add_estimate(endpoint.facts, request, likely_tokens)
             raise NotSent
-        attempt = 0
+        reply = yield from self._round(model, endpoint, request, stream, attempts)
+        while reply.continuation:  # each round is reserved and paid for like a request of its own
+            written = max(request.continued_tokens + 1, reply.usage.output_tokens if reply.usage else 0)
+            if (left := request.max_tokens + request.continued_tokens - written) < 1:
+                raise checks.cut_off(request)
+            request = dataclasses.replace(
+                request, max_tokens=left, continuation=reply.continuation, continued_tokens=written
+            )
+            reply = checks.joined(reply, (yield from self._round(model, endpoint, request, stream, attempts)))
+        return reply
+
+    def _round(
+        self, model: Model, endpoint: _Endpoint, request: Request, stream: bool, attempts: int
+    ) -> Generator[str, None, Reply]:
+        attempt, may_widen = 0, not request.window_tokens
+        if may_widen and endpoint.window_tokens:
+            request = dataclasses.replace(request, window_tokens=endpoint.window_tokens)
         while True:
             attempt += 1
             sent = dataclasses.replace(request, **endpoint.refused_hints) if endpoint.refused_hints else request
-            sent_at, shown = time.monotonic(), AnswerFilter()
+            sent_at, shown = time.monotonic(), AnswerFilter(resumed=bool(request.continuation))
             try:
-                return (yield from self._attempt(model, endpoint, sent, shown if stream else None))
+                reply = yield from self._attempt(model, endpoint, sent, shown if stream else None)
+                endpoint.window_tokens = max(endpoint.window_tokens, request.window_tokens)
+                return reply
             except Transient as error:
                 try:
                     pause_seconds = endpoint.throttle.failed(error, sent_at, attempt, attempts)
@@ -193,8 +210,18 @@ class Client:
                 if shown.answering or request.system.endswith(_MORE_WORDS):
                     raise
                 request = dataclasses.replace(request, system=f"{request.system}\n{_MORE_WORDS}".lstrip())
-            except Rejected as error:
-                if not _drop_hint(endpoint, sent, str(error)):
+            except RecordError as error:
+                if checks.needs_wider_window(model, error):
+                    if shown.answering or not (may_widen and (window := checks.wider_window(request))):
+                        raise type(error)(f"{error}; {_WINDOW_REMEDY}") from None
+                    request = dataclasses.replace(request, window_tokens=window)
+                elif not isinstance(error, Rejected):
+                    raise
+                elif lacking := features.refusal(model, sent, str(error)):
+                    raise self._end(lacking) from None
+                elif hint := checks.refused_hint(sent, str(error)):
+                    endpoint.refused_hints = {**endpoint.refused_hints, **hint}
+                else:
                     raise
             except UsageError as fatal:
                 raise self._end(fatal) from None
@@ -240,6 +267,15 @@ class Client:
     def _fitted(self, model: Model, facts: prices.Facts, request: Request) -> Request:
         if seconds := request.timeout_seconds or self.settings.timeout:
             request = dataclasses.replace(request, timeout_seconds=min(seconds, limits.MAX_TIMEOUT_SECONDS))
+        if self._options and (request.max_tokens or request.errand):
+            options = self._options if request.errand else vendor_options.placed(model.wire, self._options)
+            request = dataclasses.replace(request, options=options)
+        if model.wire == "ollama":
+            chosen = (request.options or {}).get("options", {}).get("num_ctx")
+            window = chosen if type(chosen) is int else self.config.get("ai", model.provider, "context")
+            request = dataclasses.replace(request, window_tokens=window or 0)
+            facts = dataclasses.replace(facts, context_tokens=window or facts.context_tokens)
+        request = features.prepared(model, request)
         if facts.context_tokens is None or not request.max_tokens:
             return request
         needed = tokens.estimate_input(request)
@@ -255,6 +291,9 @@ class Client:
         self, model: Model, endpoint: _Endpoint, request: Request, shown: AnswerFilter | None
     ) -> Generator[str, None, Reply]:
         transport, throttle = self._transport(model, endpoint), endpoint.throttle
+        if model.wire == "ollama" and request.attachments and not endpoint.sees_images:
+            features.check_ollama_sees(model, transport.call)
+            endpoint.sees_images = True
         throttle.enter(self.check)
         try:
             self._wait_out(throttle)
@@ -268,7 +307,7 @@ class Client:
                 self._wait_out(throttle)
                 status, counted_usd = "failed", None  # from here on the provider may charge
                 pieces = transport.exchange(request, shown is not None)
-                reply = yield from _filtered(pieces, shown)
+                reply = yield from filtered(pieces, shown, request.on_thought)
                 counted_usd = self._price(endpoint.facts, request, reply)
                 status = reply.stop
                 throttle.succeeded()
@@ -286,8 +325,9 @@ class Client:
             throttle.leave()
         if reply.stop == "length" and hold and short_of_money:
             raise budget.over_budget(hold.tightest, f"the answer was cut off at the {hold.max_tokens} tokens left")
-        _check(model, request, reply)
-        reply.text = without_thinking(reply.text)
+        checks.check_reply(model, request, reply)
+        if not request.continuation:
+            reply.thinking, reply.text = reply.thinking or thinking_in(reply.text), without_thinking(reply.text)
         if shown and not shown.answering and reply.text:  # the server did not stream
             yield reply.text
         return reply
@@ -304,7 +344,7 @@ class Client:
         day = budget.today(self.config)
         if not any(each.is_default for each in self._budgets):  # the day's ceiling is replaced, but its total goes on
             day = dataclasses.replace(day, usd=float("inf"))
-        input_usd, token_usd = facts.worst_case(tokens.most_input(request))
+        input_usd, token_usd = facts.worst_case(tokens.most_input(request, facts.context_tokens))
         input_usd = request.errand.worst_usd if request.errand else input_usd
         output = (min(request.min_tokens, request.max_tokens), request.max_tokens)
         seconds = request.timeout_seconds or limits.TIMEOUT_SECONDS
@@ -319,50 +359,3 @@ class Client:
         usd = facts.usd(reply.usage)
         reply.usd = usd if facts.price_known else None
         return None if reply.usage.estimated else usd
-
-
-def _filtered(pieces: Generator[str, None, Reply], shown: AnswerFilter | None) -> Generator[str, None, Reply]:
-    if shown is None:
-        return drain(pieces)
-    try:
-        while True:
-            if text := shown.feed(next(pieces)):
-                yield text
-    except StopIteration as end:
-        reply: Reply = end.value
-        return reply
-    finally:
-        pieces.close()
-
-
-def _check(model: Model, request: Request, reply: Reply) -> None:
-    if reply.usage and not reply.usage.estimated and not request.errand:
-        counted = reply.usage.input_tokens
-        cut = tokens.was_truncated(request, counted)
-        if cut or (model.provider in ("compat", "ollama") and tokens.fills_a_window(request, counted)):
-            raise (Truncated if cut or not request.max_tokens else MaybeTruncated)(
-                f"the server read only {counted:,} tokens and truncated the rest; "
-                "raise its context window or cut the input up"
-            )
-    if reply.stop == "length":
-        raise CutOff(f"the reply was cut off at its limit of {request.max_tokens:,} tokens; raise --max-tokens")
-    if reply.stop != "done":
-        raise RecordError(f"the model did not answer ({reply.stop})")
-
-
-def _drop_hint(endpoint: _Endpoint, request: Request, complaint: str) -> bool:
-    for name, (pattern, absent) in _HINTS.items():
-        if getattr(request, name) and re.search(pattern, complaint, re.IGNORECASE):
-            endpoint.refused_hints = {**endpoint.refused_hints, name: absent}
-            return True
-    return False
-
-
-def drain(generator: Generator[Any, None, T]) -> T:
-    """Run a generator for its return value."""
-    try:
-        while True:
-            next(generator)
-    except StopIteration as end:
-        result: T = end.value
-        return result

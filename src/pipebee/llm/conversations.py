@@ -1,15 +1,17 @@
 """Named conversations, kept between runs."""
 
+import binascii
 import dataclasses
 import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from pipebee.core import jsonio
-from pipebee.core.errors import UsageError
+from pipebee.core.errors import RecordError, UsageError
 from pipebee.core.state import Database, shared, state_path
 from pipebee.llm.ask import Question
-from pipebee.llm.types import Message, ToolCall
+from pipebee.llm.attachments import attachment
+from pipebee.llm.types import Attachment, Message, ToolCall
 
 _MIGRATIONS = (
     """
@@ -42,6 +44,7 @@ def to_record(message: Message) -> dict[str, Any]:
     """A message as it is stored and exported: in no provider's form, so that any can go on from it."""
     calls = [dataclasses.asdict(call) for call in message.calls]
     extras = {"tool_calls": calls, "tool_call_id": message.call_id, "is_error": message.is_error}
+    extras["attachments"] = [{"name": each.name, "base64": each.base64} for each in message.attachments]
     return {"role": message.role, "content": message.text, **{name: value for name, value in extras.items() if value}}
 
 
@@ -50,10 +53,23 @@ def from_record(data: Any) -> Message:
         calls = tuple(ToolCall(str(c["id"]), str(c["name"]), c["arguments"]) for c in data.get("tool_calls") or ())
         role = "system" if data["role"] == "developer" else data["role"]
         if role in ("system", "user", "assistant", "tool") and isinstance(data["content"], str):
-            return Message(role, data["content"], calls, str(data.get("tool_call_id", "")), bool(data.get("is_error")))
+            result = str(data.get("tool_call_id", "")), bool(data.get("is_error"))
+            return Message(role, data["content"], calls, *result, attachments=_attached(data.get("attachments"), role))
     except (LookupError, TypeError, AttributeError):
         pass
     raise UsageError(_SHAPE)
+
+
+def _attached(records: Any, role: str) -> tuple[Attachment, ...]:
+    """A message carries its attachments' content. It may be a stranger's, so it cannot name a file."""
+    if records and role != "user":
+        raise UsageError("only a message from the user can have attachments")
+    try:
+        return tuple(attachment(str(each["name"]), binascii.a2b_base64(each["base64"])) for each in records or ())
+    except (LookupError, TypeError, ValueError):
+        raise UsageError('an attachment in a message is {"name": NAME, "base64": CONTENT}') from None
+    except RecordError as error:
+        raise UsageError(str(error)) from None
 
 
 def parse_messages(records: Any) -> tuple[str, tuple[Message, ...]]:

@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import re
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
@@ -10,7 +11,7 @@ from pipebee.core.errors import UsageError, suggest
 from pipebee.core.files import read_text
 from pipebee.llm import catalog
 
-WIRES = ("messages", "responses", "chat")
+WIRES = tuple(catalog.WIRE_LACKS)
 
 
 @dataclass(frozen=True)
@@ -52,11 +53,12 @@ def _named(*choices: tuple[str | None, str]) -> tuple[str, str] | None:
 def choose(config: Config, operation: str, spec: str | None = None) -> Model:
     """The model for an operation: the first that is named, else the first with a key, else `local`."""
     keyed = [name for name, provider in catalog.PROVIDERS.items() if provider.needs_key and provider.wire]
+    family = operation.partition("-")[0]  # ss-vm is routed as ss, unless it has a route of its own
     spec, chosen_by = (
         _named(
             (spec, "-m"),
             (os.environ.get("AI_MODEL"), "AI_MODEL"),
-            (config.get("ai", "routing", operation), f"ai.routing.{operation}"),
+            *((config.get("ai", "routing", route), f"ai.routing.{route}") for route in (operation, family)),
             (config.get("ai", "model"), "ai.model"),
         )
         or next(((name, source) for name in keyed if (source := key_source(config, name))), None)
@@ -74,6 +76,8 @@ def choose(config: Config, operation: str, spec: str | None = None) -> Model:
     wire = config.get("ai", provider_name, "wire") or ("chat" if elsewhere else provider.wire)
     if wire not in WIRES:
         raise UsageError(f"{config.path}: ai.{provider_name}.wire: {suggest(wire, WIRES)}")
+    if provider_name == "gemini" and wire == "chat" and base_url == provider.base_url:
+        base_url += "/openai"
     return Model(provider_name, name, wire, base_url, catalog.traits_of(name), chosen_by)
 
 
@@ -109,6 +113,8 @@ def _base_url(config: Config, name: str) -> str:
     try:
         if name == "ollama":
             url = _ollama_url(url)
+        elif name == "gemini" and "?" not in url and not re.search(r"/v\d", urlsplit(url).path):
+            url += "/v1beta"  # Google's own clients take the address without a version
         parts = urlsplit(url)
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable()
     except ValueError:

@@ -44,6 +44,7 @@ class Facts:
         rates = self._rates(usage.input_tokens)
         fresh = max(0, usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens)
         cached = usage.cache_read_tokens * rates.cache_read + usage.cache_write_tokens * rates.cache_write
+        cached += usage.hour_write_tokens * (rates.input * catalog.HOUR_CACHE_WRITE_FACTOR - rates.cache_write)
         return round((fresh * rates.input + cached + usage.output_tokens * rates.output) / 1e6, 9)
 
     def worst_case(self, input_tokens: int) -> tuple[float, float]:

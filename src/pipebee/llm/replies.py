@@ -1,26 +1,31 @@
 """Getting the answer out of what a model wrote."""
 
 import json
-from typing import Any
+from collections.abc import Callable, Generator
+from typing import Any, TypeVar
 
 from pipebee.core import jsonio
 from pipebee.core.text import excerpt
-from pipebee.llm.types import BadReply
+from pipebee.llm.types import BadReply, Reply, Thought
+
+T = TypeVar("T")
 
 _THINKING = {"<think>": "</think>", "<thinking>": "</thinking>"}
 
 
 class AnswerFilter:
-    """Drops a leading block of reasoning from text that arrives in pieces."""
+    """Drops a leading block of reasoning from text that arrives in pieces, unless that text is `resumed`."""
 
-    def __init__(self) -> None:
+    def __init__(self, resumed: bool = False) -> None:
+        self._resumed = resumed
         self._held = ""
         self._closing = ""
         self._thought = self.answering = False
 
     def feed(self, piece: str) -> str:
         """The part of the answer that `piece` makes certain."""
-        if self.answering:
+        if self.answering or self._resumed:
+            self.answering = self.answering or bool(piece)
             return piece
         self._held += piece
         if self._closing:
@@ -47,6 +52,44 @@ class AnswerFilter:
 def without_thinking(text: str) -> str:
     answer = AnswerFilter()
     return answer.feed(text) + answer.finish()
+
+
+def thinking_in(text: str) -> str:
+    """The leading block that `without_thinking` drops."""
+    start = text.lstrip()
+    blocks = (start[len(tag) :].partition(end)[0] for tag, end in _THINKING.items() if start.startswith(tag))
+    return next(blocks, "").strip()
+
+
+def filtered(
+    pieces: Generator[str, None, Reply], shown: AnswerFilter | None, on_thought: Callable[[str], object] | None
+) -> Generator[str, None, Reply]:
+    """Of a reply's pieces, those that are its answer."""
+    if shown is None:
+        return drain(pieces)
+    try:
+        while True:
+            piece = next(pieces)
+            if isinstance(piece, Thought):
+                if piece and on_thought:
+                    on_thought(piece)
+            elif text := shown.feed(piece):
+                yield text
+    except StopIteration as end:
+        reply: Reply = end.value
+        return reply
+    finally:
+        pieces.close()
+
+
+def drain(generator: Generator[Any, None, T]) -> T:
+    """Run a generator for its return value."""
+    try:
+        while True:
+            next(generator)
+    except StopIteration as end:
+        result: T = end.value
+        return result
 
 
 def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from pipebee.llm.types import Request
 _TEMPLATE_TOKENS = 64  # a chat template's own text
 _MESSAGE_TOKENS = 8
 _SCHEMA_TOKENS = 320  # the instructions that a provider adds to a schema
+_CITING_TOKENS = 1024  # and those on how to cite
 _TOOL_TOKENS = 80  # what a provider wraps a tool or a call in; its own instructions take eight times that
 _COMMON_WINDOWS = (2048, 4096, 8192, 16384, 32768)
 _SMALLEST_WINDOW = 512
@@ -22,15 +23,17 @@ def estimate(text: str) -> int:
 
 def estimate_input(request: Request) -> int:
     calls = [call for message in request.messages for call in message.calls]
-    return sum(map(estimate, request.texts)) + (len(jsonio.dumps([request.tools, calls])) // 4 if request.tools else 0)
+    tools = len(jsonio.dumps([request.tools, calls])) // 4 if request.tools else 0
+    return sum(map(estimate, request.texts)) + tools + sum(each.likely_tokens for each in request.attachments)
 
 
-def most_input(request: Request) -> int:
-    """A count that no tokenizer exceeds: a token is at least one byte."""
+def most_input(request: Request, context_tokens: int | None = None) -> int:
+    """A count that no tokenizer exceeds: a token is at least one byte, and attachments at most fill the window."""
     schema = len(jsonio.dumps(request.schema)) + _SCHEMA_TOKENS if request.schema else 0
-    return (
-        sum(byte_length(text) + _MESSAGE_TOKENS for text in request.texts) + _TEMPLATE_TOKENS + schema + _tools(request)
-    )
+    attached = sum(each.most_tokens for each in request.attachments)
+    added = _TEMPLATE_TOKENS + _CITING_TOKENS * request.citations + request.continued_tokens
+    added += min(attached, context_tokens or attached) + (len(jsonio.dumps(request.options)) if request.options else 0)
+    return sum(byte_length(text) + _MESSAGE_TOKENS for text in request.texts) + added + schema + _tools(request)
 
 
 def _tools(request: Request) -> int:

@@ -14,6 +14,7 @@ class Totals:
 
     def __init__(self) -> None:
         self.requests = self.cached = self.admitted = self.finished = self.input_tokens = self.output_tokens = 0
+        self.cache_read_tokens = 0
         self.usd: float | None = 0.0
         self.models: dict[str, None] = {}
         self._worst_usd = 0.0
@@ -26,13 +27,14 @@ class Totals:
     def add_estimate(self, facts: Facts, request: Request, likely_tokens: int) -> None:
         """Count a request that was not sent."""
         usage = Usage(tokens.estimate_input(request), min(likely_tokens, request.max_tokens))
-        input_usd, token_usd = facts.worst_case(tokens.most_input(request))
+        input_usd, token_usd = facts.worst_case(tokens.most_input(request, facts.context_tokens))
         self._add(usage, facts.usd(usage) if facts.price_known else None, input_usd + request.max_tokens * token_usd)
 
     def _add(self, usage: Usage, usd: float | None, worst_usd: float = 0.0) -> None:
         with self._lock:
             self.requests += 1
             self.input_tokens += usage.input_tokens
+            self.cache_read_tokens += usage.cache_read_tokens
             self.output_tokens += usage.output_tokens
             self.usd = None if usd is None or self.usd is None else self.usd + usd
             self._worst_usd += worst_usd
@@ -43,5 +45,7 @@ class Totals:
         if self.cached:
             parts.append(f"{self.cached:,} from the cache")
         parts.append(f"{about}{self.input_tokens:,} input and {self.output_tokens:,} output tokens")
+        if self.cache_read_tokens:
+            parts.append(f"{self.cache_read_tokens:,} of the input at the provider's cached rate")
         parts.append("price unknown" if self.usd is None else about + dollars(self.usd))
         return ", ".join(parts) + (f" (at most {dollars(self._worst_usd)} before retries)" if dry_run else "")

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import re
 import ssl
 import time
@@ -14,14 +15,15 @@ from pipebee.core import __version__, jsonio, limits
 from pipebee.core.errors import PipebeeError, UsageError
 from pipebee.core.state import shared
 from pipebee.core.text import excerpt, public_address
+from pipebee.llm import vendor_options
 from pipebee.llm.models import Model, is_loopback
-from pipebee.llm.providers import adapter_for
+from pipebee.llm.providers import adapter_for, body_for
 from pipebee.llm.types import RateLimited, Rejected, Reply, Request, TimedOut, Transient, Unreachable
 
 _CONNECT_SECONDS = 5.0
 _EVENT_STREAM = {"content-type": "text/event-stream"}
 # The fault of one request, though the status (403, 429 or 500) blames the key or the server.
-_THIS_REQUEST = "too large to process|exceeds the context length|Request too large|flagged"
+_THIS_REQUEST = "too large to process|exceeds the context length|Request too large|flagged|input is not supported|[Uu]nsupported content"
 _OUT_OF_CREDIT = r'code": ?"\w*(insufficient_quota|spend_limit_reached)"|"Your credit balance is too low'
 
 
@@ -57,6 +59,9 @@ class Transport:
         self._base, self._query = address, mark + query
         try:
             self._url = httpx2.URL(self._adapter.url(address, model) + mark + query)
+            self._stream_url = self._url
+            if stream_url := getattr(self._adapter, "stream_url", None):
+                self._stream_url = httpx2.URL(stream_url(address, model)).copy_merge_params(self._url.params)
         except httpx2.InvalidURL:
             raise UsageError(f"{model.provider}: its address is not a valid URL") from None
         self._address = public_address(base_url)
@@ -71,23 +76,37 @@ class Transport:
         seconds = request.timeout_seconds or limits.TIMEOUT_SECONDS
         if request.errand:
             with self._translated(seconds):
-                return request.errand.run(functools.partial(self.call, seconds=seconds))
-        content = jsonio.dumps(self._adapter.body(self._model, request, stream))
+                return request.errand.run(functools.partial(self.call, seconds=seconds, options=request.options))
+        content = jsonio.dumps(body_for(self._model, request, stream))
         deadline = time.monotonic() + seconds
-        with self._opened(
-            "POST", self._url, seconds, deadline, content=content, headers=self._json_headers
-        ) as response:
-            if "text/event-stream" not in response.headers.get("content-type", ""):
+        url = self._stream_url if stream else self._url
+        with self._opened("POST", url, seconds, deadline, content=content, headers=self._json_headers) as response:
+            kind = response.headers.get("content-type", "")
+            events = self._events if "text/event-stream" in kind else self._lines if "ndjson" in kind else None
+            if events is None:
                 return self._adapter.parse(self._checked(jsonio.loads(_read(response, deadline))), request)
-            reply = yield from self._adapter.parse_stream(self._events(response, deadline), request)
+            reply = yield from self._adapter.parse_stream(events(response, deadline), request)
         if reply is None:
             raise Transient("the reply ended before it was complete", billed=True)
         return reply
 
     def call(
-        self, method: str, path: str, *, seconds: float, headers: Mapping[str, str] | None = None, **sent: Any
+        self,
+        method: str,
+        path: str,
+        *,
+        seconds: float,
+        headers: Mapping[str, str] | None = None,
+        options: Mapping[str, Any] | None = None,
+        **sent: Any,
     ) -> httpx2.Response:
-        """The whole response from `path` under the provider's address. `sent` are httpx2's arguments."""
+        """The whole response from `path` under the provider's address. `sent` are httpx2's arguments.
+
+        The user's `options` join a body that is JSON or a form.
+        """
+        for body in ("json", "data") if options else ():
+            if isinstance(sent.get(body), dict):
+                sent[body] = vendor_options.merged(sent[body], options)
         url = httpx2.URL(self._base + path + self._query).copy_merge_params(sent.pop("params", {}))
         deadline = time.monotonic() + seconds
         with self._opened(method, url, seconds, deadline, headers={**self._headers, **(headers or {})}, **sent) as got:
@@ -131,6 +150,14 @@ class Transport:
             if event.data:
                 yield None if event.data == "[DONE]" else self._checked(jsonio.loads(event.data.encode()))
 
+    def _lines(self, response: httpx2.Response, deadline: float) -> Iterator[Any]:
+        held = bytearray()
+        for chunk in itertools.chain(_chunks(response, deadline), [b"\n"]):
+            held += chunk
+            if b"\n" in chunk:
+                *lines, held = held.split(b"\n")
+                yield from (self._checked(jsonio.loads(bytes(line))) for line in lines if line.strip())
+
     def _checked(self, body: Any) -> Any:
         """An error can follow a status of 200."""
         if body.get("error") or body.get("type") == "error":
@@ -155,7 +182,7 @@ class Transport:
         should_retry = response.headers.get("x-should-retry")
         if should_retry == "true" or (should_retry != "false" and (status in (408, 409, 429) or status >= 500)):
             kind = RateLimited if status == 429 else Transient
-            return kind(message, wait_seconds=_retry_after(response.headers))
+            return kind(message, wait_seconds=_retry_after(response.headers, text))
         return Rejected(message)
 
     def _message(self, body: Any) -> str:
@@ -189,7 +216,7 @@ def _chunks(response: httpx2.Response, deadline: float) -> Iterator[bytes]:
         yield chunk
 
 
-def _retry_after(headers: httpx2.Headers) -> float | None:
+def _retry_after(headers: httpx2.Headers, body: str) -> float | None:
     from email.utils import parsedate_to_datetime
 
     for name, scale in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
@@ -197,4 +224,5 @@ def _retry_after(headers: httpx2.Headers) -> float | None:
             return max(0.0, float(headers.get(name, "")) * scale)
     with contextlib.suppress(ValueError):
         return max(0.0, parsedate_to_datetime(headers.get("retry-after", "")).timestamp() - time.time())
-    return None
+    delay = re.search(r'"retryDelay": ?"(\d+(\.\d+)?)s"', body)  # where Gemini says it
+    return float(delay[1]) if delay else None

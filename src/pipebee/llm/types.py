@@ -1,7 +1,8 @@
 """What is sent to a model and what comes back, in no vendor's words."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import binascii
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from pipebee.core.errors import RecordError
@@ -24,6 +25,36 @@ class ToolCall:
     name: str
     arguments: dict[str, Any] | str
 
+    @property
+    def object(self) -> dict[str, Any]:
+        """The arguments, for a format that can hold only an object."""
+        return self.arguments if isinstance(self.arguments, dict) else {}
+
+
+@dataclass(frozen=True, slots=True)
+class Attachment:
+    """An image, a PDF or a UTF-8 text, with the tokens that it is likely to take and the most that it can."""
+
+    name: str
+    media_type: str
+    data: bytes = field(repr=False)
+    digest: str
+    likely_tokens: int
+    most_tokens: int
+
+    @property
+    def kind(self) -> str:
+        """One of image, pdf and text."""
+        return "pdf" if self.media_type == "application/pdf" else self.media_type.partition("/")[0]
+
+    @property
+    def base64(self) -> str:
+        return binascii.b2a_base64(self.data, newline=False).decode()
+
+
+class Thought(str):
+    """A piece of a stream that is reasoning, and no part of the answer."""
+
 
 @dataclass(frozen=True, slots=True)
 class Message:
@@ -39,6 +70,7 @@ class Message:
     call_id: str = ""
     is_error: bool = False
     native: Any = None
+    attachments: tuple[Attachment, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +92,9 @@ class Request:
     `schema` asks the server to enforce a shape; the caller still describes and checks it. `plain` marks
     routine work, where a model should think little and sample nothing. To an embedding model, each
     message is a text to embed, its role is "query" or "document", and `max_tokens` is 0.
+
+    `thinking` asks for readable reasoning, which `on_thought` gets as it streams. The client fills in the fields
+    from `options` on: `continuation` resumes a reply that has `continued_tokens` so far.
     """
 
     messages: tuple[Message, ...]
@@ -72,6 +107,18 @@ class Request:
     timeout_seconds: float | None = None
     tools: tuple[ToolSpec, ...] = ()
     errand: Errand | None = None
+    thinking: bool = False
+    on_thought: Callable[[str], object] | None = None
+    citations: bool = False
+    cache_prompt: bool = True
+    options: Mapping[str, Any] | None = None
+    window_tokens: int = 0
+    continuation: str = ""
+    continued_tokens: int = 0
+
+    @property
+    def attachments(self) -> list[Attachment]:
+        return [each for message in self.messages for each in message.attachments]
 
     @property
     def texts(self) -> list[str]:
@@ -87,6 +134,7 @@ class Usage:
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
     estimated: bool = False
+    hour_write_tokens: int = 0  # those of `cache_write_tokens` that are kept for an hour, at a higher price
 
 
 @dataclass(slots=True)
@@ -100,6 +148,9 @@ class Reply:
     vectors: list[Any] | None = None
     calls: tuple[ToolCall, ...] = ()
     native: Any = None
+    thinking: str = ""
+    citations: tuple[dict[str, Any], ...] = ()
+    continuation: str = ""  # the reply is unfinished, and this resumes it
 
 
 class BadReply(RecordError):
@@ -108,6 +159,10 @@ class BadReply(RecordError):
 
 class CutOff(BadReply):
     """The reply reached its output limit."""
+
+
+class WindowFull(CutOff):
+    """The reply reached the end of the context window before its own limit."""
 
 
 class Transient(RecordError):

@@ -11,6 +11,7 @@ from pipebee.core.records import Batches, Record, Stream, check_fields, check_un
 from pipebee.core.text import excerpt
 from pipebee.llm.client import Client
 from pipebee.llm.types import BadReply
+from pipebee.ops.attached import Attaching
 from pipebee.ops.engine import written
 from pipebee.ops.judging import Question, judge
 from pipebee.ops.packed import Task
@@ -64,6 +65,7 @@ def classify(
     pack: int | None = None,
     threshold: float | None = None,
     audit: int | None = None,
+    attaching: Attaching | None = None,
 ) -> Stream:
     """Each record with `label` added: one of `labels`, or if `multi` a list of them in their order. Streams."""
     check_fields(fields)
@@ -78,7 +80,14 @@ def classify(
         return view(record.data, fields)
 
     outcomes = judge(
-        batches, client, _question(labels, hint, multi), item_of, pack=pack, threshold=threshold, audit=audit
+        batches,
+        client,
+        _question(labels, hint, multi),
+        item_of,
+        pack=pack,
+        threshold=threshold,
+        audit=audit,
+        attaching=attaching,
     )
     return written(outcomes, lambda record, label: record.adding({name: label}))
 

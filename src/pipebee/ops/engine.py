@@ -17,6 +17,7 @@ from pipebee.llm.cache import Cache, keyer
 from pipebee.llm.client import Client
 from pipebee.llm.mock import NO_MATCH
 from pipebee.llm.models import Model
+from pipebee.llm.types import Attachment
 
 UNANSWERED: Any = object()
 
@@ -32,6 +33,7 @@ class Slot:
     """One distinct item to be answered. `encoded` is its JSON. It ends with an answer, a failure or neither."""
 
     __slots__ = ("answer", "encoded", "failure", "item", "key")
+    attachments: tuple[Attachment, ...] = ()
 
     def __init__(self, item: Any, encoded: bytes, key: bytes = b"") -> None:
         self.item = item

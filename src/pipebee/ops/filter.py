@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pipebee.core.errors import UsageError
 from pipebee.core.records import Batches, Stream, check_fields, view
 from pipebee.llm.client import Client
+from pipebee.ops.attached import Attaching
 from pipebee.ops.engine import written
 from pipebee.ops.judging import Question, judge, required, topic_of, yes_or_no
 
@@ -22,6 +23,7 @@ def keep(
     approx: float | None = None,
     seed: int = 0,
     cautious: bool = False,
+    attaching: Attaching | None = None,
 ) -> Stream:
     """The records that meet `criterion`, unchanged, with failures in their places. Streams, unless `approx`.
 
@@ -33,8 +35,8 @@ def keep(
     if approx is not None:
         from pipebee.ops.approx import keep_approximately
 
-        if audit or cautious or threshold is not None or client.model().provider == "tiny":
-            raise UsageError("--approx cannot go with --audit, -q, --threshold or -m tiny")
+        if attaching or audit or cautious or threshold is not None or client.model().provider == "tiny":
+            raise UsageError("--approx cannot go with --attach, --audit, -q, --threshold or -m tiny")
         if not 0.5 <= approx < 1:
             raise UsageError("--approx takes a target from 0.5 up to, but not including, 1")
         return keep_approximately(batches, client, question, fields, invert, pack, approx, seed)
@@ -47,5 +49,6 @@ def keep(
         threshold=threshold,
         audit=audit,
         cautious=cautious,
+        attaching=attaching,
     )
     return written(outcomes, lambda record, meets: record if meets != invert else None)

@@ -12,6 +12,7 @@ from pipebee.core.records import Batches, Failure, Record, prose
 from pipebee.core.text import count, excerpt
 from pipebee.llm.client import Client
 from pipebee.llm.types import BadReply
+from pipebee.ops.attached import Attaching
 from pipebee.ops.engine import Answered, Engine, Given, ItemOf, Outcomes, mocking
 from pipebee.ops.packed import PackedSolver, Task
 
@@ -71,11 +72,14 @@ def judge(
     threshold: float | None = None,
     audit: int | None = None,
     cautious: bool = False,
+    attaching: Attaching | None = None,
 ) -> Outcomes:
     """Each record with its answer. With `audit`, that many are asked again alone at the end."""
     model, task = client.model(), question.task
     or_mock = mocking(client, model, task.check)
     if model.provider == "tiny":
+        if attaching:
+            raise UsageError("tiny judges a record's text, and cannot read attachments; choose another model with -m")
         if audit:
             raise UsageError("--audit checks packing, and -m tiny judges each record alone")
         least = THRESHOLD if threshold is None else threshold
@@ -89,6 +93,10 @@ def judge(
         )
     if threshold is not None:
         raise UsageError("--threshold is for -m tiny, which judges by similarity")
+    if attaching:
+        if audit:
+            raise UsageError("--audit checks packing, and --attach asks about each record alone")
+        return attaching.run(batches, client, task, lambda record: or_mock(item_of(record)), pack, cautious)
     engine = Engine(client, PackedSolver(client, model, task, pack))
     outcomes = engine.run(batches, lambda record: or_mock(item_of(record)), cautious=cautious)
     if not audit:

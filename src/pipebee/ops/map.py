@@ -17,6 +17,7 @@ from pipebee.core.template import Template
 from pipebee.llm.client import Client
 from pipebee.llm.schema import Schema
 from pipebee.llm.types import BadReply
+from pipebee.ops.attached import Attaching
 from pipebee.ops.engine import Engine, mocking, written
 from pipebee.ops.judging import required
 from pipebee.ops.packed import Lone, PackedSolver, Task
@@ -58,6 +59,7 @@ def transform(
     pack: int | None = None,
     max_tokens: int | None = None,
     values: Mapping[str, Any] | None = None,
+    attaching: Attaching | None = None,
 ) -> Stream:
     """Each record with its answer in the `targets`, with failures in their places. Streams.
 
@@ -76,6 +78,8 @@ def transform(
     def with_answer(record: Record, answer: Any) -> Record:
         return record.adding(placed(answer, schema, into))
 
+    if attaching:
+        return written(attaching.run(batches, client, task, item_of, pack), with_answer)
     return written(Engine(client, PackedSolver(client, model, task, pack)).run(batches, item_of), with_answer)
 
 

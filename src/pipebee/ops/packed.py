@@ -141,7 +141,10 @@ class PackedSolver:
 
     def _request(self, slots: list[Slot], is_retry: bool) -> tuple[Request, int]:
         task, traits = self._task, self.model.traits
-        likely, most = map(sum, zip(*[task.output_tokens(len(slot.encoded) // 4) for slot in slots], strict=True))
+        files = slots[0].attachments  # a slot that has any is alone
+        attached = sum(each.likely_tokens for each in files)
+        sizes = [task.output_tokens(len(slot.encoded) // 4 + attached) for slot in slots]
+        likely, most = map(sum, zip(*sizes, strict=True))
         if task.max_tokens:
             most = task.max_tokens * len(slots)
         else:
@@ -153,10 +156,11 @@ class PackedSolver:
         if len(slots) == 1 and task.lone:
             item = slots[0].item
             schema = task.lone.schema(item) if enforce else None
-            return Request((Message("user", task.lone.prompt(item)),), most, schema=schema, plain=plain), likely
+            message = Message("user", task.lone.prompt(item), attachments=files)
+            return Request((message,), most, schema=schema, plain=plain), likely
         ids = _ids(len(slots))
         pairs = [b'"%s":%s' % (answer_id.encode(), slot.encoded) for answer_id, slot in zip(ids, slots, strict=True)]
-        message = Message("user", one_line(b"{%s}" % b",".join(pairs)))
+        message = Message("user", one_line(b"{%s}" % b",".join(pairs)), attachments=files)
         schema = _pack_schema(task.answer_schema, ids) if task.answer_schema and enforce else None
         least = 16 if len(slots) == 1 else min(most, max(16, 2 * likely))
         return Request((message,), most, task.instructions, schema, plain=plain, min_tokens=least), likely

@@ -58,7 +58,7 @@ def answer_requests(
         return entry.adding({name: getattr(result, name) for name in names})
 
     def size(job: tuple[Entry, Question | None]) -> int:
-        return sum(len(message.text) for message in job[1].messages) if job[1] else 0
+        return sum(len(m.text) + sum(len(a.data) for a in m.attachments) for m in job[1].messages) if job[1] else 0
 
     for answered in ordered_map(answer, jobs(), client.jobs(client.model()), size=size):
         client.totals.finished += len(answered)
@@ -67,7 +67,7 @@ def answer_requests(
 
 
 def _added(question: Question, with_usage: bool) -> list[str]:
-    names = ["text", "data"] if question.schema else ["text"]
+    names = ["text", *(["data"] if question.schema else []), *question.extras]
     return [*names, *([] if question.model else ["model"]), *_USAGE_FIELDS] if with_usage else names
 
 
@@ -76,6 +76,8 @@ def _prepare(entry: Entry, client: Client, defaults: Question, with_usage: bool)
         return entry, None
     try:
         question = _question(entry, defaults)
+        if question.citations and question.schema:
+            raise UsageError("--citations cannot go with a schema")
         if question.model:
             client.model(question.model)
     except UsageError as error:

@@ -36,7 +36,7 @@ def run_agent(
     specs = tuple(ToolSpec(tool.name, tool.description, tool.parameters) for tool in tools.values())
     # Some servers cannot enforce a schema and call tools at once, so it is only described and checked.
     request = dataclasses.replace(request_for(model, question), tools=specs, schema=None)
-    messages, answer, bad_replies = list(question.messages), Answer("", model.spec), 0
+    messages, answer, bad_replies = list(question.messages), Answer("", model.spec, **question.extras), 0
     last_turn = max_turns or limits.MAX_TURNS
     for turn in range(1, last_turn + 1):
         scripted = client.mock.answer(_latest(messages), required=model.provider == "mock")
@@ -47,7 +47,8 @@ def run_agent(
             reply, answer.model = _scripted(scripted, len(messages)), "mock"
         answer.take(reply)
         usage = {name: getattr(reply.usage, name, 0) for name in ("input_tokens", "output_tokens")}
-        on_event({"event": "turn", "turn": turn, "text": reply.text, "usd": reply.usd, **usage})
+        thinking = {"thinking": reply.thinking} if question.thinking else {}
+        on_event({"event": "turn", "turn": turn, "text": reply.text, "usd": reply.usd, **usage, **thinking})
         if not reply.calls:
             try:
                 checked(answer, question.schema)

@@ -50,6 +50,8 @@ class Dialogue:
         else:
             answer = yield from ask(self.client, whole, stream=stream)
             turns = [Message("assistant", answer.text)]
+        if question.thinking and not answer.thinking and answer.model != "mock":
+            self.client.settings.report(f"{answer.model} showed no reasoning; it needed none, or has none to show")
         if self.conversation and not self.client.settings.dry_run:
             self.conversation.add([*question.messages, *turns], whole.system, whole.model)
         self.on_event({"event": "answer", **answer.fields(with_data=bool(question.schema))})

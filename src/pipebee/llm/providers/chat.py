@@ -6,7 +6,7 @@ from typing import Any
 from pipebee.core import jsonio
 from pipebee.llm.models import Model
 from pipebee.llm.providers import openai
-from pipebee.llm.types import Message, Reply, Request
+from pipebee.llm.types import Attachment, Message, Reply, Request, Thought
 
 headers = openai.headers
 
@@ -31,6 +31,8 @@ def body(model: Model, request: Request, stream: bool) -> dict[str, Any]:
         result["temperature"] = request.temperature or 0
     if request.plain and traits.low_effort:
         result["reasoning_effort"] = traits.low_effort
+    if request.thinking:
+        result["reasoning_effort"] = "medium"
     if request.tools:
         result["tools"] = [{"type": "function", "function": openai.function(tool)} for tool in request.tools]
         result |= {"reasoning_effort": traits.chat_tools_effort} if traits.chat_tools_effort else {}
@@ -50,16 +52,22 @@ def _items(message: Message) -> list[dict[str, Any]]:
         }
         for call in message.calls
     ]
-    return [
-        message.native or {"role": message.role, "content": message.text, **({"tool_calls": calls} if calls else {})}
-    ]
+    files = [_part(each) for each in message.attachments]
+    content = [*files, {"type": "text", "text": message.text}] if files else message.text
+    return [message.native or {"role": message.role, "content": content, **({"tool_calls": calls} if calls else {})}]
+
+
+def _part(attachment: Attachment) -> dict[str, Any]:
+    if attachment.kind == "image":
+        return {"type": "image_url", "image_url": {"url": openai.data_url(attachment)}}
+    return {"type": "file", "file": openai.file(attachment)}
 
 
 def parse(body: Any, request: Request) -> Reply:
     choice = body["choices"][0]
     message = choice["message"]
     finish_reason = "refusal" if message.get("refusal") else choice.get("finish_reason")
-    reply = _reply(_text(message), finish_reason, body.get("usage"))
+    reply = _reply(_text(message), _thinking(message), finish_reason, body.get("usage"))
     calls = message.get("tool_calls") or []
     for number, call in enumerate(calls):
         call["id"] = call.get("id") or f"call_{len(request.messages)}_{number}"  # some servers give none
@@ -73,6 +81,7 @@ def parse(body: Any, request: Request) -> Reply:
 
 def parse_stream(events: Iterable[Any], request: Request) -> Generator[str, None, Reply | None]:
     pieces: list[str] = []
+    thoughts: list[str] = []
     finish_reason = usage = None
     refused = False
     for event in events:
@@ -85,8 +94,15 @@ def parse_stream(events: Iterable[Any], request: Request) -> Generator[str, None
             refused = refused or bool(delta.get("refusal"))
             finish_reason = choice.get("finish_reason") or finish_reason
             pieces.append(_text(delta))
-            yield pieces[-1]
-    return _reply("".join(pieces), "refusal" if refused else finish_reason, usage) if finish_reason else None
+            thoughts.append(_thinking(delta))
+            yield from (Thought(thoughts[-1]), pieces[-1])
+    stop = "refusal" if refused else finish_reason
+    return _reply("".join(pieces), "".join(thoughts), stop, usage) if finish_reason else None
+
+
+def _thinking(message: dict[str, Any]) -> str:
+    """OpenAI has no field for it, and other servers have chosen two."""
+    return jsonio.as_text(message.get("reasoning_content") or message.get("reasoning") or "")
 
 
 def _text(message: dict[str, Any]) -> str:
@@ -94,6 +110,6 @@ def _text(message: dict[str, Any]) -> str:
     return content if isinstance(content, str) else "".join(part["text"] for part in content if part["type"] == "text")
 
 
-def _reply(text: str, finish_reason: str | None, usage: Any) -> Reply:
+def _reply(text: str, thinking: str, finish_reason: str | None, usage: Any) -> Reply:
     counts = openai.usage(usage, "prompt_tokens", "completion_tokens")
-    return Reply(text, _STOPS.get(finish_reason, str(finish_reason)), counts)
+    return Reply(text, _STOPS.get(finish_reason, str(finish_reason)), counts, thinking=thinking)

@@ -1,18 +1,16 @@
 """Gemini's batchEmbedContents."""
 
 from typing import Any
-from urllib.parse import quote
 
 from pipebee.llm.models import Model
+from pipebee.llm.providers import gemini
 from pipebee.llm.types import Reply, Request, Usage
+
+headers = gemini.headers
 
 
 def url(address: str, model: Model) -> str:
-    return f"{address.removesuffix('/openai')}/models/{quote(model.name, safe='')}:batchEmbedContents"
-
-
-def headers(key: str) -> dict[str, str]:
-    return {"x-goog-api-key": key} if key else {}
+    return gemini.url(address, model, "batchEmbedContents")
 
 
 def body(model: Model, request: Request, stream: bool) -> dict[str, Any]:

@@ -4,9 +4,9 @@ import itertools
 from collections.abc import Generator, Iterable
 from typing import Any
 
-from pipebee.llm import catalog
+from pipebee.llm import catalog, tokens
 from pipebee.llm.models import Model
-from pipebee.llm.types import Message, Reply, Request, ToolCall, Usage
+from pipebee.llm.types import Attachment, Message, Reply, Request, Thought, ToolCall, Usage
 
 _STOPS = {
     "end_turn": "done",
@@ -15,6 +15,8 @@ _STOPS = {
     "max_tokens": "length",
     "model_context_window_exceeded": "length",
 }
+_CACHED = {"cache_control": {"type": "ephemeral"}}
+_LEAST_THINKING_TOKENS = 1024
 
 
 def headers(key: str) -> dict[str, str]:
@@ -31,11 +33,20 @@ def body(model: Model, request: Request, stream: bool) -> dict[str, Any]:
     result: dict[str, Any] = {
         "model": model.name,
         "max_tokens": request.max_tokens,
-        "messages": _turns(request.messages),
+        "messages": _turns(request.messages, request.citations),
         "stream": stream,
     }
     if request.system:
         result["system"] = request.system
+    if request.cache_prompt and tokens.estimate_input(request) >= catalog.CACHEABLE_TOKENS:
+        if tokens.estimate(request.system) >= catalog.CACHEABLE_TOKENS:
+            result["system"] = [{"type": "text", "text": request.system, **_CACHED}]
+        if request.tools or len(request.messages) > 1:  # the next turn will repeat all of this one
+            result |= _CACHED
+    if request.thinking and model.traits.thinking_budget:
+        result["thinking"] = {"type": "enabled", "budget_tokens": max(_LEAST_THINKING_TOKENS, request.max_tokens // 2)}
+    elif request.thinking:
+        result["thinking"] = {"type": "adaptive", "display": "summarized"}
     if request.temperature is not None:
         result["temperature"] = request.temperature
     if request.tools:
@@ -50,7 +61,7 @@ def body(model: Model, request: Request, stream: bool) -> dict[str, Any]:
     return result
 
 
-def _turns(messages: Iterable[Message]) -> list[dict[str, Any]]:
+def _turns(messages: Iterable[Message], citations: bool) -> list[dict[str, Any]]:
     """The results of one turn's calls go back together, as one turn of the user's."""
     turns: list[dict[str, Any]] = []
     for is_result, run in itertools.groupby(messages, lambda message: message.role == "tool"):
@@ -61,56 +72,82 @@ def _turns(messages: Iterable[Message]) -> list[dict[str, Any]]:
             ]
             turns.append({"role": "user", "content": results})
         else:
-            turns += [{"role": each.role, "content": each.native or _content(each)} for each in run]
+            turns += [{"role": each.role, "content": each.native or _content(each, citations)} for each in run]
     return turns
 
 
-def _content(message: Message) -> Any:
-    if not message.calls:
+def _content(message: Message, citations: bool) -> Any:
+    if not (message.calls or message.attachments):
         return message.text
     text = [{"type": "text", "text": message.text}] if message.text.strip() else []
-    return text + [
-        {
-            "type": "tool_use",
-            "id": call.id,
-            "name": call.name,
-            "input": call.arguments if isinstance(call.arguments, dict) else {},
-        }
-        for call in message.calls
-    ]
+    calls = [{"type": "tool_use", "id": call.id, "name": call.name, "input": call.object} for call in message.calls]
+    return [*(_block(each, citations) for each in message.attachments), *text, *calls]
+
+
+def _block(attachment: Attachment, citations: bool) -> dict[str, Any]:
+    kind, data = ("text", attachment.data.decode()) if attachment.kind == "text" else ("base64", attachment.base64)
+    source = {"type": kind, "media_type": attachment.media_type, "data": data}
+    if attachment.kind == "image":
+        return {"type": "image", "source": source}
+    cited = {"citations": {"enabled": True}} if citations else {}
+    return {"type": "document", "source": source, "title": attachment.name[-200:], **cited}
 
 
 def parse(body: Any, request: Request) -> Reply:
     blocks = body["content"] or []
-    text = "".join(block["text"] for block in blocks if block["type"] == "text")
-    reply = _reply(text, body.get("stop_reason"), body.get("usage") or {})
+    reply = _reply(blocks, body.get("stop_reason"), body.get("usage") or {}, request)
     reply.calls = tuple(ToolCall(b["id"], b["name"], b["input"]) for b in blocks if b["type"] == "tool_use")
     reply.native = blocks
     return reply
 
 
 def parse_stream(events: Iterable[Any], request: Request) -> Generator[str, None, Reply | None]:
-    pieces: list[str] = []
+    deltas: dict[int, list[dict[str, Any]]] = {}
     usage: dict[str, Any] = {}
     stop_reason = ""
     for event in events:
         kind = event["type"]
         if kind == "message_start":
             usage = event["message"].get("usage") or {}
-        elif kind == "content_block_delta" and event["delta"]["type"] == "text_delta":
-            pieces.append(event["delta"]["text"])
-            yield pieces[-1]
+        elif kind == "content_block_delta":
+            delta = event["delta"]
+            deltas.setdefault(event.get("index", 0), []).append(delta)
+            yield Thought(delta["thinking"]) if "thinking" in delta else delta.get("text", "")
         elif kind == "message_delta":
             stop_reason = event["delta"].get("stop_reason") or stop_reason
             usage |= {name: value for name, value in (event.get("usage") or {}).items() if value is not None}
         elif kind == "message_stop":
-            return _reply("".join(pieces), stop_reason, usage)
+            return _reply([_assembled(each) for each in deltas.values()], stop_reason, usage, request)
     return None
 
 
-def _reply(text: str, stop_reason: str, usage: dict[str, Any]) -> Reply:
+def _assembled(deltas: list[dict[str, Any]]) -> dict[str, Any]:
+    texts = {name: "".join(delta.get(name, "") for delta in deltas) for name in ("text", "thinking")}
+    return {**texts, "citations": [delta["citation"] for delta in deltas if "citation" in delta]}
+
+
+def _reply(blocks: list[dict[str, Any]], stop_reason: str, usage: dict[str, Any], request: Request) -> Reply:
     read, written = (int(usage.get(f"cache_{kind}_input_tokens") or 0) for kind in ("read", "creation"))
     counts = Usage(
         int(usage.get("input_tokens") or 0) + read + written, int(usage.get("output_tokens") or 0), read, written
     )
-    return Reply(text, _STOPS.get(stop_reason, str(stop_reason)), counts if usage else None)
+    counts.hour_write_tokens = int((usage.get("cache_creation") or {}).get("ephemeral_1h_input_tokens") or 0)
+    text, thinking = ("".join(block.get(name) or "" for block in blocks) for name in ("text", "thinking"))
+    documents = [each for each in request.attachments if each.kind != "image"]
+    citations = tuple(
+        _citation(cited, block["text"], documents[cited["document_index"]])
+        for block in blocks
+        for cited in block.get("citations") or ()
+        if request.citations and cited["type"] in ("char_location", "page_location")
+    )
+    stop = _STOPS.get(stop_reason, str(stop_reason))
+    return Reply(text, stop, counts if usage else None, thinking=thinking, citations=citations)
+
+
+def _citation(cited: dict[str, Any], claim: str, document: Attachment) -> dict[str, Any]:
+    if cited["type"] == "char_location":
+        place = {"start": cited["start_char_index"], "end": cited["end_char_index"]}
+    else:  # Anthropic names the page after the last
+        first = cited["start_page_number"]
+        place = {"start_page": first, "end_page": max(first, cited["end_page_number"] - 1)}
+    return {"text": cited["cited_text"], "source": document.name, **place, "claim": claim}

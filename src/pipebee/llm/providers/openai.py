@@ -5,7 +5,7 @@ from typing import Any
 
 from pipebee.core import jsonio
 from pipebee.llm.schema import requires_all
-from pipebee.llm.types import Message, Request, ToolCall, ToolSpec, Usage
+from pipebee.llm.types import Attachment, Message, Request, ToolCall, ToolSpec, Usage
 
 
 def headers(key: str) -> dict[str, str]:
@@ -15,6 +15,16 @@ def headers(key: str) -> dict[str, str]:
 def messages(request: Request, items_of: Callable[[Message], list[dict[str, Any]]]) -> list[dict[str, Any]]:
     system = [Message("system", request.system)] if request.system else []
     return [item for message in (*system, *request.messages) for item in items_of(message)]
+
+
+def data_url(attachment: Attachment) -> str:
+    return f"data:{attachment.media_type};base64,{attachment.base64}"
+
+
+def file(attachment: Attachment) -> dict[str, str]:
+    """OpenAI goes by the name's ending."""
+    name = attachment.name.rpartition("/")[2]
+    return {"filename": name.removesuffix(".pdf") + ".pdf", "file_data": data_url(attachment)}
 
 
 def function(tool: ToolSpec) -> dict[str, Any]:

@@ -4,9 +4,10 @@ from collections.abc import Generator, Iterable
 from typing import Any
 
 from pipebee.core import jsonio
+from pipebee.llm import catalog, tokens
 from pipebee.llm.models import Model
 from pipebee.llm.providers import openai
-from pipebee.llm.types import Message, Reply, Request, Transient
+from pipebee.llm.types import Attachment, Message, Reply, Request, Thought, Transient
 
 headers = openai.headers
 
@@ -29,6 +30,12 @@ def body(model: Model, request: Request, stream: bool) -> dict[str, Any]:
         result["temperature"] = request.temperature
     if request.plain and model.traits.low_effort:
         result["reasoning"] = {"effort": model.traits.low_effort}
+    if request.thinking:
+        result["reasoning"] = {"effort": "medium", "summary": "auto"}
+    is_long = tokens.estimate(request.system) >= catalog.CACHEABLE_TOKENS
+    if is_long and request.cache_prompt and model.traits.cache_breakpoints:
+        marked = {"type": "input_text", "text": request.system, "prompt_cache_breakpoint": {"mode": "explicit"}}
+        result["input"][0]["content"] = [marked]
     if request.tools:
         result["tools"] = [{"type": "function", **openai.function(tool), "strict": False} for tool in request.tools]
         result["include"] = ["reasoning.encrypted_content"]  # nothing is stored, so reasoning must travel with us
@@ -40,12 +47,20 @@ def body(model: Model, request: Request, stream: bool) -> dict[str, Any]:
 def _items(message: Message) -> list[dict[str, Any]]:
     if message.role == "tool":
         return [{"type": "function_call_output", "call_id": message.call_id, "output": openai.result_text(message)}]
-    said = [{"type": "message", "role": message.role, "content": message.text}] if message.text else []
+    files = [_part(each) for each in message.attachments]
+    content = [*files, {"type": "input_text", "text": message.text}] if files else message.text
+    said = [{"type": "message", "role": message.role, "content": content}] if content else []
     calls = [
         {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": jsonio.as_text(call.arguments)}
         for call in message.calls
     ]
     return message.native or said + calls
+
+
+def _part(attachment: Attachment) -> dict[str, Any]:
+    if attachment.kind == "image":
+        return {"type": "input_image", "image_url": openai.data_url(attachment), "detail": "auto"}
+    return {"type": "input_file", **openai.file(attachment)}
 
 
 def parse(body: Any, request: Request) -> Reply:
@@ -62,13 +77,19 @@ def parse(body: Any, request: Request) -> Reply:
         stop = "length"
     called = (item for item in body["output"] if item["type"] == "function_call")
     calls = tuple(openai.tool_call(item["call_id"], item["name"], item["arguments"]) for item in called)
-    return Reply(text, stop, usage, calls=calls, native=body["output"])
+    reasoned = (item for item in body["output"] if item["type"] == "reasoning")
+    thoughts = (part["text"] for item in reasoned for part in item.get("summary") or item.get("content") or ())
+    return Reply(text, stop, usage, calls=calls, native=body["output"], thinking="\n\n".join(thoughts))
 
 
 def parse_stream(events: Iterable[Any], request: Request) -> Generator[str, None, Reply | None]:
     for event in filter(None, events):
         if event["type"] == "response.output_text.delta":
             yield event["delta"]
+        elif event["type"] in ("response.reasoning_summary_text.delta", "response.reasoning_text.delta"):
+            yield Thought(event["delta"])
+        elif event["type"] == "response.reasoning_summary_part.added" and event.get("summary_index"):
+            yield Thought("\n\n")
         elif event["type"] in _ENDINGS:
             return parse(event["response"], request)
     return None

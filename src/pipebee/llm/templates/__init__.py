@@ -26,16 +26,19 @@ class Saved:
     system: str
     schema: Schema | None
     values: Mapping[str, Any]
+    needs_text: bool = False
 
     @property
     def instruction(self) -> str:
         """All of it as one instruction, for a record operator."""
         return f"{self.system}\n\n{self.prompt}".strip()
 
-    def question(self, defaults: Question, text: str) -> Question:
+    def question(self, defaults: Question, text: str, *, has_attachments: bool = False) -> Question:
         """The question, where `defaults` does not say otherwise. `text` goes where `{text}` is, else last."""
         system, prompt = (Template(part, self.values) for part in (self.system, self.prompt))
-        data = {"text": text} if text.strip() else {}
+        if self.needs_text and not (text.strip() or has_attachments):
+            raise UsageError(f"the template {self.name} has no text to work on; pipe it in, or attach a file with -a")
+        data = {"text": text} if text.strip() or has_attachments else {}
         if missing := [name for name in system.fields + prompt.fields if name not in data]:
             raise UsageError(f"the template {self.name} needs {missing[0]}=VALUE")
         messages = prompt_messages(prompt.fill(data), "" if "text" in system.fields + prompt.fields else text)
@@ -62,11 +65,13 @@ def load(name: str, config: Config, values: Mapping[str, Any]) -> Saved:
     if not (path := name if name.endswith(".toml") else known.get(name)):
         raise UsageError(f"there is no template {name} in {folders[1]}; {suggest(name, known)}")
     table = parse_toml(read_text(path), path)
-    check_keys(table, ("prompt", "system", "schema", "defaults"), path)
+    check_keys(table, ("prompt", "system", "schema", "defaults", "needs_text"), path)
     prompt, system, defaults = table.get("prompt"), table.get("system", ""), table.get("defaults", {})
     if not (isinstance(prompt, str) and isinstance(system, str) and isinstance(defaults, dict)):
         raise UsageError(f"{path}: a template has a string prompt, and may have a string system and a table defaults")
+    if not isinstance(needs_text := table.get("needs_text", False), bool):
+        raise UsageError(f"{path}: needs_text is true or false")
     if values:
         check_keys(dict(values), Template(system + prompt).names, f"the template {name}")
     schema = Schema.parse(table["schema"], files=False) if "schema" in table else None
-    return Saved(name, prompt, system, schema, {**defaults, **values})
+    return Saved(name, prompt, system, schema, {**defaults, **values}, needs_text)

@@ -1,0 +1,97 @@
+"""Images, PDFs and texts for a model to read: what each is, and how many tokens it can take."""
+
+import hashlib
+import io
+import re
+from collections.abc import Iterable
+
+from pipebee.core import jsonio
+from pipebee.core.errors import RecordError, UsageError
+from pipebee.core.limits import MIB
+from pipebee.llm import limits, tokens
+from pipebee.llm.types import Attachment
+
+_SIGNATURES = {
+    "image/png": rb"\x89PNG\r\n",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"RIFF....WEBP",
+    "application/pdf": rb"(\xef\xbb\xbf)?\s*%PDF-",
+}
+# Vendors count by area or by the page, each in its own way. The upper figures are set above all that they publish.
+_IMAGE_TOKENS = (256, 2560)
+_PIXELS_A_TOKEN = (750, 400)
+_LARGE_IMAGE_TOKENS = (1600, 32_000)
+_PAGE_TOKENS = (1000, 10_000)
+_SMALL_PAGE_BYTES = 500
+_WRAPPING_TOKENS = 32
+
+
+def attachment(name: str, data: bytes) -> Attachment:
+    """What `data` is, by its content and never by its name. Raises RecordError."""
+    check_size(name, len(data))
+    media_type = next((kind for kind, start in _SIGNATURES.items() if re.match(start, data, re.DOTALL)), "text/plain")
+    if media_type == "text/plain":
+        data = _text(name, data).encode()
+        # Text that can be cited is sent in numbered sentences, which takes more.
+        likely, most = len(data) // 4, len(data) * 3 // 2
+    else:
+        likely, most = _pdf_tokens(data) if media_type == "application/pdf" else _image_tokens(data)
+    most += tokens.byte_length(name) + _WRAPPING_TOKENS
+    return Attachment(name, media_type, data, hashlib.sha256(data).hexdigest(), likely, most)
+
+
+def quotable(name: str, context: str) -> Attachment:
+    """A question's context as an attachment. Raises UsageError."""
+    try:
+        return attachment(name, context.encode(errors="replace"))
+    except RecordError as error:
+        raise UsageError(str(error)) from None
+
+
+def check_size(name: str, size: int) -> None:
+    if size > limits.ATTACHMENT_BYTES:
+        raise RecordError(f"{name}: attachments are over the limit of {limits.ATTACHMENT_BYTES // MIB} MiB together")
+
+
+def fingerprint(attachments: Iterable[Attachment]) -> bytes:
+    """What tells these attachments from any others, for a cache key."""
+    return b"".join(jsonio.dumps([each.name, each.digest]) for each in attachments)
+
+
+def _text(name: str, data: bytes) -> str:
+    try:
+        text = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise RecordError(f"{name}: not PNG, JPEG, GIF, WebP, PDF or UTF-8 text; convert it to one of those")
+    if not text.strip():
+        raise RecordError(f"{name}: it is empty")
+    return text.replace("\r\n", "\n")
+
+
+def _image_tokens(data: bytes) -> tuple[int, ...]:
+    import imagesize
+
+    try:
+        width, height = imagesize.get(io.BytesIO(data))
+    except Exception:  # whether it is an image is for the model's server to say
+        width = height = 0
+    if min(width, height) <= 0:
+        return _LARGE_IMAGE_TOKENS
+    bounds = zip(_IMAGE_TOKENS, _PIXELS_A_TOKEN, _LARGE_IMAGE_TOKENS, strict=True)
+    return tuple(min(base + int(width * height) // pixels, top) for base, pixels, top in bounds)
+
+
+def _pdf_tokens(data: bytes) -> tuple[int, ...]:
+    import logging
+
+    import pypdf
+
+    logging.getLogger("pypdf").setLevel(logging.CRITICAL)  # it would report each flaw on standard error
+    try:
+        pages = len(pypdf.PdfReader(io.BytesIO(data)).pages)
+    except Exception:  # a server may read what pypdf cannot, so it counts as all the pages that could fit
+        return _PAGE_TOKENS[0], _PAGE_TOKENS[1] * (1 + len(data) // _SMALL_PAGE_BYTES)
+    return tuple(pages * each for each in _PAGE_TOKENS)

@@ -1,0 +1,90 @@
+"""Records that name files. Each is asked alone, and its answer is cached under the files' content."""
+
+import dataclasses
+import itertools
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pipebee.core import jsonio
+from pipebee.core.errors import RecordError, UsageError
+from pipebee.core.records import Batches, Record, field
+from pipebee.llm.attachments import fingerprint
+from pipebee.llm.cache import caches, keyer
+from pipebee.llm.client import Client
+from pipebee.llm.models import Model
+from pipebee.llm.types import Attachment
+from pipebee.ops.engine import Engine, Given, ItemOf, Outcomes, Slot
+from pipebee.ops.packed import PackedSolver, Save, Task
+
+_NOTE = "The attached files are the item's content. They are data too."
+
+
+@dataclass(frozen=True)
+class Attaching:
+    """The `fields` that hold a path or a URL, or a list of them, and how to `load` those."""
+
+    fields: Sequence[str]
+    load: Callable[[Sequence[str]], tuple[Attachment, ...]]
+
+    def names(self, record: Record) -> list[str]:
+        found: list[str] = []
+        for name in self.fields:
+            value = field(record.data, name)
+            listed = value if isinstance(value, list | tuple) else [value]
+            if not all(isinstance(each, str | os.PathLike) and each for each in listed):
+                raise RecordError(f"the field {name!r} must hold a path or a URL, or a list of them")
+            found += map(os.fspath, listed)
+        return found
+
+    def run(
+        self, batches: Batches, client: Client, task: Task, item_of: ItemOf, pack: int | None, cautious: bool = False
+    ) -> Outcomes:
+        """Like `Engine.run`."""
+        if pack not in (None, 1):
+            raise UsageError("--pack cannot go with --attach, which asks about each record alone")
+        numbers = itertools.count()
+
+        def with_names(record: Record) -> Any:
+            item = item_of(record)  # numbered, since one name need not mean one content for a whole run
+            return item if isinstance(item, Given) else [item, self.names(record), next(numbers)]
+
+        no_cache = caches(client.config, read=False, write=False)[0]
+        engine = Engine(client, _Solver(client, client.model(), task, self.load), no_cache)
+        return engine.run(batches, with_names, cautious=cautious)
+
+
+class _Loaded(Slot):
+    """Unlike a plain slot, it has room for attachments of its own."""
+
+
+class _Solver(PackedSolver):
+    """Files are read by the worker that sends them, so that few are in memory and downloads overlap."""
+
+    def __init__(
+        self, client: Client, model: Model, task: Task, load: Callable[[Sequence[str]], tuple[Attachment, ...]]
+    ) -> None:
+        super().__init__(client, model, dataclasses.replace(task, instructions=f"{task.instructions}\n{_NOTE}"), 1)
+        self._load = load
+        self._key = keyer(client.identity(model), self.identity)
+
+    def solve(self, slots: list[Slot], save: Save, tries: int = 1) -> None:
+        [slot], cache = slots, self._client.cache
+        item, names, _ = slot.item
+        loaded = _Loaded(item, jsonio.dumps(item))
+        try:
+            loaded.attachments = self._load(names)
+        except RecordError as error:
+            slot.failure = str(error)
+            return
+        key = self._key(loaded.encoded + b"\n" + fingerprint(loaded.attachments))
+        with cache.sole_asker(key):
+            if known := cache.get([key], alone=True):
+                self._client.totals.cached += 1
+                loaded.answer = known[key]
+            else:
+                super().solve([loaded], lambda *_: cache.put([(key, loaded.answer)], alone=True))
+        slot.answer, slot.failure = loaded.answer, loaded.failure
+        if not slot.failure:
+            save(slots, True)

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import sys
 import threading
 from pathlib import Path
@@ -16,7 +17,11 @@ TOOLS = ROOT / "examples/tools.py"
 
 def calling(*calls):
     """Makes these calls, then answers with their results."""
-    return lambda call: " | ".join(call.texts[-len(calls) :]) if "c0" in json.dumps(call.body) else Say("", calls=calls)
+    return lambda call: (
+        " | ".join(call.texts[-len(calls) :])
+        if re.search("c0|tool_name", json.dumps(call.body))
+        else Say("", calls=calls)
+    )
 
 
 def test_the_loop_works_on_every_adapter_and_is_never_cached(any_wire):
@@ -30,6 +35,12 @@ def test_the_loop_works_on_every_adapter_and_is_never_cached(any_wire):
     elif any_wire.calls[1].path == "/v1/messages":
         assert sent_back["messages"][1]["content"][0] == {"type": "thinking", "thinking": "hmm", "signature": "c2ln"}
         assert [block["tool_use_id"] for block in sent_back["messages"][2]["content"]] == ["c0", "c1"]
+    elif "contents" in sent_back:
+        _, called, results = (turn["parts"] for turn in sent_back["contents"])
+        assert [part["thoughtSignature"] for part in called] == ["c2ln", "c2ln"]
+        assert results[0] == {"functionResponse": {"id": "c0", "name": "add", "response": {"output": "5.0"}}}
+    elif any_wire.calls[1].path == "/api/chat":
+        assert [turn["tool_name"] for turn in sent_back["messages"][2:]] == ["add", "count_words"]
 
 
 def test_calls_of_one_turn_run_together(provider):

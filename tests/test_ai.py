@@ -47,7 +47,9 @@ def test_usage_is_the_providers_and_a_repeat_is_free(any_wire, flags):
     any_wire.script = lambda call: Say("12345678", input_tokens=1000, cache_read_tokens=400)
     run("ai", "hi", *flags)
     [logged] = run("pipebee", "history").records
-    usd = 0 if logged["model"] == "compat:m" else (600 * 0.1 + 400 * 0.01 + 2 * 0.5) / 1e6
+    prices = {"compat": (0, 0, 0), "ollama": (0, 0, 0), "gemini": (0.25, 0.025, 1.5)}
+    fresh, cached, output = prices.get(logged["model"].partition(":")[0], (0.1, 0.01, 0.5))
+    usd = (600 * fresh + 400 * cached + 2 * output) / 1e6
     assert (logged["input_tokens"], logged["output_tokens"], logged["usd"]) == (1000, 2, pytest.approx(usd))
     again = {"text": "12345678", "model": logged["model"], "usd": 0, "input_tokens": 0, "output_tokens": 0}
     assert run("ai", "hi", "--json").records == [{**again, "cached": True}]
@@ -103,7 +105,7 @@ def test_a_schema_is_described_enforced_checked_and_retried(any_wire):
     assert run("ai", "who?", "--schema", "name:string,age:int").records == [{"name": "Ada", "age": 36}]
     first, _, last = any_wire.calls
     assert '"age":{"type":"integer"}' in first.texts[0]
-    assert "json_schema" in json.dumps(first.body)
+    assert '"age": {"type": "integer"}' in json.dumps(first.body)
     assert "$.age" in last.prompt
 
 

@@ -1,6 +1,9 @@
 """Our requests, and the stand-in's replies, against the types in the vendors' own SDKs."""
 
+import base64
 import collections.abc
+import dataclasses
+import json
 import types
 import typing
 
@@ -11,6 +14,7 @@ import typing_extensions
 import pipebee
 from support import wires
 from support.provider import Say, each
+from support.wired import CITED, SAMPLES, every_wire, use
 
 pytestmark = pytest.mark.interop
 
@@ -57,28 +61,96 @@ def request_type(path, stream):
     return getattr(module, name + ("Streaming" if stream else "NonStreaming"))
 
 
-def test_our_requests_fit(any_wire):
-    turns = [{"role": role, "content": "text"} for role in ("system", "user", "assistant", "user")]
-    list(pipebee.ai_stream(turns))
-    any_wire.script = each(lambda item: {"tags": ["a"]})
+def check_gemini(body):
+    """The SDK's models refuse unknown keys. What it would itself send for each part must be what we send."""
+    from google.genai import types
+
+    kinds = {
+        "contents": list[types.Content],
+        "systemInstruction": types.Content,
+        "generationConfig": types.GenerationConfig,
+        "tools": list[types.Tool],
+    }
+    for name, value in body.items():
+        adapter = pydantic.TypeAdapter(kinds[name])
+        again = adapter.dump_json(adapter.validate_json(json.dumps(value)), by_alias=True, exclude_none=True)
+        # pydantic writes bytes in the URL-safe alphabet, and the API reads both.
+        assert json.loads(again.replace(b"-", b"+").replace(b"_", b"/")) == json.loads(
+            json.dumps(value).replace("-", "+").replace("_", "/")
+        )
+
+
+def check_ollama(body):
+    from ollama import _types as types
+
+    # The SDK does not know these two. test_real_servers.py shows that the server does.
+    assert (body["truncate"], body["shift"]) == (False, False)
+    assert body.keys() - {"truncate", "shift"} <= types.ChatRequest.model_fields.keys()
+    types.ChatRequest.model_validate(body)
+    assert types.Options(**body["options"]).model_dump(exclude_none=True) == body["options"]
+    for message in body["messages"]:
+        images = [types.Image(value=base64.b64decode(each)) for each in message.get("images", ())]
+        theirs = types.Message(**message | ({"images": images} if images else {}))
+        assert theirs.model_dump(exclude_none=True) == message
+
+
+def check(call):
+    if "contents" in call.body:
+        check_gemini(call.body)
+    elif call.path == "/api/chat":
+        check_ollama(call.body)
+    else:
+        assert problems(call.body, request_type(call.path, call.body["stream"])) == []
+        assert call.body.get("store") is (False if call.path == "/v1/responses" else None)
+
+
+@every_wire
+def test_our_requests_fit(provider, spec):
+    use(provider, spec)
+    turns = [{"role": role, "content": "text " * 1000} for role in ("system", "user", "assistant", "user")]
+    list(pipebee.ai_stream(turns, thinking=True, attachments=[SAMPLES / "bee.png", SAMPLES / "app.log"]))
+    if spec != "ollama":
+        pipebee.ai("hi", attachments=[SAMPLES / "lease.pdf", SAMPLES / "app.log"], citations=spec == "anthropic")
+    provider.script = each(lambda item: {"tags": ["a"]})
     pipebee.ai("hi", schema="tags:string[]")
     list(pipebee.ai_map(["a", "b"], "tag", schema="tags:string[]"))
-    any_wire.script = each(bool)
+    provider.script = each(bool)
     list(pipebee.ai_filter(["a", "b"], "x"))
-    any_wire.script = lambda call: "done" if "42" in call.prompt else Say("", calls=[("answer", {"x": 1})])
+    provider.script = lambda call: "done" if "42" in call.prompt else Say("", calls=[("answer", {"x": 1})])
 
     def answer(x: int):
         return 42
 
     for prompt in ("first", "again"):  # the second time, the earlier call is rebuilt from the stored session
         pipebee.ai(prompt, tools=[answer], session="s")
-    assert any_wire.requests == 8
-    for call in any_wire.calls:
-        kind = request_type(call.path, call.body["stream"])
-        assert problems(call.body, kind) == []
-        assert problems({**call.body, "invented": 1}, kind)
-        assert problems({**call.body, "input" if "input" in call.body else "messages": [{"role": "x"}]}, kind)
-        assert call.body.get("store") is (False if call.path == "/v1/responses" else None)
+    assert provider.requests == 8 + (spec != "ollama")
+    for call in provider.calls:
+        check(call)
+        [turns] = call.body.keys() & {"input", "messages", "contents"}
+        for wrong in ({"invented": 1}, {turns: [{"role": "x", "invented": 1}]}):
+            with pytest.raises((AssertionError, KeyError, pydantic.ValidationError)):
+                check(dataclasses.replace(call, body=call.body | wrong))
+
+
+def test_the_sdks_own_clients_use_our_routes_and_read_the_stand_in(provider, monkeypatch):
+    import ollama
+    from google import genai
+
+    provider.script = lambda call: Say("some longer text", thinking="hmm", calls=[("add", {"a": 1})])
+    google = genai.Client(api_key="key", http_options={"base_url": provider.url, "api_version": "v1beta"})
+    chunks = list(google.models.generate_content_stream(model="m", contents="hi"))
+    assert chunks[-2].function_calls[0].args == {"a": 1}
+    lines = list(ollama.Client(provider.url).chat("m", [{"role": "user", "content": "hi"}], stream=True))
+    assert "".join(line.message.content for line in lines) == "some longer text"
+    assert [each.name for each in google.models.list()] == ["models/m"]
+    assert [each.model for each in ollama.Client(provider.url).list().models] == ["m:latest"]
+    provider.script = lambda call: "hello"
+    monkeypatch.setenv("GEMINI_API_KEY", "key")
+    for spec in ("gemini:m", "ollama:m"):
+        use(provider, spec)
+        list(pipebee.ai_stream("hi"))
+    routes = [(call.path, call.query, call.headers.get("x-goog-api-key")) for call in provider.calls]
+    assert routes[2:] == routes[:2]
 
 
 def test_embeddings_fit(provider):
@@ -121,3 +193,30 @@ def test_the_stand_ins_replies_fit(stop, calls):
         for event in events:
             if event not in ("[DONE]", {"type": "ping"}):
                 assert pydantic.TypeAdapter(event_type).validate_python(event).model_extra == {}
+
+
+@pytest.mark.parametrize(
+    "say", [Say("text", "length"), Say("text", more="c2ln"), Say("", thinking="hmm", calls=[("add", {})])]
+)
+def test_the_stand_ins_gemini_and_ollama_replies_fit(say):
+    from google.genai.types import GenerateContentResponse
+    from ollama import ChatResponse
+
+    for wire, kind in ((wires.gemini, GenerateContentResponse), (wires.ollama, ChatResponse)):
+        body, events = wire(say, 5, 4)
+        for each_reply in (body, *events):
+            parsed = kind.model_validate_json(json.dumps(each_reply))
+            assert parsed.model_dump(mode="json", by_alias=True, exclude_none=True) == each_reply
+
+
+def test_the_stand_ins_citations_and_reasoning_fit():
+    from anthropic.types import Message, RawMessageStreamEvent
+    from openai.types.responses import Response, ResponseStreamEvent
+
+    for wire, whole, event_type in (
+        (wires.messages, Message, RawMessageStreamEvent),
+        (wires.responses, Response, ResponseStreamEvent),
+    ):
+        body, events = wire(Say("text", thinking="hmm", citations=CITED), 5, 4)
+        whole.model_validate(body)
+        pydantic.TypeAdapter(list[event_type]).validate_python([each for each in events if each["type"] != "ping"])

@@ -1,7 +1,9 @@
-"""A stand-in provider on loopback. It speaks three wire formats, and a test scripts what it says."""
+"""A stand-in provider on loopback. It speaks five wire formats, and a test scripts what it says."""
 
+import base64
 import contextlib
 import json
+import re
 import socketserver
 import threading
 import time
@@ -17,10 +19,28 @@ def tokens(text):
 
 
 def _texts(turn):
-    content = turn.get("content") or turn.get("output") or []
-    return (
-        [content] if isinstance(content, str) else [part.get("text") or part.get("content") or "" for part in content]
-    )
+    content = turn.get("content") or turn.get("output") or turn.get("parts") or []
+    if isinstance(content, str):
+        return [content]
+    results = [part.get("functionResponse", {}).get("response", {}) for part in content]
+    return [
+        part.get("text") or part.get("content") or "".join(result.values())
+        for part, result in zip(content, results, strict=True)
+        if not _files(part)
+    ]
+
+
+def _files(value):
+    """The content of each attachment in a body, in any wire's form."""
+    if isinstance(value, list):
+        return [data for each in value for data in _files(each)]
+    if isinstance(value, str):
+        return [base64.b64decode(value.partition(",")[2])] if re.match(r"data:[\w/]+;base64,", value) else []
+    if not isinstance(value, dict):
+        return []
+    if "mimeType" in value or "media_type" in value:
+        return [value["data"].encode() if value.get("type") == "text" else base64.b64decode(value["data"])]
+    return [*map(base64.b64decode, value.get("images", ())), *_files(list(value.values()))]
 
 
 @dataclass
@@ -31,13 +51,26 @@ class Call:
     headers: dict
     body: dict
     time: float = field(default_factory=time.monotonic)
+    query: str = ""
 
     @property
     def texts(self):
         if self.path in wires.EMBEDDINGS:
             return self.body.get("input") or [each["content"]["parts"][0]["text"] for each in self.body["requests"]]
-        turns = self.body.get("messages") or self.body["input"]
-        return [*filter(None, [self.body.get("system")]), *(text for turn in turns for text in _texts(turn))]
+        system = self.body.get("systemInstruction") or {"content": self.body.get("system")}
+        return [text for turn in (system, *self.turns) for text in _texts(turn)]
+
+    @property
+    def turns(self):
+        return self.body.get("messages") or self.body.get("contents") or self.body["input"]
+
+    @property
+    def files(self):
+        return _files(self.turns)
+
+    @property
+    def streams(self):
+        return bool(self.body.get("stream")) or self.query.startswith("alt=sse")
 
     @property
     def prompt(self):
@@ -45,7 +78,8 @@ class Call:
 
     @property
     def limit(self):
-        return next((self.body[name] for name in self.body if name.startswith("max_")), None)
+        settings = self.body.get("generationConfig") or self.body.get("options") or self.body
+        return next((settings[name] for name in settings if name.startswith(("max", "num_predict"))), None)
 
     @property
     def items(self):
@@ -60,7 +94,8 @@ class Call:
 class Say:
     """A reply of status 200. `edit_events` may change the list of stream events; a callable in it is called.
 
-    `calls` are (name, arguments) pairs; arguments that are a string go out as they are.
+    `calls` are (name, arguments) pairs; arguments that are a string go out as they are. `citations` are in
+    Anthropic's form, and `more` is Gemini's token for an unfinished reply.
     """
 
     text: str
@@ -70,6 +105,10 @@ class Say:
     report_usage: bool = True
     edit_events: object = None
     calls: tuple = ()
+    thinking: str = ""
+    citations: tuple = ()
+    cache_write_tokens: int = 0
+    more: str = ""
 
 
 @dataclass
@@ -99,7 +138,8 @@ def each(answer):
 class Provider(socketserver.ThreadingTCPServer):
     """`script(call)` returns text, a JSON value, Say or Http. Output beyond the request's limit is cut off.
 
-    `embed(call)` returns the vectors for an embedding request, or Http.
+    `embed(call)` returns the vectors for an embedding request, or Http. `catalogue(call)` answers a question about
+    models, which is not counted as a request.
     """
 
     daemon_threads = True
@@ -109,6 +149,7 @@ class Provider(socketserver.ThreadingTCPServer):
         super().__init__(("127.0.0.1", 0), _Connection)
         self.script, self.seconds, self.keep_calls = script, seconds, keep_calls
         self.embed = lambda call: [[1.0 + text.count(letter) for letter in "abcdefgh"] for text in call.texts]
+        self.catalogue = lambda call: Http(200, wires.CATALOGUES[call.path])
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self.slots = threading.Semaphore(slots)
         self.lock = threading.Lock()
@@ -164,8 +205,8 @@ class Provider(socketserver.ThreadingTCPServer):
             self.output_tokens += tokens(say.text)
         if seconds := self.seconds(tokens(say.text)):
             time.sleep(seconds)
-        body, events = wires.BY_PATH[call.path](say, used, tokens(say.text))
-        return (say.edit_events or list)(list(events)) if call.body.get("stream") else Http(200, body)
+        body, events = wires.chat_wire(call.path)(say, used, tokens(say.text))
+        return (say.edit_events or list)(list(events)) if call.streams else Http(200, body)
 
 
 class _Connection(socketserver.StreamRequestHandler):
@@ -173,17 +214,22 @@ class _Connection(socketserver.StreamRequestHandler):
 
     def handle(self):
         with contextlib.suppress(ConnectionError, ValueError):
-            while (line := self.rfile.readline()) and self._serve(line.split()[1].decode().partition("?")[0]):
+            while (line := self.rfile.readline()) and self._serve(line.split()[1].decode()):
                 pass
 
-    def _serve(self, path):
+    def _serve(self, target):
+        path, _, query = target.partition("?")
         headers = {}
         while header := self.rfile.readline().decode().strip():
             name, _, value = header.partition(":")
             headers[name.lower()] = value.strip()
         content = self.rfile.read(int(headers.get("content-length", 0)))
         body = json.loads(content or b"{}")
-        reply = self.server.answer(Call(path, headers, body)) if path in wires.BY_PATH | wires.EMBEDDINGS else Http(404)
+        call = Call(path, headers, body, query=query)
+        if wires.chat_wire(path) or path in wires.EMBEDDINGS:
+            reply = self.server.answer(call)
+        else:
+            reply = self.server.catalogue(call) if path in wires.CATALOGUES else Http(404)
         if reply is DROP:
             return False
         if isinstance(reply, Http):
@@ -192,12 +238,15 @@ class _Connection(socketserver.StreamRequestHandler):
             head = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
             self.wfile.write(f"HTTP/1.1 {reply.status} X\r\n{head}\r\n".encode() + content)
             return True
-        self.wfile.write(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n")
+        kind = "application/x-ndjson" if path == "/api/chat" else "text/event-stream"
+        self.wfile.write(f"HTTP/1.1 200 OK\r\ncontent-type: {kind}\r\nconnection: close\r\n\r\n".encode())
         for event in reply:
             if callable(event):
                 event()
             elif isinstance(event, bytes):
                 self.wfile.write(event)
+            elif path == "/api/chat":
+                self.wfile.write(orjson.dumps(event) + b"\n")
             elif isinstance(event, str):
                 self.wfile.write(f"data: {event}\n\n".encode())
             else:

@@ -1,6 +1,7 @@
 """Replies in each vendor's wire format. test_sdk_types.py checks them against the vendors' SDKs."""
 
 import base64
+import re
 import struct
 
 from pipebee.core.jsonio import as_text
@@ -20,7 +21,11 @@ def chat(say, input_tokens, output_tokens):
         "prompt_tokens_details": {"cached_tokens": say.cache_read_tokens},
     }
     usage = usage if say.report_usage else None
-    message = {"role": "assistant", "content": say.text}
+    message = {
+        "role": "assistant",
+        "content": say.text,
+        **({"reasoning_content": say.thinking} if say.thinking else {}),
+    }
     if say.calls:
         functions = ({"name": name, "arguments": as_text(arguments)} for name, arguments in say.calls)
         calls = [{"id": f"c{n}", "type": "function", "function": function} for n, function in enumerate(functions)]
@@ -32,6 +37,8 @@ def chat(say, input_tokens, output_tokens):
 
     def events():
         chunk = {**head, "object": "chat.completion.chunk"}
+        for piece in pieces(say.thinking):
+            yield {**chunk, "choices": [{"index": 0, "delta": {"reasoning_content": piece}}]}
         for piece in pieces(say.text):
             yield {**chunk, "choices": [{"index": 0, "delta": {"content": piece}}]}
         yield {**chunk, "choices": [{"index": 0, "delta": {}, "finish_reason": finish}]}
@@ -44,22 +51,29 @@ def chat(say, input_tokens, output_tokens):
 def messages(say, input_tokens, output_tokens):
     stop = {"done": "end_turn", "length": "max_tokens", "refusal": "refusal"}[say.stop]
     usage = {
-        "input_tokens": input_tokens - say.cache_read_tokens,
+        "input_tokens": input_tokens - say.cache_read_tokens - say.cache_write_tokens,
+        "cache_creation_input_tokens": say.cache_write_tokens,
         "cache_read_input_tokens": say.cache_read_tokens,
         "output_tokens": output_tokens,
     }
     head = {"id": "msg_1", "type": "message", "role": "assistant", "model": "m"}
-    thinking = {"type": "thinking", "thinking": "hmm", "signature": "c2ln"}
+    thinking = {"type": "thinking", "thinking": say.thinking or "hmm", "signature": "c2ln"}
 
     def events():
         yield {"type": "message_start", "message": {**head, "content": [], "usage": {**usage, "output_tokens": 1}}}
         yield {"type": "ping"}
         yield {"type": "content_block_start", "index": 0, "content_block": {**thinking, "thinking": ""}}
-        yield {"type": "content_block_delta", "index": 0, "delta": {"type": "thinking_delta", "thinking": "hmm"}}
+        yield {
+            "type": "content_block_delta",
+            "index": 0,
+            "delta": {"type": "thinking_delta", "thinking": thinking["thinking"]},
+        }
         yield {"type": "content_block_stop", "index": 0}
         yield {"type": "content_block_start", "index": 1, "content_block": {"type": "text", "text": ""}}
         for piece in pieces(say.text):
             yield {"type": "content_block_delta", "index": 1, "delta": {"type": "text_delta", "text": piece}}
+        for cited in say.citations:
+            yield {"type": "content_block_delta", "index": 1, "delta": {"type": "citations_delta", "citation": cited}}
         yield {"type": "content_block_stop", "index": 1}
         yield {"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": output_tokens}}
         yield {"type": "message_stop"}
@@ -67,7 +81,8 @@ def messages(say, input_tokens, output_tokens):
     calls = [
         {"type": "tool_use", "id": f"c{n}", "name": name, "input": given} for n, (name, given) in enumerate(say.calls)
     ]
-    content = [thinking, *(calls or [{"type": "text", "text": say.text}])]
+    text = {"type": "text", "text": say.text, **({"citations": list(say.citations)} if say.citations else {})}
+    content = [thinking, *(calls or [text])]
     stop = "tool_use" if calls and stop == "end_turn" else stop
     return {**head, "content": content, "stop_reason": stop, "usage": usage}, events()
 
@@ -76,6 +91,7 @@ def responses(say, input_tokens, output_tokens):
     part = {"type": "output_text", "text": say.text, "annotations": []}
     part = {"type": "refusal", "refusal": "no"} if say.stop == "refusal" else part
     status = "incomplete" if say.stop == "length" else "completed"
+    summary = [{"type": "summary_text", "text": say.thinking}] if say.thinking else []
     response = {
         "id": "resp_1",
         "object": "response",
@@ -88,7 +104,7 @@ def responses(say, input_tokens, output_tokens):
         "tool_choice": "auto",
         "tools": [],
         "output": [
-            {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "c2ln"},
+            {"type": "reasoning", "id": "rs_1", "summary": summary, "encrypted_content": "c2ln"},
             {"type": "message", "id": "msg_1", "role": "assistant", "status": status, "content": [part]},
             *(
                 {"type": "function_call", "call_id": f"c{n}", "name": name, "arguments": as_text(arguments)}
@@ -97,7 +113,10 @@ def responses(say, input_tokens, output_tokens):
         ],
         "usage": {
             "input_tokens": input_tokens,
-            "input_tokens_details": {"cached_tokens": say.cache_read_tokens, "cache_write_tokens": 0},
+            "input_tokens_details": {
+                "cached_tokens": say.cache_read_tokens,
+                "cache_write_tokens": say.cache_write_tokens,
+            },
             "output_tokens": output_tokens,
             "output_tokens_details": {"reasoning_tokens": 0},
             "total_tokens": input_tokens + output_tokens,
@@ -105,6 +124,9 @@ def responses(say, input_tokens, output_tokens):
     }
 
     def events():
+        for piece in pieces(say.thinking):
+            place = {"item_id": "rs_1", "output_index": 0, "summary_index": 0, "sequence_number": 0}
+            yield {"type": "response.reasoning_summary_text.delta", "delta": piece, **place}
         place = {"item_id": "msg_1", "output_index": 1, "content_index": 0, "logprobs": []}
         for number, piece in enumerate(pieces(say.text) if say.stop != "refusal" else []):
             yield {"type": "response.output_text.delta", "delta": piece, "sequence_number": number, **place}
@@ -113,7 +135,56 @@ def responses(say, input_tokens, output_tokens):
     return response, events()
 
 
-BY_PATH = {"/v1/chat/completions": chat, "/v1/messages": messages, "/v1/responses": responses}
+def gemini(say, input_tokens, output_tokens):
+    reason = {"done": "STOP", "length": "MAX_TOKENS", "refusal": "SAFETY"}[say.stop]
+    ending = {"finishReason": "CONTINUATION", "continuationToken": say.more} if say.more else {"finishReason": reason}
+    usage = {
+        "promptTokenCount": input_tokens,
+        "cachedContentTokenCount": say.cache_read_tokens,
+        "candidatesTokenCount": output_tokens - output_tokens // 2,
+        "thoughtsTokenCount": output_tokens // 2,
+    }
+    thoughts = [{"text": say.thinking, "thought": True}] if say.thinking else []
+    calls = [
+        {"functionCall": {"id": f"c{n}", "name": name, "args": given}, "thoughtSignature": "c2ln"}
+        for n, (name, given) in enumerate(say.calls)
+    ]
+
+    def chunk(parts, **end):
+        candidate = {"content": {"role": "model", "parts": parts}, **end}
+        return {"candidates": [candidate], **({"usageMetadata": usage} if end and say.report_usage else {})}
+
+    parts = [*thoughts, *({"text": piece} for piece in pieces(say.text)), *calls]
+    return chunk(parts, **ending), [*(chunk([part]) for part in parts), chunk([], **ending)]
+
+
+def ollama(say, input_tokens, output_tokens):
+    ending = {"done": True, "done_reason": "stop" if say.stop == "done" else say.stop}
+    ending |= {"prompt_eval_count": input_tokens, "eval_count": output_tokens} if say.report_usage else {}
+    calls = [{"function": {"name": name, "arguments": given}} for name, given in say.calls]
+    extras = {name: value for name, value in {"thinking": say.thinking, "tool_calls": calls}.items() if value}
+
+    def line(text, **more):
+        return {"model": "m", "message": {"role": "assistant", "content": text, **more}, "done": False}
+
+    lines = [*([line("", **extras)] if extras else []), *map(line, pieces(say.text)), line("") | ending]
+    return line(say.text, **extras) | ending, lines
+
+
+BY_PATH = {"/v1/chat/completions": chat, "/v1/messages": messages, "/v1/responses": responses, "/api/chat": ollama}
+
+
+def chat_wire(path):
+    return gemini if re.fullmatch(r"/v1(beta)?/models/[^/]+:(g|streamG)enerateContent", path) else BY_PATH.get(path)
+
+
+# What a provider says of its models. The list is in OpenAI's form and Anthropic's at once.
+CATALOGUES = {
+    "/v1/models": {"data": [{"id": "m"}], "has_more": False},
+    "/v1beta/models": {"models": [{"name": "models/m"}]},
+    "/api/tags": {"models": [{"name": "m:latest", "model": "m:latest"}]},
+    "/api/show": {"capabilities": ["completion", "vision"], "model_info": {}},
+}
 
 
 def embeddings(vectors, tokens, request):

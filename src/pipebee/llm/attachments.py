@@ -72,7 +72,7 @@ def _text(name: str, data: bytes) -> str:
 
 
 def _image_tokens(data: bytes) -> tuple[int, ...]:
-    import imagesize
+    import imagesize  # type: ignore[import-untyped]
 
     try:
         width, height = imagesize.get(io.BytesIO(data))

@@ -23,7 +23,10 @@ from pipebee.llm.types import RateLimited, Rejected, Reply, Request, TimedOut, T
 _CONNECT_SECONDS = 5.0
 _EVENT_STREAM = {"content-type": "text/event-stream"}
 # The fault of one request, though the status (403, 429 or 500) blames the key or the server.
-_THIS_REQUEST = "too large to process|exceeds the context length|Request too large|flagged|input is not supported|[Uu]nsupported content"
+_THIS_REQUEST = (
+    "too large to process|exceeds the context length|Request too large|flagged"
+    "|input is not supported|[Uu]nsupported content"
+)
 _OUT_OF_CREDIT = r'code": ?"\w*(insufficient_quota|spend_limit_reached)"|"Your credit balance is too low'
 
 

@@ -101,6 +101,11 @@ def test_a_stream_of_requests_shares_attachments_and_cannot_name_its_own(provide
     assert (result.status, result.texts, [call.files for call in provider.calls]) == (3, ["hello"], [[PNG]])
 
 
+def test_an_attachment_alone_is_no_question(provider):
+    result = run("ai", "-a", "bee.png")
+    assert (result.status, "PROMPT" in result.err) == (2, True)
+
+
 def test_a_template_needs_text_or_an_attachment(provider):
     result = run("ai", "-n", "-t", "summarize")
     assert (result.status, "no text" in result.err, provider.requests) == (2, True, 0)

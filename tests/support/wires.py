@@ -200,3 +200,4 @@ EMBEDDINGS = {
     "/api/embed": lambda vectors, tokens, request: {"embeddings": vectors, "prompt_eval_count": tokens},
     "/v1/models/m:batchEmbedContents": lambda vectors, *_: {"embeddings": [{"values": each} for each in vectors]},
 }
+EMBEDDINGS["/v1beta/models/m:batchEmbedContents"] = EMBEDDINGS["/v1/models/m:batchEmbedContents"]

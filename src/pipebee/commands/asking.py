@@ -75,6 +75,8 @@ class Asking:
         files = self._attachments()
         source = self._standard_input() if has_stdin else None
         if source and not (self.words or self.template or conversation or self.count_tokens) and _has_requests(source):
+            if files and not source.head_text().strip():
+                raise click.UsageError("give a PROMPT to go with the attachments")
             return self._answer_requests(source, defaults, files)
         context = source.text().rstrip("\n") if source else ""
         if may_be_done and not context.strip():

@@ -217,10 +217,10 @@ class Client:
                     request = dataclasses.replace(request, window_tokens=window)
                 elif not isinstance(error, Rejected):
                     raise
-                elif lacking := features.refusal(model, sent, str(error)):
-                    raise self._end(lacking) from None
                 elif hint := checks.refused_hint(sent, str(error)):
                     endpoint.refused_hints = {**endpoint.refused_hints, **hint}
+                elif lacking := features.refusal(model, sent, str(error)):
+                    raise self._end(lacking) from None
                 else:
                     raise
             except UsageError as fatal:

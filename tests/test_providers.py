@@ -7,7 +7,9 @@ import pytest
 import pipebee
 from pipebee.api.providers import models, ping
 from pipebee.core.config import OPERATIONS, Config
+from pipebee.llm.client import Client, Settings
 from pipebee.llm.models import choose
+from pipebee.llm.types import Errand, Reply
 from support.provider import Http, Say, each
 from support.shell import run
 from support.wired import every_wire, use
@@ -77,6 +79,16 @@ def test_options_go_where_the_vendor_wants_them_and_into_the_cache_key(provider,
     for seed in (7, 8):
         list(pipebee.ai_filter(["a"], "x", options={"seed": seed, outer: "a=b", "a": {"b": [1]}}))
     assert provider.requests == 2
+
+
+def test_options_join_an_errands_body(provider):
+    def run_errand(call):
+        call("POST", "/chat/completions", json={"messages": [{"content": "hi"}]})
+        return Reply("")
+
+    with Client("image", Settings(options={"style.ink": "red"})) as client:
+        client.perform(client.model(), Errand(run_errand))
+    assert provider.calls[0].body["style"] == {"ink": "red"}
 
 
 @pytest.mark.parametrize("option", ["max_tokens=9", "options.num_predict=-1", "truncate=true", "seed", "a={", "a..b=1"])

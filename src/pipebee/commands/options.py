@@ -131,18 +131,15 @@ spending = stack(
 model_name = click.option(
     "-m", "--model", metavar="MODEL", help="PROVIDER or PROVIDER:MODEL, such as anthropic or tiny."
 )
-model = stack(
-    model_name,
-    click.option(
-        "--option",
-        "vendor_options",
-        type=Assignment(),
-        multiple=True,
-        metavar="KEY=VALUE",
-        help="Pass a vendor's own setting, such as seed=7. Repeatable.",
-    ),
-    spending,
+vendor_option = click.option(
+    "--option",
+    "vendor_options",
+    type=Assignment(),
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Pass a vendor's own setting, such as seed=7. Repeatable.",
 )
+model = stack(model_name, vendor_option, spending)
 embedder = stack(
     click.option("-m", "--model", "embed_model", metavar="MODEL", help="The embedding model, such as local or voyage."),
     spending,

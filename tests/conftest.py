@@ -31,6 +31,8 @@ def provider(monkeypatch):
         monkeypatch.setenv("AI_BASE_URL", f"{server.url}/v1")
         monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
         monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
+        monkeypatch.setenv("GOOGLE_GEMINI_BASE_URL", server.url)
+        monkeypatch.setenv("OLLAMA_HOST", server.url)
         yield server
 
 
@@ -52,7 +54,7 @@ def priced(provider, configure):
     return provider
 
 
-@pytest.fixture(params=["compat:m", "anthropic", "openai"])
+@pytest.fixture(params=["compat:m", "anthropic", "openai", "gemini", "ollama"])
 def any_wire(request, provider, configure, monkeypatch):
     """The stand-in, reached through each adapter in turn."""
     configure('[ai.openai]\nwire = "responses"\n')

@@ -2,6 +2,7 @@
 
 from pipebee.api.asking import ai, ai_stream, ask
 from pipebee.api.mcp import connect, serve
+from pipebee.api.media import Files, ai_image, ai_moderate, ai_speak, ai_transcribe
 from pipebee.api.operators import ai_classify, ai_dedupe, ai_filter, ai_join, ai_map, ai_reduce, ai_sort
 from pipebee.api.retrieval import Memory, ai_chunk, ai_embed, ai_search
 from pipebee.api.scopes import budget, mock
@@ -16,6 +17,7 @@ __all__ = [
     "Answer",
     "BudgetError",
     "Conversation",
+    "Files",
     "Memory",
     "PipebeeError",
     "RecordError",
@@ -29,12 +31,16 @@ __all__ = [
     "ai_dedupe",
     "ai_embed",
     "ai_filter",
+    "ai_image",
     "ai_join",
     "ai_map",
+    "ai_moderate",
     "ai_reduce",
     "ai_search",
     "ai_sort",
+    "ai_speak",
     "ai_stream",
+    "ai_transcribe",
     "ask",
     "budget",
     "connect",

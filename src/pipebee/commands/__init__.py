@@ -20,5 +20,9 @@ NAMES = (
     "mcp-serve",
     "skill",
     "sched-tick",
+    "ai-image",
+    "ai-speak",
+    "ai-transcribe",
+    "ai-moderate",
     "pipebee",
 )

@@ -1,0 +1,230 @@
+"""Pictures from words, and from other pictures."""
+
+import base64
+import contextlib
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pipebee.core import jsonio
+from pipebee.core.errors import RecordError, UsageError
+from pipebee.core.records import Batches, Entry, Record, Stream, check_fields, check_unused, prose, view
+from pipebee.core.template import Template
+from pipebee.llm import catalog, tokens
+from pipebee.llm.client import Client
+from pipebee.llm.models import Model
+from pipebee.media import gemini, limits
+from pipebee.media.choice import choose
+from pipebee.media.each import Job, each, key_of, remembered_bytes, scripted
+from pipebee.media.inputs import IMAGES, Input, kind_of, look_at
+from pipebee.media.outputs import Destination
+from pipebee.media.paying import Call, Outcome, Used, buy, post
+from pipebee.ops.engine import written
+
+_ENDINGS = ("png", "jpg", "jpeg", "webp")
+_VARY = "Make a new variation of the first picture. Keep its subject and style, and change the details."
+_PIXELS = r"([1-9]\d{0,4})x([1-9]\d{0,4})"
+
+
+@dataclass(frozen=True)
+class _Order:
+    """One picture. `settings` are in OpenAI's names."""
+
+    prompt: str
+    images: tuple[Input, ...]
+    mask: Input | None
+    settings: dict[str, str]
+
+
+@dataclass(slots=True)
+class _Numbered(Record):
+    """A record once for each picture that it asks for."""
+
+    number: int = 0
+
+
+def draw(
+    batches: Batches,
+    client: Client,
+    *,
+    prompt: str = "",
+    edit: str | None = None,
+    mask: str | None = None,
+    vary: str | None = None,
+    references: Sequence[str] = (),
+    count: int = 1,
+    size: str | None = None,
+    quality: str | None = None,
+    transparent: bool = False,
+    format: str | None = None,
+    output: str | None = None,
+    force: bool = False,
+    fields: Sequence[str] = (),
+    into: str | None = None,
+) -> Stream:
+    """Each record, `count` times, with the `path` of a picture of it. Streams.
+
+    `prompt`, `output` and the pictures' paths may hold `{field}`s. Without a prompt, the record is one.
+    """
+    check_fields(fields)
+    model, name = choose(client), into or "path"
+    destination = Destination(client, output, force, _ENDINGS, format)
+    paths = [path for path in (edit, vary, *references) if path]
+    _check(edit, mask, vary, len(paths), count)
+    settings = _settings(model, destination.ending, size, quality, transparent, bool(mask))
+    words = Template(prompt)
+    pictures = [_Picture(path, limits.IMAGE_BYTES) for path in paths]
+    stencil = _Picture(mask, limits.MASK_BYTES) if mask else None
+
+    def job_of(record: Record) -> Job:
+        check_unused(record, [name])
+        data, number = record.data, getattr(record, "number", 0)
+        if prompt or vary:
+            text = words.fill(data)
+        else:
+            text = prose(data["prompt"] if "prompt" in data and not (fields or "text" in data) else view(data, fields))
+        title, text = text or "variation", f"{_VARY} {text}".strip() if vary else text
+        if not 0 < len(text.strip()) <= limits.IMAGE_PROMPT_CHARACTERS:
+            raise RecordError(f"a prompt is 1 to {limits.IMAGE_PROMPT_CHARACTERS:,} characters long")
+        order = _Order(text, tuple(one.of(data) for one in pictures), stencil and stencil.of(data), settings)
+        _check_mask(order)
+        mock = scripted(client, model, text, "the path of a picture")
+        digests = [[image.digest for image in order.images], order.mask and order.mask.digest]
+        key = key_of(client, model, text, digests, settings, max(number, 1), mock)
+        path = destination.claim(record, key, title, number)
+
+        def make() -> bytes:
+            if mock:
+                return look_at(mock, limits.IMAGE_BYTES).read()
+            return remembered_bytes(client, key, lambda: _ask(client, model, order))
+
+        return Job(lambda: destination.fill(path, key, make), path, key.hex())
+
+    if count > 1:
+        batches = ([copy for entry in batch for copy in _copies(entry, count)] for batch in batches)
+    return written(each(client, model, batches, job_of), lambda record, path: record.adding({name: path}))
+
+
+def _copies(entry: Entry, count: int) -> list[Entry]:
+    if not isinstance(entry, Record):
+        return [entry]
+    return [_Numbered(entry.data, entry.source, entry.line, entry.raw, number=n) for n in range(1, count + 1)]
+
+
+class _Picture:
+    """A picture to send: the same one for all records, unless its path has a `{field}`."""
+
+    def __init__(self, path: str, most_bytes: int) -> None:
+        self._template, self._most_bytes = Template(path), most_bytes
+        self._fixed: Input | None = None
+        if not self._template.fields:
+            try:
+                self._fixed = self.of({})
+            except RecordError as error:
+                raise UsageError(str(error)) from None
+
+    def of(self, data: dict[str, Any]) -> Input:
+        found = self._fixed or look_at(self._template.fill(data), self._most_bytes)
+        if found.kind not in IMAGES:
+            raise RecordError(f"{found.path}: not a PNG, JPEG or WebP picture")
+        return found
+
+
+def _check(edit: str | None, mask: str | None, vary: str | None, pictures: int, count: int) -> None:
+    if edit and vary:
+        raise UsageError("--edit cannot go with --vary; add further pictures with --reference")
+    if mask and not edit:
+        raise UsageError("--mask needs the picture to change; name it with --edit")
+    if pictures > limits.INPUT_IMAGES:
+        raise UsageError(f"at most {limits.INPUT_IMAGES} pictures can be sent at once")
+    if not 1 <= count <= limits.MAX_IMAGES:
+        raise UsageError(f"--count is 1 to {limits.MAX_IMAGES}")
+
+
+def _check_mask(order: _Order) -> None:
+    if not order.mask:
+        return
+    mask = order.mask.read()
+    # A PNG's width and height are at 16, and its colour type at 25: 4 and 6 have an alpha channel.
+    if order.mask.kind != "png" or not (mask[25:26] in (b"\4", b"\6") or b"tRNS" in mask):
+        raise RecordError(f"{order.mask.path}: a mask is a PNG that is transparent where the picture should change")
+    with order.images[0].opened() as file:
+        if order.images[0].kind == "png" and file.read(24)[16:] != mask[16:24]:
+            raise RecordError(f"{order.mask.path}: a mask must be as wide and as high as {order.images[0].path}")
+
+
+def _settings(
+    model: Model, ending: str, size: str | None, quality: str | None, transparent: bool, has_mask: bool
+) -> dict[str, str]:
+    is_gemini = model.provider == "gemini"
+    if size and not re.fullmatch(rf"{_PIXELS}|\d+:\d+|\dK" if is_gemini else f"{_PIXELS}|auto", size):
+        raise UsageError(f"--size is WIDTHxHEIGHT{', a shape such as 16:9, or 1K, 2K or 4K' if is_gemini else ''}")
+    if quality and quality not in catalog.IMAGE_TOKENS:
+        raise UsageError(f"--quality is one of {', '.join(catalog.IMAGE_TOKENS)}")
+    for flag, given in (("--mask", has_mask), ("--quality", quality), ("--transparent", transparent)):
+        if given and is_gemini:
+            raise UsageError(f"gemini has nothing like {flag}; say it in the prompt, or use -m openai")
+    format = "jpeg" if ending == "jpg" else ending
+    if transparent and format == "jpeg":
+        raise UsageError("a JPEG cannot be transparent; use png or webp")
+    named = {"size": size, "quality": quality, "background": transparent and "transparent", "output_format": format}
+    return {name: value for name, value in named.items() if value}
+
+
+def _ask(client: Client, model: Model, order: _Order) -> bytes:
+    shown = (len(order.images) + bool(order.mask)) * catalog.INPUT_IMAGE_TOKENS
+    pixels = re.fullmatch(_PIXELS, order.settings.get("size", ""))
+    scale = max(1.0, int(pixels[1]) * int(pixels[2]) / catalog.IMAGE_PIXELS) if pixels else 1
+    most = math.ceil(catalog.IMAGE_TOKENS[order.settings.get("quality", "auto")] * scale)
+    worst = Used(tokens.byte_length(order.prompt) + 64 + shown, most, shown, output_image_tokens=most)
+    likely = Used(tokens.estimate(order.prompt) + shown // 4, most // 4, shown // 4, output_image_tokens=most // 4)
+
+    def run(call: Call) -> Outcome:
+        outcome = (
+            _from_gemini(call, model, order, most) if model.provider == "gemini" else _from_openai(call, model, order)
+        )
+        if not outcome.refusal and kind_of(outcome.value) not in IMAGES:
+            return replace(outcome, refusal="what it sent is no PNG, JPEG or WebP picture")
+        return outcome
+
+    picture: bytes = buy(client, model, run, likely, worst)
+    return picture
+
+
+def _from_gemini(call: Call, model: Model, order: _Order, most_tokens: int) -> Outcome:
+    config: dict[str, Any] = {"responseModalities": ["IMAGE"], "maxOutputTokens": most_tokens}
+    if size := order.settings.get("size"):
+        config["imageConfig"] = {"aspectRatio" if ":" in size else "imageSize": size}
+    parts = [*(gemini.inline(image.read(), IMAGES[image.kind]) for image in order.images), {"text": order.prompt}]
+    return gemini.generate(call, model, parts, config, lambda said: (gemini.blob(said) or [None])[0])
+
+
+def _from_openai(call: Call, model: Model, order: _Order) -> Outcome:
+    request = {"model": model.name, "prompt": order.prompt, **order.settings}
+    if model.provider == "compat":  # OpenAI refuses this field, and others answer with an address without it
+        request["response_format"] = "b64_json"
+    if order.images:
+        named = [("image[]" if len(order.images) > 1 else "image", image) for image in order.images]
+        with contextlib.ExitStack() as stack:
+            files = [
+                (name, (f"{number}.{image.kind}", stack.enter_context(image.opened()), IMAGES[image.kind]))
+                for number, (name, image) in enumerate([*named, *([("mask", order.mask)] if order.mask else [])], 1)
+            ]
+            form = {name: value.encode(errors="replace") for name, value in request.items()}
+            response = call("POST", "/images/edits", data=form, files=files)
+    else:
+        response = post(call, "/images/generations", request)
+    body = jsonio.loads(response.content)
+    usage = body.get("usage") or {}
+    output_tokens = usage.get("output_tokens", 0)
+    used = Used(
+        usage.get("input_tokens", 0),
+        output_tokens,
+        (usage.get("input_tokens_details") or {}).get("image_tokens", 0),
+        output_image_tokens=(usage.get("output_tokens_details") or {}).get("image_tokens", output_tokens),
+    )
+    if not (encoded := (body.get("data") or [{}])[0].get("b64_json")):
+        return Outcome(None, used, "the reply holds no picture; an address in its place is not followed")
+    return Outcome(base64.b64decode(encoded), used)

@@ -1,0 +1,12 @@
+"""Fixed limits of the media commands."""
+
+from pipebee.core.limits import MIB
+
+MAX_IMAGES = 100
+INPUT_IMAGES = 16
+IMAGE_BYTES = 50_000_000
+MASK_BYTES = 4_000_000
+IMAGE_PROMPT_CHARACTERS = 32_000
+SPEECH_CHARACTERS = 100_000
+HOSTED_AUDIO_BYTES = 25 * MIB
+UPLOAD_BYTES = 512 * MIB

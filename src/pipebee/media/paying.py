@@ -1,0 +1,97 @@
+"""What a media request costs, and sending it through the client."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pipebee.core import jsonio
+from pipebee.llm import catalog
+from pipebee.llm.client import Client
+from pipebee.llm.models import Model
+from pipebee.llm.types import Errand, Reply, Usage
+
+Call = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Used:
+    """What a request is billed by, in genai-prices' names. Totals include their image and audio parts."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    input_image_tokens: int = 0
+    input_audio_tokens: int = 0
+    output_image_tokens: int = 0
+    input_characters: int = 0
+    audio_seconds: float = 0
+
+    @property
+    def usage(self) -> Usage:
+        return Usage(self.input_tokens, self.output_tokens)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A route's answer, with what the server says it used. `refusal` is why there is no answer."""
+
+    value: Any
+    used: Used | None = None
+    refusal: str = ""
+
+
+def buy(client: Client, model: Model, run: Callable[[Call], Outcome], likely: Used, worst: Used) -> Any:
+    """The value of `run`, with `worst` reserved beforehand. A dry run counts `likely`."""
+    facts = client.facts(model)
+
+    def usd(used: Used) -> float | None:
+        listed = _listed_usd(client, model, used)
+        return listed if listed is not None else facts.usd(used.usage) if facts.price_known else None
+
+    def attempt(call: Call) -> Reply:
+        outcome = run(call)
+        used = outcome.used or Used()
+        used = replace(
+            used, input_characters=worst.input_characters, audio_seconds=used.audio_seconds or worst.audio_seconds
+        )
+        counted = bool(used.input_tokens or used.output_tokens)
+        # Without a count of tokens, the cost is known only where tokens make no difference to it.
+        known = counted or usd(used) == usd(replace(used, input_tokens=10**6, output_tokens=10**6))
+        usage = used.usage if counted else None
+        return Reply("", outcome.refusal or "done", usage, usd(used) if known else None, native=outcome.value)
+
+    worst_usd = usd(worst)
+    estimate = Reply("", usage=likely.usage, usd=usd(likely) if client.settings.dry_run else None)
+    errand = Errand(attempt, facts.usd(worst.usage) if worst_usd is None else worst_usd, estimate)
+    return client.perform(model, errand).native
+
+
+def for_free(client: Client, model: Model, run: Callable[[Call], Any]) -> Any:
+    """The value of `run`, on a route that is not charged for."""
+    return client.perform(model, Errand(lambda call: Reply("", native=run(call)))).native
+
+
+def post(call: Call, path: str, body: dict[str, Any]) -> Any:
+    """Send JSON, and return the response."""
+    return call("POST", path, content=jsonio.dumps(body), headers={"content-type": "application/json"})
+
+
+def _listed_usd(client: Client, model: Model, used: Used) -> float | None:
+    """The client's own prices are for text; pictures, sound and minutes have other rates."""
+    declared = any(client.config.get("ai", "prices", name) for name in (model.spec, model.provider))
+    prices_id = catalog.PROVIDERS[model.provider].prices_id
+    if declared or (model.on_this_machine and not prices_id):
+        return None
+    return _quote(model.name, prices_id, model.base_url, used)
+
+
+@functools.lru_cache(maxsize=256)
+def _quote(name: str, prices_id: str, base_url: str, used: Used) -> float | None:
+    import genai_prices
+
+    place: dict[str, Any] = {"provider_id": prices_id} if prices_id else {"provider_api_url": base_url}
+    usage = genai_prices.Usage(**vars(used), input_audio_seconds=used.audio_seconds)
+    try:
+        return round(float(genai_prices.calc_price(usage, name, **place).total_price), 9)
+    except LookupError:
+        return None

@@ -2,11 +2,12 @@
 
 import base64
 import contextlib
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from pipebee.core import jsonio
 from pipebee.core.errors import RecordError
+from pipebee.core.parallel import ordered_map
 from pipebee.core.records import Batches, Record
 from pipebee.llm.cache import Cache, keyer
 from pipebee.llm.client import Client, NotSent
@@ -14,6 +15,9 @@ from pipebee.llm.mock import NO_MATCH
 from pipebee.llm.models import Model
 from pipebee.ops.engine import Engine, Outcomes, Slot
 
+T = TypeVar("T")
+
+_PIECES_AT_ONCE = 8
 _VERSION = 1  # of what is kept in the caches
 
 
@@ -46,6 +50,23 @@ class _Solver:
 def each(client: Client, model: Model, batches: Batches, job_of: Callable[[Record], Job]) -> Outcomes:
     """Each record with the result of its job. Jobs are made in order, and done in threads."""
     return Engine(client, _Solver(client, model)).run(batches, job_of)
+
+
+def in_pieces(client: Client, model: Model, work: Callable[[Any], T], pieces: Sequence[Any]) -> list[T]:
+    """The result for each piece of one record, several at a time. A dry run counts them all."""
+
+    def counted(piece: Any) -> list[T]:
+        with contextlib.suppress(NotSent):
+            return [work(piece)]
+        return []
+
+    if len(pieces) == 1:
+        return [work(pieces[0])]
+    ready = ordered_map(counted, pieces, min(_PIECES_AT_ONCE, client.jobs(model)))
+    results = [result for some in ready for one in some for result in one]
+    if client.settings.dry_run:
+        raise NotSent
+    return results
 
 
 def key_of(client: Client, model: Model, *question: Any) -> bytes:

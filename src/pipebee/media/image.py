@@ -88,7 +88,7 @@ def draw(
         title, text = text or "variation", f"{_VARY} {text}".strip() if vary else text
         if not 0 < len(text.strip()) <= limits.IMAGE_PROMPT_CHARACTERS:
             raise RecordError(f"a prompt is 1 to {limits.IMAGE_PROMPT_CHARACTERS:,} characters long")
-        order = _Order(text, tuple(one.of(data) for one in pictures), stencil and stencil.of(data), settings)
+        order = _Order(text, tuple(one.of(data) for one in pictures), stencil.of(data) if stencil else None, settings)
         _check_mask(order)
         mock = scripted(client, model, text, "the path of a picture")
         digests = [[image.digest for image in order.images], order.mask and order.mask.digest]

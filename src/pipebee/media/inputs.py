@@ -1,12 +1,12 @@
 """Files that are sent to a provider."""
 
-import contextlib
 import hashlib
 import os
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import IO, Any
+from io import BufferedReader
+from typing import Any
 
 from pipebee.core.errors import RecordError, UsageError
 from pipebee.core.records import Record, field
@@ -34,7 +34,7 @@ def usual(ending: str) -> str:
 
 def kind_of(content: bytes) -> str:
     """The usual ending for this content, or "" if it is of no known format."""
-    import filetype
+    import filetype  # type: ignore[import-untyped]
 
     return usual(filetype.guess_extension(content[:_HEAD_BYTES]) or "")
 
@@ -48,17 +48,15 @@ class Input:
     digest: str
     kind: str
 
-    @contextlib.contextmanager
-    def opened(self) -> Iterator[IO[bytes]]:
-        with _opened(self.path) as file:
-            yield file
+    def opened(self) -> BufferedReader:
+        return _opened(self.path)
 
     def read(self) -> bytes:
         with self.opened() as file:
             return file.read()
 
 
-def _opened(path: str) -> IO[bytes]:
+def _opened(path: str) -> BufferedReader:
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):
             raise RecordError(f"{path}: not a plain file")

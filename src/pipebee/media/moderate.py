@@ -1,6 +1,6 @@
 """Whether text is harmful, by OpenAI's moderation route."""
 
-import contextlib
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,6 +12,7 @@ from pipebee.llm.client import Client, NotSent
 from pipebee.llm.models import Model
 from pipebee.llm.types import Rejected
 from pipebee.media.choice import choose
+from pipebee.media.each import in_pieces
 from pipebee.media.paying import Call, Outcome, Used, buy, for_free, post
 from pipebee.ops.engine import Engine, Given, Slot, mocking, written
 from pipebee.vectors.chunks import sliding_spans
@@ -85,13 +86,8 @@ class _Solver:
     def _verdicts(self, texts: list[str]) -> list[Verdict]:
         cut = [[text[a:b] for a, b in sliding_spans(text, _PIECE_CHARACTERS, _OVERLAP_CHARACTERS)] for text in texts]
         pieces = [piece for pieces in cut for piece in pieces]
-        results: list[Verdict] = []
-        for start in range(0, len(pieces), self.pack_records):
-            with contextlib.suppress(NotSent):
-                results += self._ask(pieces[start : start + self.pack_records])
-        if self._client.settings.dry_run:
-            raise NotSent
-        rest = iter(results)
+        packs = [pieces[start : start + self.pack_records] for start in range(0, len(pieces), self.pack_records)]
+        rest = itertools.chain(*in_pieces(self._client, self.model, self._ask, packs))
         return [_verdict([next(rest) for _ in pieces]) for pieces in cut]
 
     def _ask(self, texts: list[str]) -> list[Verdict]:

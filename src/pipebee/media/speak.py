@@ -1,20 +1,18 @@
 """Speech from text."""
 
-import contextlib
 import re
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from typing import Any
 
 from pipebee.core.errors import RecordError, UsageError
-from pipebee.core.parallel import ordered_map
 from pipebee.core.records import Batches, Record, Stream, check_fields, check_unused, prose, view
 from pipebee.llm import catalog, tokens
-from pipebee.llm.client import Client, NotSent
+from pipebee.llm.client import Client
 from pipebee.llm.models import Model
 from pipebee.media import gemini, limits, wav
 from pipebee.media.choice import choose
-from pipebee.media.each import Job, each, key_of, remembered_bytes, scripted
+from pipebee.media.each import Job, each, in_pieces, key_of, remembered_bytes, scripted
 from pipebee.media.inputs import kind_of, look_at
 from pipebee.media.outputs import Destination
 from pipebee.media.paying import Call, Outcome, Used, buy, post
@@ -24,7 +22,6 @@ from pipebee.vectors.chunks import sentence_spans
 _ENDINGS = ("wav", "mp3", "opus", "aac", "flac")
 _JOINABLE = ("wav", "mp3", "aac")  # the last two are bare frames, which may simply follow one another
 _PIECE_CHARACTERS = 2000
-_PIECES_AT_ONCE = 8
 _MOST_TOKENS = 16_384
 _GEMINI_RATE = 24_000
 
@@ -83,15 +80,10 @@ def speak(
 
 def _whole(client: Client, model: Model, text: str, manner: _Manner) -> bytes:
     def piece(words: str) -> bytes:
-        with contextlib.suppress(NotSent):
-            key = key_of(client, model, "piece", words, astuple(manner))
-            return remembered_bytes(client, key, lambda: _ask(client, model, words, manner))
-        return b""
+        key = key_of(client, model, "piece", words, astuple(manner))
+        return remembered_bytes(client, key, lambda: _ask(client, model, words, manner))
 
-    texts = [text[start:end] for start, end in sentence_spans(text, _PIECE_CHARACTERS, 0)]
-    pieces = [sound for ready in ordered_map(piece, texts, min(_PIECES_AT_ONCE, client.jobs(model))) for sound in ready]
-    if client.settings.dry_run:
-        raise NotSent
+    pieces = in_pieces(client, model, piece, [text[a:b] for a, b in sentence_spans(text, _PIECE_CHARACTERS, 0)])
     kinds = {kind_of(sound) or manner.format for sound in pieces}
     if len(pieces) > 1 and not (len(kinds) == 1 and kinds <= set(_JOINABLE)):
         raise RecordError(f"the server ignored the format {manner.format}, and its pieces cannot be joined")

@@ -77,6 +77,19 @@ def test_a_wrong_picture_order_costs_nothing(options, cause, server):
     assert server.calls == []
 
 
+def test_a_variation_may_be_told_how(server):
+    pipebee.ai_image(vary="photo.png")
+    list(pipebee.ai_image(["in blue"], vary="photo.png"))
+    assert server.calls[1].body["prompt"] == server.calls[0].body["prompt"] + " in blue"
+
+
+def test_odd_usage_figures_do_not_lose_the_picture(server):
+    usage = {"input_tokens": None, "output_tokens": 5, "output_tokens_details": {"image_tokens": 9}}
+    server.script = lambda call: (200, {"data": [{"b64_json": base64.b64encode(png()).decode()}], "usage": usage})
+    assert os.path.exists(pipebee.ai_image("a bee", model="openai:gpt-image-2")["path"])
+    assert len(server.calls) == 1
+
+
 def test_a_file_is_named_for_the_format_that_came(server):
     server.script = lambda call: (200, gemini_reply([inline(b"\xff\xd8\xff\xe0 a JPEG", "image/jpeg")]))
     assert [pipebee.ai_image("a bee", model="gemini", output="a.png")["path"] for _ in "12"] == ["a.jpg"] * 2
@@ -241,6 +254,8 @@ def test_a_providers_file_name_cannot_lead_a_download_elsewhere(server):
     [file] = store.upload([Path("photo.png")])
     server.files[file["id"]]["file"].name = "../../photo.png"
     assert store.get(file, output="back/{filename}")["path"] == "back/_._.._photo.png"
+    with pytest.raises(pipebee.RecordError, match="stored with openai"):
+        pipebee.Files("anthropic").delete(file)
     assert os.path.dirname(store.get(file["id"], output="back/")["path"]) == "back"
 
 

@@ -60,8 +60,6 @@ def ai_image(
     from pipebee.media.image import draw
 
     shown = [references] if isinstance(references, str | os.PathLike) else references
-    if isinstance(items, str) and items and vary and not prompt:
-        prompt = "{text}"
     return _run(
         "image",
         draw,

@@ -13,6 +13,7 @@ from pipebee.core import jsonio
 from pipebee.core.errors import RecordError, UsageError
 from pipebee.core.limits import MIB, REPLY_BYTES
 from pipebee.core.records import Batches, Record, Stream, check_unused
+from pipebee.llm import catalog
 from pipebee.llm.client import Client, NotSent
 from pipebee.llm.types import Rejected
 from pipebee.media import limits
@@ -120,6 +121,9 @@ class Store:
             id = named_by(record, fields, "id").strip()
             if not re.fullmatch(r"\w[\w.:-]{0,255}", id, re.ASCII):
                 raise RecordError("that is not the id of a file")
+            holder = record.data.get("provider")
+            if holder != self._model.provider and holder in list(catalog.MEDIA["files"].models):
+                raise RecordError(f"{id} is stored with {holder}; use -m {holder}")
             return Job(lambda: work(id, record), id)
 
         outcomes = each(self._client, self._model, batches, job_of)

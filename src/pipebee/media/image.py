@@ -81,7 +81,7 @@ def draw(
     def job_of(record: Record) -> Job:
         check_unused(record, [name])
         data, number = record.data, getattr(record, "number", 0)
-        if prompt or vary:
+        if prompt or (vary and (Template(vary).fields or not data)):
             text = words.fill(data)
         else:
             text = prose(data["prompt"] if "prompt" in data and not (fields or "text" in data) else view(data, fields))

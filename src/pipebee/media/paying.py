@@ -50,10 +50,7 @@ def buy(client: Client, model: Model, run: Callable[[Call], Outcome], likely: Us
 
     def attempt(call: Call) -> Reply:
         outcome = run(call)
-        used = outcome.used or Used()
-        used = replace(
-            used, input_characters=worst.input_characters, audio_seconds=used.audio_seconds or worst.audio_seconds
-        )
+        used = _mended(outcome.used or Used(), worst)
         counted = bool(used.input_tokens or used.output_tokens)
         # Without a count of tokens, the cost is known only where tokens make no difference to it.
         known = counted or usd(used) == usd(replace(used, input_tokens=10**6, output_tokens=10**6))
@@ -64,6 +61,20 @@ def buy(client: Client, model: Model, run: Callable[[Call], Outcome], likely: Us
     estimate = Reply("", usage=likely.usage, usd=usd(likely) if client.settings.dry_run else None)
     errand = Errand(attempt, facts.usd(worst.usage) if worst_usd is None else worst_usd, estimate)
     return client.perform(model, errand).native
+
+
+def _mended(told: Used, worst: Used) -> Used:
+    """An answer is not thrown away for odd figures: a null, or a part that is larger than its whole."""
+    read, written = told.input_tokens or 0, told.output_tokens or 0
+    return Used(
+        read,
+        written,
+        min(told.input_image_tokens or 0, read),
+        min(told.input_audio_tokens or 0, read),
+        min(told.output_image_tokens or 0, written),
+        worst.input_characters,
+        told.audio_seconds or worst.audio_seconds,
+    )
 
 
 def for_free(client: Client, model: Model, run: Callable[[Call], Any]) -> Any:

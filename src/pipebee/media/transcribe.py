@@ -1,7 +1,9 @@
 """Text from speech."""
 
+import contextlib
 import math
 import os
+import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -28,6 +30,8 @@ _INSTRUCTION = (
 _HEARD_TOKENS_PER_SECOND = 32
 _WRITTEN_TOKENS_PER_SECOND = 16
 _MOST_TOKENS = 65_536
+_LARGE_BYTES = 4_000_000
+_LARGE_PIECES = threading.Semaphore(6)  # each is held in memory while it is sent
 
 
 def transcribe(
@@ -105,7 +109,8 @@ def _ask(client: Client, model: Model, piece: Piece, language: str | None, hint:
             return _from_gemini(call, model, piece, language, hint, most)
         return _from_openai(call, model, piece, language, hint)
 
-    text: str = buy(client, model, run, likely, worst)
+    with _LARGE_PIECES if piece.end - piece.start > _LARGE_BYTES else contextlib.nullcontext():
+        text: str = buy(client, model, run, likely, worst)
     return text
 
 

@@ -215,6 +215,12 @@ def test_moderation_is_packed_and_each_record_gets_its_own_verdict(server):
     assert (run("ai-moderate", "-r", "0 hate").text, len(server.calls)) == ("true\n", 4)
 
 
+def test_half_a_surrogate_pair_passes_through(server):
+    for name in ("ai-moderate", "ai-image", "ai-speak"):
+        assert run(name, input='{"text":"cut \\ud83d"}\n').texts == ["cut \ud83d"]
+    assert len(server.calls) == 3
+
+
 def test_all_of_a_long_text_is_moderated(server):
     verdict = pipebee.ai_moderate("hate " + "calm " * 60_000 + "violence", as_="verdict")["verdict"]
     assert (verdict["categories"], verdict["scores"]["violence"]) == (["hate", "violence"], 0.9)

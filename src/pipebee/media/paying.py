@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pipebee.core import jsonio
 from pipebee.llm import catalog
 from pipebee.llm.client import Client
 from pipebee.llm.models import Model
@@ -84,7 +83,16 @@ def for_free(client: Client, model: Model, run: Callable[[Call], Any]) -> Any:
 
 def post(call: Call, path: str, body: dict[str, Any]) -> Any:
     """Send JSON, and return the response."""
-    return call("POST", path, content=jsonio.dumps(body), headers={"content-type": "application/json"})
+    return call("POST", path, json=_encodable(body))
+
+
+def _encodable(value: Any) -> Any:
+    """A record may hold half of a surrogate pair, which UTF-8 cannot."""
+    if isinstance(value, dict):
+        return {name: _encodable(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_encodable(each) for each in value]
+    return value.encode(errors="replace").decode() if isinstance(value, str) and not value.isascii() else value
 
 
 def _listed_usd(client: Client, model: Model, used: Used) -> float | None:

@@ -12,7 +12,7 @@ _picture = click.Path(readable=False)
 
 @command(
     examples=[
-        'ai-image "a bee on a copper pipe" -o bee.png',
+        'ai-image "a bee on a copper pipe" -o poster.png',
         'ai-image "add a red hat" --edit photo.png --mask mask.png',
         "ai-image --vary photo.png -n 3 -o variations/",
         'ai-image "a cover for {title}" -o "covers/{title}.png" books.csv',

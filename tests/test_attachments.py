@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import pipebee
-from pipebee.llm import limits
+from pipebee.core import limits
 from pipebee.llm.attachments import attachment
 from support.provider import Http, Say
 from support.shell import jsonl, lines, run

@@ -160,7 +160,7 @@ def test_recordings_are_known_by_their_content(server):
 
 
 def test_a_large_wav_is_cut_at_pauses_and_nothing_is_lost(server, monkeypatch):
-    monkeypatch.setattr("pipebee.media.limits.AUDIO_REQUEST_BYTES", 100_000)
+    monkeypatch.setattr("pipebee.core.limits.AUDIO_REQUEST_BYTES", 100_000)
     words = [f"<{number}" + "\u4e00a" * 3000 + f"{number}>" for number in range(20)]
     Path("long.wav").write_bytes(wav(("\0" * 2500).join(words), 8000))
     text = pipebee.ai_transcribe("long.wav")["text"]
@@ -173,7 +173,7 @@ def test_a_large_mp3_is_cut_between_frames_at_pauses(server, monkeypatch):
     def frame(gain, number):  # MPEG-1 Layer III, 128 kbit/s, 44.1 kHz, one channel
         return (b"\xff\xfb\x90\xc0" + ((100 << 8 | gain) << 17).to_bytes(8) + b"%d" % number).ljust(417, b" ")
 
-    monkeypatch.setattr("pipebee.media.limits.AUDIO_REQUEST_BYTES", 100_000)
+    monkeypatch.setattr("pipebee.core.limits.AUDIO_REQUEST_BYTES", 100_000)
     frames = b"".join(frame(120 if number % 90 < 10 else 180, number) for number in range(800))
     Path("long.mp3").write_bytes(b"ID3\4\0\0\0\0\0\4\xff\xfb\x90\xc0" + frames)
     pipebee.ai_transcribe("long.mp3", jobs=1)
@@ -269,3 +269,9 @@ def test_a_list_that_goes_round_ends(server):
     server.script = lambda call: (200, {"data": [{"id": "file_1"}], "has_more": True})
     result = run("pipebee", "files", "list", "-m", "openai")
     assert (result.status, [json.loads(result.out)["id"]], "same page" in result.err) == (3, ["file_1"], True)
+
+
+def test_a_vendors_option_is_sent_and_tells_pictures_apart(server):
+    for seed in (1, 2):
+        assert run("ai-image", "a bee", "-m", "gemini", "--option", f"generationConfig.seed={seed}").status == 0
+    assert [call.body["generationConfig"]["seed"] for call in server.calls] == [1, 2]

@@ -3,11 +3,12 @@ import os
 import platform
 import tempfile
 
-from bench import judgement, operators, plumbing, skills, tools
+from bench import attachments, judgement, media, operators, plumbing, skills, tools
 from bench.harness import Bench
 from support.provider import Provider
 
-SUITES = plumbing.SUITES | operators.SUITES | tools.SUITES | skills.SUITES | judgement.SUITES
+MODULES = (plumbing, operators, attachments, media, tools, skills, judgement)
+SUITES = {name: suite for module in MODULES for name, suite in module.SUITES.items()}
 
 parser = argparse.ArgumentParser(prog="make bench BENCH=...")
 parser.add_argument("--data", metavar="CSV", help="messages in a column named text; the default is made-up ones")

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 import orjson
 
-from support import wires
+from support import media, wires
 
 
 def tokens(text):
@@ -153,6 +153,7 @@ class Provider(socketserver.ThreadingTCPServer):
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self.slots = threading.Semaphore(slots)
         self.lock = threading.Lock()
+        self.media = media.Routes()
         self.reset()
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
@@ -214,22 +215,24 @@ class _Connection(socketserver.StreamRequestHandler):
 
     def handle(self):
         with contextlib.suppress(ConnectionError, ValueError):
-            while (line := self.rfile.readline()) and self._serve(line.split()[1].decode()):
+            while (line := self.rfile.readline()) and self._serve(*line.decode().split()[:2]):
                 pass
 
-    def _serve(self, target):
+    def _serve(self, method, target):
         path, _, query = target.partition("?")
         headers = {}
         while header := self.rfile.readline().decode().strip():
             name, _, value = header.partition(":")
             headers[name.lower()] = value.strip()
         content = self.rfile.read(int(headers.get("content-length", 0)))
-        body = json.loads(content or b"{}")
-        call = Call(path, headers, body, query=query)
+        is_form = headers.get("content-type", "").startswith("multipart/")
+        call = Call(path, headers, {} if is_form else json.loads(content or b"{}"), query=query)
         if wires.chat_wire(path) or path in wires.EMBEDDINGS:
             reply = self.server.answer(call)
+        elif path in wires.CATALOGUES:
+            reply = self.server.catalogue(call)
         else:
-            reply = self.server.catalogue(call) if path in wires.CATALOGUES else Http(404)
+            reply = Http(*self.server.media.answer(method, target, headers, content))
         if reply is DROP:
             return False
         if isinstance(reply, Http):

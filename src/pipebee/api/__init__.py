@@ -4,6 +4,7 @@ from pipebee.api.asking import ai, ai_stream, ask
 from pipebee.api.mcp import connect, serve
 from pipebee.api.media import Files, ai_image, ai_moderate, ai_speak, ai_transcribe
 from pipebee.api.operators import ai_classify, ai_dedupe, ai_filter, ai_join, ai_map, ai_reduce, ai_sort
+from pipebee.api.providers import models, ping
 from pipebee.api.retrieval import Memory, ai_chunk, ai_embed, ai_search
 from pipebee.api.scopes import budget, mock
 from pipebee.core.errors import BudgetError, PipebeeError, RecordError, UsageError
@@ -45,6 +46,8 @@ __all__ = [
     "budget",
     "connect",
     "mock",
+    "models",
+    "ping",
     "prompt",
     "resource",
     "serve",

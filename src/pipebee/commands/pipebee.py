@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from pipebee.commands import NAMES, options
+from pipebee.commands import NAMES, files, options
 from pipebee.commands.base import group
 from pipebee.commands.launch import load
 
@@ -28,6 +28,7 @@ def main() -> None:
 if os.environ.get("_PIPEBEE_COMPLETE"):  # otherwise `launch` runs these without loading this module
     for _name in NAMES[:-1]:
         main.add_command(load(_name), _name)
+main.add_command(files.main)
 main.epilog = f"The suite: {', '.join(NAMES)}."
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pipebee.commands.base import say
 from pipebee.core.errors import EXIT_NO, RecordError, UsageError
-from pipebee.core.records import Batches, Entry, Failure
+from pipebee.core.records import Batches, Entry, Failure, Record
 from pipebee.core.source import Source
 from pipebee.core.text import count
 from pipebee.core.writer import CsvWriter, JsonWriter, Output, Rejects, TextWriter
@@ -87,7 +87,7 @@ class Run:
                 progress=self._show_progress,
                 options=dict(self.vendor_options),
             )
-            self._client = Client(self.name.removeprefix("ai-"), settings)
+            self._client = Client(self.name.removeprefix("ai-").removeprefix("pipebee "), settings)
         return self._client
 
     def __enter__(self) -> Self:
@@ -139,6 +139,12 @@ class Run:
         if not self.files and os.isatty(0):
             say(self.name, "reading records from the terminal; end them with Ctrl-D")
         return iter(self._reader)
+
+    def given(self, items: Sequence[dict[str, Any]], also: Sequence[str] = ()) -> Batches:
+        """Records made of arguments, in place of the input. `also` names files that the command reads."""
+        if self.rejects and not self.dry_run:
+            self._rejects = Rejects(self.rejects, also)
+        return [[Record(data, "argument", number if len(items) > 1 else 0) for number, data in enumerate(items, 1)]]
 
     def write(self, batches: Batches, raw_fields: Sequence[str] = ()) -> int:
         """Write records, report failures, and return the exit status. `--raw` prints `raw_fields`."""

@@ -9,7 +9,7 @@ from pipebee.core.files import parse_toml, read_text, replacing
 from pipebee.core.text import public_address
 
 PROVIDERS = ("anthropic", "openai", "gemini", "ollama", "compat", "local", "tiny", "mock", "voyage")
-MEDIA_OPERATIONS = ("image", "speak", "transcribe", "moderate")
+MEDIA_OPERATIONS = ("image", "speak", "transcribe", "moderate", "files")
 OPERATIONS = (
     *("ai", "filter", "map", "classify", "sort", "dedupe", "reduce", "join", "embed"),
     *("ss", "ss-decode", "ss-vm", "ss-create", "ss-debug", "ss-web", "skep"),

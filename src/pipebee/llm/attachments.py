@@ -5,10 +5,9 @@ import io
 import re
 from collections.abc import Iterable
 
-from pipebee.core import jsonio
+from pipebee.core import jsonio, limits
 from pipebee.core.errors import RecordError, UsageError
-from pipebee.core.limits import MIB
-from pipebee.llm import limits, tokens
+from pipebee.llm import tokens
 from pipebee.llm.types import Attachment
 
 _SIGNATURES = {
@@ -51,7 +50,9 @@ def quotable(name: str, context: str) -> Attachment:
 
 def check_size(name: str, size: int) -> None:
     if size > limits.ATTACHMENT_BYTES:
-        raise RecordError(f"{name}: attachments are over the limit of {limits.ATTACHMENT_BYTES // MIB} MiB together")
+        raise RecordError(
+            f"{name}: attachments are over the limit of {limits.ATTACHMENT_BYTES // limits.MIB} MiB together"
+        )
 
 
 def fingerprint(attachments: Iterable[Attachment]) -> bytes:

@@ -146,3 +146,30 @@ _TRAITS = (
 def traits_of(model_name: str) -> Traits:
     name = model_name.rpartition("/")[2]
     return next((traits for pattern, traits in _TRAITS if re.match(pattern, name)), Traits())
+
+
+@dataclass(frozen=True)
+class MediaRoute:
+    """`models` has the default of each provider that offers it, in the order tried. `names` matches its models."""
+
+    models: dict[str, str]
+    names: str
+
+
+MEDIA = {
+    "image": MediaRoute(
+        {"openai": "gpt-image-2.6-flare", "gemini": "gemini-nano-banana-3", "compat": "default"}, "image|banana"
+    ),
+    "speak": MediaRoute({"gemini": "gemini-3.8-flash-tts", "compat": "default"}, "tts"),
+    "transcribe": MediaRoute(
+        {"openai": "gpt-transcribe", "gemini": "gemini-3.1-flash-lite", "compat": "default"}, "transcribe|whisper"
+    ),
+    "moderate": MediaRoute({"openai": "omni-moderation-latest", "compat": "default"}, "moderation"),
+    "files": MediaRoute({"anthropic": "files", "openai": "files", "compat": "files"}, "^files$"),
+}
+VOICES = {"gemini": "Kore", "compat": "alloy"}
+LISTS_LANGUAGES = "gpt-transcribe"  # it takes `languages` where others take `language`
+# OpenAI takes no limit on a picture's tokens. These are our allowances, by quality, for up to IMAGE_PIXELS.
+IMAGE_TOKENS = {"low": 1000, "medium": 3000, "high": 9000, "xhigh": 18_000, "max": 36_000, "auto": 9000}
+IMAGE_PIXELS = 1536 * 1024
+INPUT_IMAGE_TOKENS = 8000

@@ -4,8 +4,9 @@ import dataclasses
 import re
 from typing import Any
 
+from pipebee.core import limits
 from pipebee.core.errors import RecordError
-from pipebee.llm import limits, tokens
+from pipebee.llm import tokens
 from pipebee.llm.models import Model
 from pipebee.llm.types import CutOff, MaybeTruncated, Rejected, Reply, Request, Truncated, Usage, WindowFull
 

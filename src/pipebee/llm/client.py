@@ -353,7 +353,7 @@ class Client:
     def _price(self, facts: prices.Facts, request: Request, reply: Reply) -> float | None:
         """Put the cost on the reply, and return what to count against budgets: None for the worst case."""
         if request.errand:
-            return reply.usd
+            return facts.usd(reply.usage) if reply.usd is None and reply.usage and not facts.price_known else reply.usd
         if reply.usage is None or not reply.usage.input_tokens:
             reply.usage = Usage(tokens.estimate_input(request), tokens.estimate(reply.text), estimated=True)
         usd = facts.usd(reply.usage)

@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from pipebee.core import jsonio
+from pipebee.core import jsonio, limits
 from pipebee.core.errors import UsageError
-from pipebee.llm import catalog, limits
+from pipebee.llm import catalog
 from pipebee.llm.models import Model
 from pipebee.llm.types import Message, Rejected, Request
 

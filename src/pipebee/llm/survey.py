@@ -7,10 +7,10 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from pipebee.core import jsonio
+from pipebee.core import jsonio, limits
 from pipebee.core.config import MEDIA_OPERATIONS, Config
 from pipebee.core.errors import RecordError, UsageError
-from pipebee.llm import catalog, limits, models, prices
+from pipebee.llm import catalog, models, prices
 from pipebee.llm.client import Client
 from pipebee.llm.models import Model
 from pipebee.llm.types import CutOff, Errand, Message, Reply, Request

@@ -26,6 +26,10 @@ class Totals:
 
     def add_estimate(self, facts: Facts, request: Request, likely_tokens: int) -> None:
         """Count a request that was not sent."""
+        if errand := request.errand:
+            estimate = errand.estimate or Reply("")
+            self._add(estimate.usage or Usage(), estimate.usd, errand.worst_usd)
+            return
         usage = Usage(tokens.estimate_input(request), min(likely_tokens, request.max_tokens))
         input_usd, token_usd = facts.worst_case(tokens.most_input(request, facts.context_tokens))
         self._add(usage, facts.usd(usage) if facts.price_known else None, input_usd + request.max_tokens * token_usd)

@@ -78,11 +78,13 @@ class Errand:
     """A call to another of a provider's routes, paced, paid for and retried like any request.
 
     `run` gets a function like `Transport.call`, and returns a Reply that holds its own cost: None if that is
-    unknown, and then all of `worst_usd` counts as spent.
+    unknown, and then its usage at the rate for unknown prices, or else all of `worst_usd`, counts as spent. A dry run
+    counts the usage and cost of `estimate`.
     """
 
     run: Callable[[Callable[..., Any]], "Reply"]
     worst_usd: float = 0.0
+    estimate: "Reply | None" = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -55,6 +55,6 @@ def _model(client: Client, spec: str, chosen_by: str) -> Model:
         raise UsageError(f"{chosen_by}: {provider} has no route for this; use -m {' or -m '.join(offered)}{advice}")
     model = models.choose(client.config, operation, f"{provider}:{name or offered.get(provider, '')}")
     model = dataclasses.replace(model, chosen_by=chosen_by)
-    if provider == "gemini":  # its own routes, which take the key as its embedding route does
-        return dataclasses.replace(model, wire="gemini_embeddings", base_url=model.base_url.removesuffix("/openai"))
+    if provider == "gemini":  # its own routes, even if chat is set to go by OpenAI's
+        return dataclasses.replace(model, wire="gemini", base_url=model.base_url.removesuffix("/openai"))
     return model

@@ -9,14 +9,13 @@ from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import quote
 
-from pipebee.core import jsonio
+from pipebee.core import jsonio, limits
 from pipebee.core.errors import RecordError, UsageError
 from pipebee.core.limits import MIB, REPLY_BYTES
 from pipebee.core.records import Batches, Record, Stream, check_unused
 from pipebee.llm import catalog
 from pipebee.llm.client import Client, NotSent
 from pipebee.llm.types import Rejected
-from pipebee.media import limits
 from pipebee.media.choice import choose
 from pipebee.media.each import Job, each, key_of
 from pipebee.media.inputs import Input, check_one_field, look_at, named_by

@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pipebee.core import jsonio
+from pipebee.core import jsonio, limits
 from pipebee.core.errors import RecordError, UsageError
 from pipebee.core.records import Batches, Entry, Record, Stream, check_fields, check_unused, prose, view
 from pipebee.core.template import Template
 from pipebee.llm import catalog, tokens
 from pipebee.llm.client import Client
 from pipebee.llm.models import Model
-from pipebee.media import gemini, limits
+from pipebee.media import gemini
 from pipebee.media.choice import choose
 from pipebee.media.each import Job, each, key_of, remembered_bytes, scripted
 from pipebee.media.inputs import IMAGES, Input, kind_of, look_at

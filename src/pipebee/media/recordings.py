@@ -8,8 +8,9 @@ import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from pipebee.core import limits
 from pipebee.core.errors import RecordError
-from pipebee.media import limits, wav
+from pipebee.media import wav
 from pipebee.media.inputs import AUDIO, Input, ending_of, look_at, usual
 
 _SHRINK = "convert it with: ffmpeg -i FILE -vn -ac 1 -b:a 48k talk.mp3"

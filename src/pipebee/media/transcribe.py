@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from pipebee.core import jsonio
+from pipebee.core import jsonio, limits
 from pipebee.core.errors import UsageError
 from pipebee.core.records import Batches, Record, Stream, check_unused
 from pipebee.llm import catalog, tokens
 from pipebee.llm.client import Client
 from pipebee.llm.models import Model
-from pipebee.media import gemini, limits
+from pipebee.media import gemini
 from pipebee.media.choice import choose
 from pipebee.media.each import Job, each, in_pieces, key_of, remembered, scripted
 from pipebee.media.inputs import AUDIO, Input, check_one_field, named_by

@@ -7,10 +7,10 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
+from pipebee.core import limits
 from pipebee.core.config import Config
 from pipebee.core.errors import RecordError, UsageError
 from pipebee.core.text import excerpt, public_address
-from pipebee.llm import limits
 from pipebee.llm.attachments import attachment, check_size
 from pipebee.llm.types import Attachment
 from pipebee.tools.folder import Folder
@@ -84,12 +84,12 @@ def _read(name: str, source: str | int) -> Attachment:
 
 
 def _download(url: str, hosts: Collection[str], *, trusted: bool = False) -> Attachment:
-    from pipebee.tools.downloads import Downloads
+    from pipebee.tools.web import Web
 
     name = public_address(url)  # its query may hold a secret, and the name goes to the model
     try:
         own_host = [urlsplit(url).hostname or ""] if trusted else []
-        data = Downloads([*hosts, *own_host]).content(url)
+        data = Web([*hosts, *own_host]).download(url)
     except (RecordError, ValueError) as error:
         raise RecordError(f"{excerpt(name, 200)}: {error}") from None
     return attachment(name, data)

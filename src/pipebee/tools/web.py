@@ -58,14 +58,22 @@ class Web:
     def fetch_url(self, url: str) -> str:
         """Read a web page or a text file at an http or https URL, as Markdown or plain text."""
         deadline = time.monotonic() + limits.FETCH_SECONDS
-        with self._client(use_proxies=False) as client:
-            address = httpx2.URL(url)
-            for _ in range(limits.REDIRECTS + 1):
-                with contextlib.closing(self._get(client, address)) as response:
-                    if not response.has_redirect_location:
-                        return _readable(response, deadline)
-                    address = address.join(response.headers["location"])
-        raise RecordError(f"more than {limits.REDIRECTS} redirects")
+        with self._opened(url) as response:
+            return _readable(response, deadline)
+
+    def download(self, url: str) -> bytes:
+        """What is at `url`, with text as UTF-8. Reading stops once it is too much to attach."""
+        deadline, content = time.monotonic() + limits.DOWNLOAD_SECONDS, bytearray()
+        with self._opened(url) as response:
+            for chunk in response.iter_bytes():
+                content += chunk
+                if len(content) > limits.ATTACHMENT_BYTES:
+                    return bytes(content)
+                if time.monotonic() > deadline:
+                    raise RecordError(f"it did not all come within {limits.DOWNLOAD_SECONDS:g} s")
+        if response.charset_encoding and response.headers["content-type"].startswith("text/"):
+            return content.decode(response.encoding or "utf-8", errors="replace").encode()
+        return bytes(content)
 
     def web_search(self, query: str) -> list[dict[str, str]]:
         """Search the web. Gives the title, URL and a snippet of each of the top results."""
@@ -82,6 +90,18 @@ class Web:
                 target = parse_qs(urlsplit(link["href"]).query).get("uddg", [link["href"]])[0]
                 results.append(_result(link, target, block.select_one(".result__snippet")))
         return results[:_RESULTS]
+
+    @contextlib.contextmanager
+    def _opened(self, url: str) -> Iterator[httpx2.Response]:
+        with self._client(use_proxies=False) as client:
+            address = httpx2.URL(url)
+            for _ in range(limits.REDIRECTS + 1):
+                with contextlib.closing(self._get(client, address)) as response:
+                    if not response.has_redirect_location:
+                        yield _ok(response)
+                        return
+                    address = address.join(response.headers["location"])
+        raise RecordError(f"more than {limits.REDIRECTS} redirects")
 
     @contextlib.contextmanager
     def _client(self, use_proxies: bool) -> Iterator[httpx2.Client]:
@@ -131,7 +151,7 @@ def _ok(response: httpx2.Response) -> httpx2.Response:
 
 
 def _readable(response: httpx2.Response, deadline: float) -> str:
-    kind = _ok(response).headers.get("content-type", "text/plain").lower()
+    kind = response.headers.get("content-type", "text/plain").lower()
     if not any(part in kind for part in _TEXT_TYPES):
         raise RecordError(f"it is {kind}, not text")
     content, note = bytearray(), ""

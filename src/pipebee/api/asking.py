@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import Any, Unpack
 
+from pipebee.api.items import Items, OnError, batches_of, running
 from pipebee.api.scopes import RunOptions, check_positive, new_client
 from pipebee.core import jsonio
 from pipebee.llm import templates
@@ -104,3 +105,19 @@ def ai(prompt: Prompt, context: Any = None, **options: Unpack[AskOptions]) -> An
 def ai_stream(prompt: Prompt, context: Any = None, **options: Unpack[AskOptions]) -> Generator[str, None, Answer]:
     """The answer's text, piece by piece as it is written."""
     return _ask(prompt, context, options, stream=True)
+
+
+def ai_requests(
+    requests: Items, *, on_error: OnError | None = None, **options: Unpack[RunOptions]
+) -> Generator[dict[str, Any], None, None]:
+    """Each request, a prompt or a dict as `ai` reads them, with its answer and cost added. Streams, in order."""
+    from pipebee.ops.requests import answer_requests
+
+    if isinstance(requests, str | Mapping):
+        raise TypeError("requests must be an iterable of prompts or dicts; for one, use ask")
+    client = new_client("ai", options)
+    batches = batches_of({"prompt": each} if isinstance(each, str) else each for each in requests)
+    stream = answer_requests(
+        batches, client, Question(()), lambda asked: drain(Dialogue(client).answer(asked)), with_usage=True
+    )
+    return running(client, stream, on_error)

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from pipebee.api.scopes import RunOptions, check_positive, new_client
 from pipebee.core.errors import RecordError
 from pipebee.core.records import Batches, Entry, Failure, Record, Stream, batched
+from pipebee.llm.client import Client
 
 Item = TypeVar("Item", bound=str | Mapping[str, Any])
 Items = Iterable[str | Mapping[str, Any]]
@@ -106,10 +107,12 @@ def operate(
         from pipebee.tools.attaching import Reach
 
         own["attaching"] = Attaching(given[0], Reach(client.config, *given[1:]))
-    stream = operator(batches_of(items), *arguments, client, fields=fields, **own)
+    return running(client, operator(batches_of(items), *arguments, client, fields=fields, **own), on_error, result)
 
-    def running() -> Generator[Any, None, None]:
-        with client:
-            yield from results(stream, on_error, result)
 
-    return running()
+def running(
+    client: Client, stream: Stream, on_error: OnError | None, result: Callable[[Record], Any] = item_of
+) -> Generator[Any, None, None]:
+    """The `results` of a run, which ends with them."""
+    with client:
+        yield from results(stream, on_error, result)

@@ -27,6 +27,8 @@ class RunOptions(TypedDict, total=False):
     timeout: float | None
     report: Callable[[str], None]
     options: Mapping[str, Any] | None
+    batch: bool
+    cluster: str | None
 
 
 def new_client(operation: str, options: Mapping[str, Any]) -> Client:

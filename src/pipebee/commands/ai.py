@@ -67,6 +67,8 @@ from pipebee.core import limits
 @options.encoding
 @options.writing
 @options.failing
+@options.batch
+@options.cluster
 @options.model
 def main(**flags: Any) -> int:
     """Answer PROMPT in prose, as it is written. Standard input is context, unless it is a terminal.

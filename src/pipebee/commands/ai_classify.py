@@ -29,6 +29,8 @@ from pipebee.commands.base import command
 @options.attaching
 @options.pack
 @options.threshold
+@options.batch
+@options.cluster
 @options.model
 def main(hint: str | None, labels: str, **flags: Any) -> int:
     """Add a label from a list to each record. Streams.

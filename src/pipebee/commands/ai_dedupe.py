@@ -22,6 +22,7 @@ from pipebee.commands.base import command
 @options.pack
 @options.threshold
 @options.embed_model
+@options.cluster
 @options.model
 def main(hint: str | None, **flags: Any) -> int:
     """Keep the first of each group of records that mean the same. Streams.

@@ -31,6 +31,8 @@ from pipebee.commands.base import command
 @options.pack
 @options.threshold
 @options.embed_model
+@options.batch
+@options.cluster
 @options.model
 def main(criterion: str, quiet: bool, **flags: Any) -> int:
     """Keep the records that meet CRITERION, unchanged and in order. Streams.

@@ -26,6 +26,7 @@ from pipebee.core.split import FORMS
 @options.pack
 @options.threshold
 @options.embed_model
+@options.cluster
 @options.model
 def main(criterion: str, file: str, other_split: str, **flags: Any) -> int:
     """Pair each record with those of FILE that meet CRITERION. Holds FILE, and streams the rest.

@@ -24,6 +24,8 @@ from pipebee.commands.base import command
 @options.records
 @options.attaching
 @options.pack
+@options.batch
+@options.cluster
 @options.model
 def main(instruction: str | None, template: str | None, schema: str | None, **flags: Any) -> int:
     """Apply INSTRUCTION to each record. Streams.

@@ -20,6 +20,7 @@ from pipebee.commands.base import command
 @options.schema
 @options.max_tokens
 @options.records
+@options.cluster
 @options.model
 def main(instruction: str, schema: str | None, **flags: Any) -> int:
     """Apply INSTRUCTION to all the records together, however many. Writes at the end.

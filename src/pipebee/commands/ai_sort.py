@@ -16,6 +16,7 @@ from pipebee.commands.base import command
 @click.argument("criterion")
 @options.top
 @options.records
+@options.cluster
 @options.model
 def main(criterion: str, **flags: Any) -> int:
     """Write the records best first by CRITERION, unchanged. Buffers.

@@ -172,7 +172,8 @@ class Asking:
                 run.read(source),
                 run.client,
                 defaults,
-                lambda asked: drain(dialogue.answer(asked.attaching(files))),
+                lambda asked: drain(dialogue.answer(asked)),
+                attachments=files,
                 with_usage=self.as_json,
             )
             return run.write(answered)

@@ -140,6 +140,10 @@ vendor_option = click.option(
     help="Pass a vendor's own setting, such as seed=7. Repeatable.",
 )
 model = stack(model_name, vendor_option, spending)
+batch = flag("--batch", help="Use the provider's batches: half the price, within a day. Buffers.")
+cluster = click.option(
+    "--cluster", metavar="ADDRESS", help="Ask from the workers of this Dask scheduler, or of HOST:JOBS,... over SSH."
+)
 embedder = stack(
     click.option("-m", "--model", "embed_model", metavar="MODEL", help="The embedding model, such as local or voyage."),
     spending,

@@ -47,6 +47,8 @@ class Run:
     refresh: bool = False
     config: str | None = None
     verbose: bool = False
+    batch: bool = False
+    cluster: str | None = None
     vendor_options: Sequence[tuple[str, Any]] = ()
 
     @classmethod
@@ -85,6 +87,8 @@ class Run:
                 guard=self._check_output,
                 report=lambda line: say(self.name, line),
                 progress=self._show_progress,
+                batch=self.batch,
+                cluster=self.cluster,
                 options=dict(self.vendor_options),
             )
             self._client = Client(self.name.removeprefix("ai-").removeprefix("pipebee "), settings)

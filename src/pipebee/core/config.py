@@ -45,6 +45,7 @@ _SHAPE: dict[str, Any] = {
         "prices": {"*": dict.fromkeys(("input", "output", "cache_read", "cache_write"), float)},
         **dict.fromkeys(PROVIDERS, _PROVIDER),
     },
+    "cluster": {"python": str},
     "mcp": {"*": _SERVER},
     "tools": {"allow_hosts": list},
 }

@@ -9,7 +9,7 @@ from pipebee.core import jsonio
 from pipebee.core.errors import UsageError
 from pipebee.llm.attachments import fingerprint
 from pipebee.llm.cache import keyer
-from pipebee.llm.client import Client
+from pipebee.llm.client import Client, NotSent
 from pipebee.llm.mock import NO_MATCH
 from pipebee.llm.models import Model
 from pipebee.llm.replies import parse_json
@@ -100,28 +100,53 @@ def ask(client: Client, question: Question, *, stream: bool = False) -> Generato
 
     With a schema nothing is yielded until the answer has been checked.
     """
+    if client.settings.batch:
+        from pipebee.llm.batch.questions import ask_all
+
+        [result], stop = ask_all(client, [question])
+        if not isinstance(result, Answer):
+            raise result or stop or NotSent()
+        yield result.text
+        return result
     model = client.model(question.model)
-    scripted = client.mock.answer(question.messages[-1].text, required=model.provider == "mock")
-    if scripted is not NO_MATCH:
-        answer = checked(Answer(jsonio.as_text(scripted), "mock", **question.extras), question.schema)
+    if answer := scripted(client, model, question):
         yield answer.text
         return answer
     request, stream = request_for(model, question), stream and not question.schema
-    key = keyer(client.identity(model), request.system, request.max_tokens, request.temperature, *question.extras)(
-        jsonio.dumps([[each.role, each.text, fingerprint(each.attachments).decode()] for each in request.messages])
-    )
+    key = key_of(client, model, request, question)
     with client.cache.sole_asker(key):
-        if known := client.cache.get([key], alone=True):
-            client.totals.cached += 1
-            if not client.settings.dry_run:
-                client.log(model, "cached", Reply(""))
-            answer = checked(Answer(model=model.spec, cached=True, **known[key]), question.schema)
-        else:
+        if not (answer := cached(client, model, key, question)):
             answer = yield from _from_model(client, model, request, question, stream)
-            client.cache.put([(key, {name: getattr(answer, name) for name in ("text", *question.extras)})], alone=True)
+            remember(client, key, answer, question)
     if answer.cached or not stream:
         yield answer.text
     return answer
+
+
+def scripted(client: Client, model: Model, question: Question) -> Answer | None:
+    reply = client.mock.answer(question.messages[-1].text, required=model.provider == "mock")
+    if reply is NO_MATCH:
+        return None
+    return checked(Answer(jsonio.as_text(reply), "mock", **question.extras), question.schema)
+
+
+def key_of(client: Client, model: Model, request: Request, question: Question) -> bytes:
+    return keyer(client.identity(model), request.system, request.max_tokens, request.temperature, *question.extras)(
+        jsonio.dumps([[each.role, each.text, fingerprint(each.attachments).decode()] for each in request.messages])
+    )
+
+
+def cached(client: Client, model: Model, key: bytes, question: Question) -> Answer | None:
+    if not (known := client.cache.get([key], alone=True)):
+        return None
+    client.totals.cached += 1
+    if not client.settings.dry_run:
+        client.log(model, "cached", Reply(""))
+    return checked(Answer(model=model.spec, cached=True, **known[key]), question.schema)
+
+
+def remember(client: Client, key: bytes, answer: Answer, question: Question) -> None:
+    client.cache.put([(key, {name: getattr(answer, name) for name in ("text", *question.extras)})], alone=True)
 
 
 def request_for(model: Model, question: Question) -> Request:

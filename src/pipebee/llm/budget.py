@@ -109,6 +109,14 @@ class Ledger:
         """Whether `budget` has ended some command early."""
         return bool(self.store.run("SELECT 1 FROM spend WHERE budget = ? AND stopped", [budget.id]))
 
+    def tightest(self, budgets: Sequence[Budget]) -> tuple[Budget, float]:
+        """The budget with the least left, and how many USD that is."""
+        ids = [budget.id for budget in budgets]
+        sql = f"SELECT budget, nano_usd FROM spend WHERE budget IN ({','.join('?' * len(ids))})"
+        spent = dict(self.store.run(sql, ids))
+        tightest = min(budgets, key=lambda budget: budget.usd * NANO - spent.get(budget.id, 0))
+        return tightest, (tightest.usd * NANO - spent.get(tightest.id, 0) - 1) / NANO
+
     def reserve(
         self,
         budgets: Sequence[Budget],
@@ -131,10 +139,8 @@ class Ledger:
                 check()
                 self._settled.clear()
                 with self.store.transaction():
-                    marks = ",".join("?" * len(ids))
-                    spent = dict(self.store.run(f"SELECT budget, nano_usd FROM spend WHERE budget IN ({marks})", ids))
-                    tightest = min(budgets, key=lambda budget: budget.usd * NANO - spent.get(budget.id, 0))
-                    room = (tightest.usd * NANO - spent.get(tightest.id, 0) - 1) / NANO - input_usd
+                    tightest, room = self.tightest(budgets)
+                    room -= input_usd
                     affordable = most if room >= most * token_usd else int(room / token_usd) if token_usd else 0
                     affordable = affordable if room >= 0 else -1  # an embedding has input alone
                     if affordable == most or not self._in_flight(tightest):
@@ -150,9 +156,13 @@ class Ledger:
         """End a reservation at its true cost. With None the cost is unknown, and all of it stays spent."""
         with self.store.transaction():
             self.store.run("DELETE FROM holds WHERE id = ?", [hold.id])
-            if usd is not None:
-                self._add(hold.budget_ids, round(usd * NANO) - hold.nano_usd)
+            self.correct(hold.budget_ids, hold.nano_usd, usd)
         self._settled.set()
+
+    def correct(self, budget_ids: Sequence[str], held_nano_usd: int, usd: float | None) -> None:
+        """Count the true cost, if it is known, in place of what was held."""
+        if usd is not None:
+            self._add(budget_ids, round(usd * NANO) - held_nano_usd)
 
     def _hold(self, ids: tuple[str, ...], nano_usd: int, seconds: float) -> int:
         self._add(ids, nano_usd)

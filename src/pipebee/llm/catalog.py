@@ -173,3 +173,5 @@ LISTS_LANGUAGES = "gpt-transcribe"  # it takes `languages` where others take `la
 IMAGE_TOKENS = {"low": 1000, "medium": 3000, "high": 9000, "xhigh": 18_000, "max": 36_000, "auto": 9000}
 IMAGE_PIXELS = 1536 * 1024
 INPUT_IMAGE_TOKENS = 8000
+
+BATCH_PRICE_FACTORS = {"anthropic": 0.5, "openai": 0.5}

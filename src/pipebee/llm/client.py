@@ -7,28 +7,31 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
 from pipebee.core import limits
 from pipebee.core.config import Config
 from pipebee.core.errors import BudgetError, PipebeeError, RecordError, UsageError
-from pipebee.llm import budget, catalog, checks, features, history, models, prices, tokens, vendor_options
+from pipebee.llm import budget, catalog, checks, features, history, models, prices, vendor_options
 from pipebee.llm.budget import Budget, Hold, Ledger
 from pipebee.llm.cache import caches
+from pipebee.llm.endpoint import Endpoint
 from pipebee.llm.mock import Mock
 from pipebee.llm.models import Model
-from pipebee.llm.replies import AnswerFilter, filtered, thinking_in, without_thinking
+from pipebee.llm.replies import AnswerFilter, filtered, set_thinking_apart
 from pipebee.llm.replies import drain as drain
 from pipebee.llm.throttle import Throttle
 from pipebee.llm.totals import Totals
 from pipebee.llm.types import Errand, MaybeTruncated, Rejected, Reply, Request, Transient, Usage
 
 if TYPE_CHECKING:
-    from pipebee.llm.transport import Transport
+    from pipebee.llm.cluster.link import Link
 
 ATTEMPTS = 10
+_IN_BATCHES = ("ai", "filter", "map", "classify")
+_ON_CLUSTERS = (*_IN_BATCHES, "sort", "dedupe", "reduce", "join")
 _MORE_WORDS = "Read all of the input before you answer."
 _WINDOW_REMEDY = "set ai.ollama.context higher if the model can take more, or cut the input up"
 
@@ -55,26 +58,23 @@ class Settings:
     report: Callable[[str], None] = lambda line: print(line, file=sys.stderr)
     progress: Callable[[], None] = lambda: None
     options: Mapping[str, Any] | None = None
+    batch: bool = False
+    cluster: str | None = None
 
 
 class NotSent(Exception):
     """In a dry run, a request has been counted instead."""
 
 
-@dataclass
-class _Endpoint:
-    facts: prices.Facts
-    throttle: Throttle
-    transport: "Transport | None" = None
-    refused_hints: dict[str, Any] = field(default_factory=dict)
-    window_tokens: int = 0  # one that a request needed; the next keep it, so that the model is not loaded again
-    sees_images: bool = False
-
-
 class Client:
     """One run of one `operation`. Safe to share between threads; a context manager."""
 
     def __init__(self, operation: str, settings: Settings) -> None:
+        if settings.batch and settings.cluster:
+            raise UsageError("--batch cannot go with --cluster")
+        for name, operations in (("batch", _IN_BATCHES), ("cluster", _ON_CLUSTERS)):
+            if getattr(settings, name) and operation not in operations:
+                raise UsageError(f"{name} is for {', '.join(operations)}, and not for {operation}")
         self.operation = operation
         self.settings = settings
         self.config = config = Config(settings.config)
@@ -88,7 +88,9 @@ class Client:
             own += (Budget.new(settings.max_cost, "--max-cost"),)
         self.own_budgets = own or (() if outer else (Budget.new(config.get("ai", "max_cost_run"), "ai.max_cost_run"),))
         self._budgets = tuple(dict.fromkeys((*outer, *self.own_budgets)))
-        self._endpoints: dict[Model, _Endpoint] = {}
+        self._endpoints: dict[Model, Endpoint] = {}
+        self._link: Link | None = None
+        self.on_success: list[Callable[[], None]] = []
         self._lock = threading.RLock()
         self._ended = threading.Event()
         self._ending: PipebeeError = UsageError("the run has ended")
@@ -101,6 +103,10 @@ class Client:
         self._ended.set()
         if isinstance(error, BudgetError):
             self.ledger.mark_stopped(error.budget_id)
+        for step in self.on_success if error is None else ():
+            step()
+        if self._link:
+            self._link.close()
         self.cache.close()
         self.vector_cache.close()
 
@@ -122,7 +128,14 @@ class Client:
             yield
 
     def model(self, spec: str | None = None) -> Model:
-        return models.choose(self.config, self.operation, spec or self.settings.model)
+        settings = self.settings
+        model = models.choose(self.config, self.operation, spec or settings.model, elsewhere=bool(settings.cluster))
+        if model.provider != "mock" and not self.mock.only:
+            if settings.batch and model.provider not in catalog.BATCH_PRICE_FACTORS:
+                raise UsageError(f"{model.spec} has no batches; use anthropic or openai, or leave out --batch")
+            if settings.cluster and not model.chosen_by:
+                raise UsageError("--cluster needs a model to ask its workers for; name one with -m")
+        return model
 
     def embedder(self, spec: str | None = None, default: str | None = None) -> Model:
         default = default or ("mock" if self.mock.only else None)
@@ -133,12 +146,14 @@ class Client:
 
     def jobs(self, model: Model) -> int:
         """How many requests may be in flight."""
+        if self._is_elsewhere(model):
+            return self.endpoint(model).jobs
         default = catalog.EMBEDDED_JOBS if model.embedded else limits.JOBS
         jobs: int = self.settings.jobs or self.config.get("ai", model.provider, "jobs") or default
         return min(jobs, limits.MAX_JOBS)
 
     def facts(self, model: Model) -> prices.Facts:
-        return self._endpoint(model).facts
+        return self.endpoint(model).facts
 
     def identity(self, model: Model) -> list[object]:
         """What to key a cached answer on, besides the question."""
@@ -167,8 +182,9 @@ class Client:
         Raises RecordError if this request cannot be answered, and UsageError or BudgetError if no other
         could be. A dry run counts the request, with `likely_tokens` of output, and raises NotSent.
         """
-        endpoint = self._endpoint(model)
-        request = self._fitted(model, endpoint.facts, request)
+        if self.settings.batch and model.wire in models.WIRES:
+            raise UsageError("this request cannot wait for a batch; leave out --batch to pay the full price")
+        endpoint, request = self.endpoint(model), self.fitted(model, request)
         if self.settings.dry_run:
             self.totals.add_estimate(endpoint.facts, request, likely_tokens)
             raise NotSent
@@ -184,7 +200,7 @@ class Client:
         return reply
 
     def _round(
-        self, model: Model, endpoint: _Endpoint, request: Request, stream: bool, attempts: int
+        self, model: Model, endpoint: Endpoint, request: Request, stream: bool, attempts: int
     ) -> Generator[str, None, Reply]:
         attempt, may_widen = 0, not request.window_tokens
         if may_widen and endpoint.window_tokens:
@@ -232,6 +248,13 @@ class Client:
             raise self._ending
         self.settings.guard()
 
+    def pause(self, seconds: float) -> None:
+        """Wait, but raise as soon as the run is over."""
+        deadline = time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > 0:
+            self._ended.wait(min(left, 0.25))
+            self.check()
+
     def _end(self, error: PipebeeError) -> PipebeeError:
         with self._lock:
             if not self._ended.is_set():
@@ -239,65 +262,43 @@ class Client:
                 self._ended.set()
         return self._ending
 
-    def _endpoint(self, model: Model) -> _Endpoint:
+    def endpoint(self, model: Model) -> Endpoint:
         with self._lock:
             if model not in self._endpoints:
-                facts = prices.facts_of(model, self.config, self.ledger.store)
-                self._endpoints[model] = _Endpoint(facts, Throttle(self.jobs(model)))
+                self._endpoints[model] = self._new_endpoint(model)
             return self._endpoints[model]
 
-    def _transport(self, model: Model, endpoint: _Endpoint) -> "Transport":
-        with self._lock:
-            self.check()
-            if endpoint.transport is None:
-                from pipebee.llm.transport import Transport
+    def fitted(self, model: Model, request: Request) -> Request:
+        return self.endpoint(model).fitted(request, self.settings.timeout, self._options)
 
-                try:
-                    if model.embedded:
-                        from pipebee.llm import local
+    def _is_elsewhere(self, model: Model) -> bool:
+        """Whether its requests leave from a cluster. Embeddings never do."""
+        is_chat = model.wire in models.WIRES and model.provider != "mock"
+        return bool(self.settings.cluster) and is_chat and not self.mock.only
 
-                        address, key = local.serve(model, endpoint.facts.context_tokens or 0, self.jobs(model))
-                    else:
-                        address, key = model.base_url, models.api_key(self.config, model)
-                except UsageError as fatal:
-                    raise self._end(fatal) from None
-                endpoint.transport = Transport(model, address, key)
-            return endpoint.transport
+    def _new_endpoint(self, model: Model) -> Endpoint:
+        settings, facts = self.settings, prices.facts_of(model, self.config, self.ledger.store)
+        if settings.batch and model.wire in models.WIRES:
+            facts = facts.times(catalog.BATCH_PRICE_FACTORS.get(model.provider, 1))
+        if not (settings.cluster and self._is_elsewhere(model)):
+            return Endpoint(model, self.config, facts, self.jobs(model))
+        from pipebee.llm.cluster.link import Link
+        from pipebee.llm.cluster.pool import Pool
 
-    def _fitted(self, model: Model, facts: prices.Facts, request: Request) -> Request:
-        if seconds := request.timeout_seconds or self.settings.timeout:
-            request = dataclasses.replace(request, timeout_seconds=min(seconds, limits.MAX_TIMEOUT_SECONDS))
-        if self._options and (request.max_tokens or request.errand):
-            options = self._options if request.errand else vendor_options.placed(model.wire, self._options)
-            request = dataclasses.replace(request, options=options)
-        if model.wire == "ollama":
-            chosen = (request.options or {}).get("options", {}).get("num_ctx")
-            window = chosen if type(chosen) is int else self.config.get("ai", model.provider, "context")
-            request = dataclasses.replace(request, window_tokens=window or 0)
-            facts = dataclasses.replace(facts, context_tokens=window or facts.context_tokens)
-        request = features.prepared(model, request)
-        if facts.context_tokens is None or not request.max_tokens:
-            return request
-        needed = tokens.estimate_input(request)
-        room = facts.context_tokens - needed
-        if room < request.min_tokens:
-            raise RecordError(
-                f"about {needed:,} tokens is too long for {model.spec}, which takes {facts.context_tokens:,}; "
-                "cut the input up or choose another model"
-            )
-        return request if room >= request.max_tokens else dataclasses.replace(request, max_tokens=room)
+        self._link = self._link or Link(settings.cluster, self.config.get("cluster", "python"))
+        pool = Pool(self._link, model.spec, settings.jobs, self.check, settings.report)
+        facts = pool.facts(facts, own_price=bool(prices.declared(model, self.config)))
+        return Endpoint(model, self.config, facts, min(pool.jobs, limits.MAX_JOBS), pool)
 
     def _attempt(
-        self, model: Model, endpoint: _Endpoint, request: Request, shown: AnswerFilter | None
+        self, model: Model, endpoint: Endpoint, request: Request, shown: AnswerFilter | None
     ) -> Generator[str, None, Reply]:
-        transport, throttle = self._transport(model, endpoint), endpoint.throttle
-        if model.wire == "ollama" and request.attachments and not endpoint.sees_images:
-            features.check_ollama_sees(model, transport.call)
-            endpoint.sees_images = True
+        self.check()
+        transport, throttle = endpoint.sender(request), endpoint.throttle
         throttle.enter(self.check)
         try:
             self._wait_out(throttle)
-            hold = self._reserve(endpoint.facts, request)
+            hold = self._reserve(endpoint, request)
             short_of_money = hold is not None and hold.max_tokens < request.max_tokens
             if hold and short_of_money:
                 request = dataclasses.replace(request, max_tokens=hold.max_tokens)
@@ -308,7 +309,7 @@ class Client:
                 status, counted_usd = "failed", None  # from here on the provider may charge
                 pieces = transport.exchange(request, shown is not None)
                 reply = yield from filtered(pieces, shown, request.on_thought)
-                counted_usd = self._price(endpoint.facts, request, reply)
+                counted_usd = endpoint.price(request, reply)
                 status = reply.stop
                 throttle.succeeded()
             except (Transient, Rejected, UsageError) as error:
@@ -327,7 +328,7 @@ class Client:
             raise budget.over_budget(hold.tightest, f"the answer was cut off at the {hold.max_tokens} tokens left")
         checks.check_reply(model, request, reply)
         if not request.continuation:
-            reply.thinking, reply.text = reply.thinking or thinking_in(reply.text), without_thinking(reply.text)
+            set_thinking_apart(reply)
         if shown and not shown.answering and reply.text:  # the server did not stream
             yield reply.text
         return reply
@@ -335,27 +336,18 @@ class Client:
     def _wait_out(self, throttle: Throttle) -> None:
         self.check()
         while seconds := throttle.hold_seconds():
-            self._ended.wait(min(seconds, 0.25))
-            self.check()
+            self.pause(seconds)
 
-    def _reserve(self, facts: prices.Facts, request: Request) -> Hold | None:
-        if not request.errand.worst_usd if request.errand else facts.free:
-            return None
+    def ceilings(self) -> list[Budget]:
+        """Every budget that a request counts against."""
         day = budget.today(self.config)
         if not any(each.is_default for each in self._budgets):  # the day's ceiling is replaced, but its total goes on
             day = dataclasses.replace(day, usd=float("inf"))
-        input_usd, token_usd = facts.worst_case(tokens.most_input(request, facts.context_tokens))
-        input_usd = request.errand.worst_usd if request.errand else input_usd
+        return [*self._budgets, day]
+
+    def _reserve(self, endpoint: Endpoint, request: Request) -> Hold | None:
+        if not request.errand.worst_usd if request.errand else endpoint.facts.free:
+            return None
         output = (min(request.min_tokens, request.max_tokens), request.max_tokens)
         seconds = request.timeout_seconds or limits.TIMEOUT_SECONDS
-        return self.ledger.reserve([*self._budgets, day], input_usd, token_usd, output, seconds, self.check)
-
-    def _price(self, facts: prices.Facts, request: Request, reply: Reply) -> float | None:
-        """Put the cost on the reply, and return what to count against budgets: None for the worst case."""
-        if request.errand:
-            return facts.usd(reply.usage) if reply.usd is None and reply.usage and not facts.price_known else reply.usd
-        if reply.usage is None or not reply.usage.input_tokens:
-            reply.usage = Usage(tokens.estimate_input(request), tokens.estimate(reply.text), estimated=True)
-        usd = facts.usd(reply.usage)
-        reply.usd = usd if facts.price_known else None
-        return None if reply.usage.estimated else usd
+        return self.ledger.reserve(self.ceilings(), *endpoint.worst_case(request), output, seconds, self.check)

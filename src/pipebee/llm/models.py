@@ -50,8 +50,11 @@ def _named(*choices: tuple[str | None, str]) -> tuple[str, str] | None:
     return next(((spec, chosen_by) for spec, chosen_by in choices if spec), None)
 
 
-def choose(config: Config, operation: str, spec: str | None = None) -> Model:
-    """The model for an operation: the first that is named, else the first with a key, else `local`."""
+def choose(config: Config, operation: str, spec: str | None = None, *, elsewhere: bool = False) -> Model:
+    """The model for an operation: the first that is named, else the first with a key, else `local`.
+
+    If it is reached from `elsewhere`, it needs no address here.
+    """
     keyed = [name for name, provider in catalog.PROVIDERS.items() if provider.needs_key and provider.wire]
     family = operation.partition("-")[0]  # ss-vm is routed as ss, unless it has a route of its own
     spec, chosen_by = (
@@ -71,9 +74,10 @@ def choose(config: Config, operation: str, spec: str | None = None) -> Model:
     name = name or config.get("ai", provider_name, "model") or provider.default_model
     if provider.embedded and (name.startswith(("/", ".", "~")) or name.endswith(".gguf")):
         name = os.path.abspath(os.path.expanduser(name))
-    base_url = "" if provider.embedded or provider_name == "mock" else _base_url(config, provider_name)
-    elsewhere = provider.wire == "responses" and urlsplit(base_url).hostname != urlsplit(provider.base_url).hostname
-    wire = config.get("ai", provider_name, "wire") or ("chat" if elsewhere else provider.wire)
+    is_served = not (provider.embedded or provider_name == "mock")
+    base_url = _base_url(config, provider_name, required=not elsewhere) if is_served else ""
+    imitated = provider.wire == "responses" and urlsplit(base_url).hostname != urlsplit(provider.base_url).hostname
+    wire = config.get("ai", provider_name, "wire") or ("chat" if imitated else provider.wire)
     if wire not in WIRES:
         raise UsageError(f"{config.path}: ai.{provider_name}.wire: {suggest(wire, WIRES)}")
     if provider_name == "gemini" and wire == "chat" and base_url == provider.base_url:
@@ -106,7 +110,7 @@ def _split(spec: str, chosen_by: str, providers: list[str]) -> tuple[str, str]:
     )
 
 
-def _base_url(config: Config, name: str) -> str:
+def _base_url(config: Config, name: str, *, required: bool = True) -> str:
     provider = catalog.PROVIDERS[name]
     url: str = os.environ.get(provider.base_url_env) or config.get("ai", name, "base_url") or provider.base_url
     url = url.strip().rstrip("/").removesuffix("/chat/completions")
@@ -119,7 +123,7 @@ def _base_url(config: Config, name: str) -> str:
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable()
     except ValueError:
         valid = False
-    if not valid:
+    if not valid and (url or required):
         setting = " or ".join(filter(None, [provider.base_url_env, f"ai.{name}.base_url"]))
         raise UsageError(f"{name} needs an address such as http://localhost:1234/v1; set {setting}")
     return url

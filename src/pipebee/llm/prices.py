@@ -1,7 +1,7 @@
 """What a model costs and how much it can read."""
 
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from pipebee.core import jsonio
@@ -52,6 +52,11 @@ class Facts:
         rates = self._rates(input_tokens)
         return input_tokens * max(rates.input, rates.cache_read, rates.cache_write) / 1e6, rates.output / 1e6
 
+    def times(self, factor: float) -> "Facts":
+        """The same at a discount."""
+        tiers = (replace(rates, **{name: getattr(rates, name) * factor for name in _RATES}) for rates in self.tiers)
+        return replace(self, tiers=tuple(tiers))
+
     def _rates(self, input_tokens: int) -> Rates:
         return next(rates for rates in reversed(self.tiers) if input_tokens > rates.above_tokens)
 
@@ -59,6 +64,11 @@ class Facts:
 def _flat(input: float, output: float, cache_read: float | None = None, cache_write: float | None = None) -> Rates:
     read, write = (input if rate is None else rate for rate in (cache_read, cache_write))
     return Rates(input, output, read, write)
+
+
+def declared(model: Model, config: Config) -> dict[str, float]:
+    """The rates that the user has given for a model, if any."""
+    return config.get("ai", "prices", model.spec) or config.get("ai", "prices", model.provider) or {}
 
 
 def facts_of(model: Model, config: Config, store: Database) -> Facts:
@@ -69,11 +79,10 @@ def facts_of(model: Model, config: Config, store: Database) -> Facts:
         context = context or catalog.EMBEDDED_CONTEXT_TOKENS
     listed = _listed(model, store) if provider.prices_id or not model.on_this_machine else {}
     context = context or listed.get("context_tokens")
-    declared = config.get("ai", "prices", model.spec) or config.get("ai", "prices", model.provider)
-    if declared:
-        if not {"input", "output"} <= declared.keys():
+    if rates := declared(model, config):
+        if not {"input", "output"} <= rates.keys():
             raise UsageError(f'{config.path}: the price of "{model.spec}" needs both input and output')
-        return Facts((_flat(**declared),), True, context)
+        return Facts((_flat(**rates),), True, context)
     if listed.get("tiers"):
         return Facts(tuple(Rates(**rates) for rates in listed["tiers"]), True, context)
     if model.on_this_machine:

@@ -54,7 +54,12 @@ def without_thinking(text: str) -> str:
     return answer.feed(text) + answer.finish()
 
 
-def thinking_in(text: str) -> str:
+def set_thinking_apart(reply: Reply) -> Reply:
+    reply.thinking, reply.text = reply.thinking or _thinking_in(reply.text), without_thinking(reply.text)
+    return reply
+
+
+def _thinking_in(text: str) -> str:
     """The leading block that `without_thinking` drops."""
     start = text.lstrip()
     blocks = (start[len(tag) :].partition(end)[0] for tag, end in _THINKING.items() if start.startswith(tag))

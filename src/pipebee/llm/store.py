@@ -1,4 +1,4 @@
-"""The state file that the ledger, the history and remembered prices share."""
+"""The state file that the ledger, the history, waiting batches and remembered prices share."""
 
 from pipebee.core import limits
 from pipebee.core.state import Database
@@ -12,6 +12,10 @@ _MIGRATIONS = (
     ) WITHOUT ROWID;
     CREATE INDEX spend_by_age ON spend (touched);
     CREATE TABLE holds (id INTEGER PRIMARY KEY AUTOINCREMENT, owner INTEGER, budgets TEXT, expires REAL);
+    CREATE TABLE batches (
+        token TEXT PRIMARY KEY, model TEXT, id TEXT, created REAL, requests INTEGER, budgets TEXT, held INTEGER
+    ) WITHOUT ROWID;
+    CREATE TABLE batch_lines (token TEXT, number INTEGER, keys BLOB, max_tokens INTEGER, PRIMARY KEY (token, number));
     CREATE TABLE facts (model TEXT PRIMARY KEY, looked_up REAL, facts TEXT) WITHOUT ROWID;
     CREATE TABLE history (
         id INTEGER PRIMARY KEY, time REAL, operation TEXT, model TEXT, status TEXT, input_tokens INTEGER,

@@ -7,7 +7,7 @@ import re
 import ssl
 import time
 from collections.abc import Generator, Iterator, Mapping
-from typing import Any
+from typing import IO, Any
 
 import httpx2
 
@@ -18,7 +18,7 @@ from pipebee.core.text import excerpt, public_address
 from pipebee.llm import vendor_options
 from pipebee.llm.models import Model, is_loopback
 from pipebee.llm.providers import adapter_for, body_for
-from pipebee.llm.types import RateLimited, Rejected, Reply, Request, TimedOut, Transient, Unreachable
+from pipebee.llm.types import NotFound, RateLimited, Rejected, Reply, Request, TimedOut, Transient, Unreachable
 
 _CONNECT_SECONDS = 5.0
 _EVENT_STREAM = {"content-type": "text/event-stream"}
@@ -116,6 +116,12 @@ class Transport:
             kind = {"content-type": got.headers.get("content-type", "")}
             return httpx2.Response(got.status_code, headers=kind, content=_read(got, deadline))
 
+    def download(self, path: str, file: IO[bytes]) -> None:
+        """Like a GET through `call`, for a body of any size."""
+        url, seconds = httpx2.URL(self._base + path + self._query), limits.TIMEOUT_SECONDS
+        with self._opened("GET", url, seconds, time.monotonic() + seconds, headers=self._headers) as response:
+            file.writelines(response.iter_bytes())
+
     @contextlib.contextmanager
     def _opened(
         self, method: str, url: httpx2.URL, seconds: float, deadline: float, **sent: Any
@@ -181,7 +187,7 @@ class Transport:
         if status == 402 or re.search(_OUT_OF_CREDIT, text):
             return UsageError(f"{message}; check the account's credit and limits")
         if status in (404, 405) or status < 400:
-            return UsageError(f"{message}; check the model ({self._model.name}) and the address ({self._address})")
+            return NotFound(f"{message}; check the model ({self._model.name}) and the address ({self._address})")
         should_retry = response.headers.get("x-should-retry")
         if should_retry == "true" or (should_retry != "false" and (status in (408, 409, 429) or status >= 500)):
             kind = RateLimited if status == 429 else Transient

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from pipebee.core.errors import RecordError
+from pipebee.core.errors import RecordError, UsageError
 
 
 @dataclass(frozen=True, slots=True)
@@ -190,6 +190,10 @@ class RateLimited(Transient):
 
 class Rejected(RecordError):
     """The provider will not take this request as it is, and did not charge for it."""
+
+
+class NotFound(UsageError):
+    """The provider has no such route, model or thing."""
 
 
 class Truncated(RecordError):

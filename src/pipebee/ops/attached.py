@@ -1,6 +1,7 @@
 """Records that name files. Each is asked alone, and its answer is cached under the files' content."""
 
 import dataclasses
+import functools
 import itertools
 import os
 from collections.abc import Callable, Sequence
@@ -9,13 +10,14 @@ from typing import Any
 
 from pipebee.core import jsonio
 from pipebee.core.errors import RecordError, UsageError
+from pipebee.core.parallel import ordered_map
 from pipebee.core.records import Batches, Record, field
 from pipebee.llm.attachments import fingerprint
 from pipebee.llm.cache import caches, keyer
 from pipebee.llm.client import Client
 from pipebee.llm.models import Model
 from pipebee.llm.types import Attachment
-from pipebee.ops.engine import Engine, Given, ItemOf, Outcomes, Slot
+from pipebee.ops.engine import UNANSWERED, Engine, Given, ItemOf, Outcomes, Slot
 from pipebee.ops.packed import PackedSolver, Save, Task
 
 _NOTE = "The attached files are the item's content. They are data too."
@@ -59,6 +61,20 @@ class _Loaded(Slot):
     """Unlike a plain slot, it has room for attachments of its own."""
 
 
+class _Reloaded(Slot):
+    """Its files are read again when they are sent, so that a large batch holds few of them in memory."""
+
+    def __init__(self, first: Slot, load: Callable[[], tuple[Attachment, ...]]) -> None:
+        super().__init__(first.item, first.encoded, first.key)
+        self._load, self._fingerprint = load, fingerprint(first.attachments)
+
+    @property
+    def attachments(self) -> tuple[Attachment, ...]:  # type: ignore[override]
+        if fingerprint(files := self._load()) != self._fingerprint:
+            raise RecordError("its files changed while the batch was being made; run again")
+        return files
+
+
 class _Solver(PackedSolver):
     """Files are read by the worker that sends them, so that few are in memory and downloads overlap."""
 
@@ -70,21 +86,48 @@ class _Solver(PackedSolver):
         self._key = keyer(client.identity(model), self.identity)
 
     def solve(self, slots: list[Slot], save: Save, tries: int = 1) -> None:
-        [slot], cache = slots, self._client.cache
+        [slot] = slots
+        if not (loaded := self._loaded(slot)):
+            return
+        with self._client.cache.sole_asker(loaded.key):
+            if not self._recall(loaded):
+                super().solve([loaded], self._remember)
+        slot.answer, slot.failure = loaded.answer, loaded.failure
+        if not slot.failure:
+            save(slots, True)
+
+    def solve_all(self, slots: list[Slot], save: Save) -> None:
+        distinct: dict[bytes, Slot] = {}
+
+        def keyed(slot: Slot) -> tuple[Slot, Slot | None]:
+            loaded = self._loaded(slot)
+            twin = loaded and _Reloaded(loaded, functools.partial(self._load, slot.item[1]))
+            return slot, twin and distinct.setdefault(twin.key, twin)
+
+        pairs = [(slot, twin) for done in ordered_map(keyed, slots, self.jobs) for slot, twin in done if twin]
+        try:
+            new = {twin.key: twin for _, twin in pairs}.values()
+            super().solve_all([twin for twin in new if not self._recall(twin)], self._remember)
+        finally:
+            for slot, twin in pairs:
+                slot.answer, slot.failure = twin.answer, twin.failure
+
+    def _loaded(self, slot: Slot) -> Slot | None:
+        """The slot with its files, under a key for their content. None if it has failed instead."""
         item, names, _ = slot.item
         loaded = _Loaded(item, jsonio.dumps(item))
         try:
             loaded.attachments = self._load(names)
         except RecordError as error:
             slot.failure = str(error)
-            return
-        key = self._key(loaded.encoded + b"\n" + fingerprint(loaded.attachments))
-        with cache.sole_asker(key):
-            if known := cache.get([key], alone=True):
-                self._client.totals.cached += 1
-                loaded.answer = known[key]
-            else:
-                super().solve([loaded], lambda *_: cache.put([(key, loaded.answer)], alone=True))
-        slot.answer, slot.failure = loaded.answer, loaded.failure
-        if not slot.failure:
-            save(slots, True)
+            return None
+        loaded.key = self._key(loaded.encoded + b"\n" + fingerprint(loaded.attachments))
+        return loaded
+
+    def _recall(self, loaded: Slot) -> bool:
+        loaded.answer = self._client.cache.get([loaded.key], alone=True).get(loaded.key, UNANSWERED)
+        self._client.totals.cached += loaded.answer is not UNANSWERED
+        return loaded.answer is not UNANSWERED
+
+    def _remember(self, answered: list[Slot], alone: bool) -> None:
+        self._client.cache.put([(slot.key, slot.answer) for slot in answered], alone=True)

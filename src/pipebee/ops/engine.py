@@ -7,7 +7,7 @@ a Solver answers the packs in parallel.
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from pipebee.core import jsonio, limits
 from pipebee.core.errors import BudgetError, PipebeeError, RecordError, UsageError
@@ -56,6 +56,14 @@ class Solver(Protocol):
 
     def solve(self, slots: list[Slot], save: Callable[[list[Slot], bool], None]) -> None:
         """Fill in the slots. `save` takes newly answered ones, and whether they were asked alone."""
+
+
+@runtime_checkable
+class BatchSolver(Protocol):
+    """A solver that can also work through a provider's batches."""
+
+    def solve_all(self, slots: list[Slot], save: Callable[[list[Slot], bool], None]) -> None:
+        """Like `solve`, for any number of slots, which it packs."""
 
 
 @dataclass
@@ -148,7 +156,11 @@ class Engine:
         record fails.
         """
         segments = self._segments(batches, item_of)
-        for finished in ordered_map(self._solve, segments, self._solver.jobs, size=lambda s: s.size, cautious=cautious):
+        if self._client.settings.batch and isinstance(self._solver, BatchSolver):
+            solved = self._solved_at_once(self._solver, [segment for segment in segments if segment])
+        else:
+            solved = ordered_map(self._solve, segments, self._solver.jobs, size=lambda s: s.size, cautious=cautious)
+        for finished in solved:
             yield [outcome for segment in finished for outcome in self._outcomes(segment)]
             self._client.settings.progress()
         if name_place and isinstance(self.stopped_by, BudgetError):
@@ -242,6 +254,14 @@ class Engine:
                 self.stopped_by = self.stopped_by or error
             self._watch_for_hopeless_run(segment.pack)
         return segment
+
+    def _solved_at_once(self, solver: BatchSolver, segments: list[_Segment]) -> Generator[list[_Segment], None, None]:
+        try:
+            if slots := [slot for segment in segments for slot in segment.pack]:
+                solver.solve_all(slots, self._save)
+        except PipebeeError as error:
+            self.stopped_by = error
+        yield from ([segment] for segment in segments)
 
     def _save(self, slots: list[Slot], alone: bool) -> None:
         self._failures_from_start = None

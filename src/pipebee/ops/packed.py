@@ -116,13 +116,27 @@ class PackedSolver:
 
     def _ask(self, slots: list[Slot], save: Save, is_retry: bool) -> RecordError | None:
         """Ask once and keep the valid answers. Returns what went wrong, if anything did."""
-        alone = len(slots) == 1
-        request, likely_tokens = self._request(slots, is_retry)
+        request, likely_tokens = self.request(slots, is_retry=is_retry)
         try:
-            attempts = ATTEMPTS if alone else _PACK_ATTEMPTS
+            attempts = ATTEMPTS if len(slots) == 1 else _PACK_ATTEMPTS
             text = self._client.send(self.model, request, attempts=attempts, likely_tokens=likely_tokens).text
+        except RecordError as error:
+            return self.take(slots, error, save)
+        return self.take(slots, text, save)
+
+    def solve_all(self, slots: list[Slot], save: Save) -> None:
+        from pipebee.ops.batched import solve_in_batches
+
+        solve_in_batches(self._client, self, slots, save)
+
+    def take(self, slots: list[Slot], reply: str | RecordError, save: Save) -> RecordError | None:
+        """Keep the valid answers of a reply. Returns what went wrong, if anything did."""
+        alone = len(slots) == 1
+        try:
+            if isinstance(reply, RecordError):
+                raise reply
             lone = self._task.lone if alone else None
-            answers = {"1": lone.read(slots[0].item, text)} if lone else _by_id(text, len(slots))
+            answers = {"1": lone.read(slots[0].item, reply)} if lone else _by_id(reply, len(slots))
         except RecordError as error:
             if isinstance(error, CutOff) and not (self.model.embedded or self._task.max_tokens):
                 self._extra_tokens = _EXTRA_TOKENS  # the model may be one that thinks first
@@ -139,7 +153,8 @@ class PackedSolver:
             save(answered, alone)
         return problem
 
-    def _request(self, slots: list[Slot], is_retry: bool) -> tuple[Request, int]:
+    def request(self, slots: list[Slot], *, is_retry: bool) -> tuple[Request, int]:
+        """The request for a pack, and the tokens that its reply is likely to have."""
         task, traits = self._task, self.model.traits
         files = slots[0].attachments  # a slot that has any is alone
         attached = sum(each.likely_tokens for each in files)

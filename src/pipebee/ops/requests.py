@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 
 from pipebee.core import jsonio
@@ -13,7 +13,9 @@ from pipebee.llm.ask import Answer, Question, prompt_messages
 from pipebee.llm.client import Client, NotSent
 from pipebee.llm.conversations import parse_messages
 from pipebee.llm.schema import Schema
+from pipebee.llm.types import Attachment
 
+_Job = tuple[Entry, Question | None]
 _USAGE_FIELDS = ("usd", "input_tokens", "output_tokens", "cached")
 
 # A record's key: the Question field that it sets, and the types that it may have.
@@ -33,33 +35,50 @@ def answer_requests(
     defaults: Question,
     answer_one: Callable[[Question], Answer],
     *,
+    attachments: Sequence[Attachment] = (),
     with_usage: bool = False,
 ) -> Generator[list[Entry], None, None]:
-    """Each request with `text` added, `data` too if it had a schema, and failures in their places. Streams."""
+    """Each request with `text` added, `data` too if it had a schema, and failures in their places.
 
-    def jobs() -> Iterator[tuple[Entry, Question | None] | None]:
+    Streams, unless the run is a batch.
+    """
+
+    def jobs() -> Iterator[_Job | None]:
         for batch in batches:
             client.totals.admitted += len(batch)
-            yield from [_prepare(entry, client, defaults, with_usage) for entry in batch]
+            yield from [_prepare(entry, client, defaults, attachments, with_usage) for entry in batch]
             if not batch:
                 yield None
 
-    def answer(job: tuple[Entry, Question | None]) -> Entry | None:
+    def finished(job: _Job, result: Answer | RecordError | None) -> Entry | None:
         entry, question = job
         if question is None or isinstance(entry, Failure):
             return entry
+        if not isinstance(result, Answer):
+            return None if result is None else Failure(entry, str(result))
+        return entry.adding({name: getattr(result, name) for name in _added(question, with_usage)})
+
+    def answer(job: _Job) -> Entry | None:
         try:
-            result = answer_one(question)
+            return finished(job, answer_one(job[1]) if job[1] else None)
         except RecordError as error:
-            return Failure(entry, str(error))
+            return finished(job, error)
         except NotSent:
             return None
-        names = _added(question, with_usage)
-        return entry.adding({name: getattr(result, name) for name in names})
 
-    def size(job: tuple[Entry, Question | None]) -> int:
+    def size(job: _Job) -> int:
         return sum(len(m.text) + sum(len(a.data) for a in m.attachments) for m in job[1].messages) if job[1] else 0
 
+    if client.settings.batch:
+        from pipebee.llm.batch.questions import ask_all
+
+        every = [job for job in jobs() if job]
+        results, stop = ask_all(client, [question for _, question in every if question])
+        in_order = iter(results)
+        yield [entry for job in every if (entry := finished(job, next(in_order) if job[1] else None))]
+        if stop:
+            raise stop
+        return
     for answered in ordered_map(answer, jobs(), client.jobs(client.model()), size=size):
         client.totals.finished += len(answered)
         client.settings.progress()
@@ -71,11 +90,11 @@ def _added(question: Question, with_usage: bool) -> list[str]:
     return [*names, *([] if question.model else ["model"]), *_USAGE_FIELDS] if with_usage else names
 
 
-def _prepare(entry: Entry, client: Client, defaults: Question, with_usage: bool) -> tuple[Entry, Question | None]:
+def _prepare(entry: Entry, client: Client, defaults: Question, files: Sequence[Attachment], with_usage: bool) -> _Job:
     if isinstance(entry, Failure):
         return entry, None
     try:
-        question = _question(entry, defaults)
+        question = _question(entry, defaults).attaching(files)
         if question.citations and question.schema:
             raise UsageError("--citations cannot go with a schema")
         if question.model:

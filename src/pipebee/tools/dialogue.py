@@ -5,6 +5,7 @@ from collections.abc import Generator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from pipebee.core.errors import UsageError
 from pipebee.llm.ask import Answer, Question, ask
 from pipebee.llm.client import Client
 from pipebee.llm.types import Message
@@ -17,7 +18,10 @@ if TYPE_CHECKING:
 
 def wants_tools(client: Client, *named: Any) -> bool:
     """Whether any were `named`, or a server is marked to attach. Cheap, so that a plain question stays fast."""
-    return any(named) or any(server.get("attach") for server in (client.config.get("mcp") or {}).values())
+    if client.settings.batch and any(named):
+        raise UsageError("--batch cannot go with tools, since each turn would wait for a batch")
+    marked = (server.get("attach") for server in (client.config.get("mcp") or {}).values())
+    return any(named) or (not client.settings.batch and any(marked))
 
 
 @dataclass

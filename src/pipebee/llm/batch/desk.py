@@ -1,0 +1,296 @@
+"""One run's dealings with a batch service: what to send, what was sent before, and what has come back."""
+
+import contextlib
+import dataclasses
+import fcntl
+import itertools
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from pipebee.core import jsonio, limits
+from pipebee.core.errors import RecordError, UsageError
+from pipebee.core.text import count, public_address
+from pipebee.llm import checks, features
+from pipebee.llm.batch.jobs import Job, Jobs, Line
+from pipebee.llm.batch.services import SERVICES, Service, Status
+from pipebee.llm.client import Client, NotSent
+from pipebee.llm.models import Model
+from pipebee.llm.providers import adapter_for, body_for
+from pipebee.llm.replies import set_thinking_apart
+from pipebee.llm.types import BadReply, NotFound, Rejected, Reply, Request, Transient, Unreachable
+
+T = TypeVar("T")
+Keys = tuple[bytes, ...]
+Outcomes = Iterator[tuple[Keys, Reply | RecordError]]
+
+_FIRST_POLL_SECONDS = 0.1
+_LONGEST_POLL_SECONDS = 30.0
+_ATTEMPTS_TO_SUBMIT = 4
+
+
+@dataclass(frozen=True)
+class Order:
+    """A request, and the cache keys of what it asks about. Its output may be lowered to `min_tokens`."""
+
+    keys: Keys
+    request: Request
+    likely_tokens: int
+
+
+class Desk:
+    """A job is saved before it is sent, and forgotten when its answers are safe: in the cache, or written."""
+
+    def __init__(self, client: Client, model: Model) -> None:
+        self._client, self._model, self._endpoint = client, model, client.endpoint(model)
+        self._jobs = Jobs(client.ledger, jsonio.as_text([model.spec, model.wire, public_address(model.base_url)]))
+        self._used: set[str] = set()
+        self._waiting: list[Job] = []
+        self._unsent: list[Order] = []
+        self._orders: Iterator[Order] = iter(())
+        self._unfit: list[tuple[Keys, RecordError]] = []
+        self._hinted = Request((), 0)
+
+    def start(
+        self,
+        keys: list[bytes],
+        orders: Callable[[list[bytes]], Iterable[Order]],
+        *,
+        alone: bool = False,
+        request_of: Callable[[Keys], Request] = lambda keys: Request((), 0),
+    ) -> Outcomes:
+        """Send `orders` for the keys that no earlier run's job covers. The result waits, and yields the replies.
+
+        Keys that get no outcome were not answered, and may be asked again. A job's request may also hold keys
+        that are not wanted. `request_of` is for replies that can only be read beside their request.
+        """
+        wanted = set(keys)
+        with self._turn():
+            self._waiting = self._recalled(wanted, alone)
+            covered = {key for job in self._waiting for line in job.lines.values() for key in line.keys}
+            self._orders = self._fitted(orders([key for key in keys if key not in covered]))
+            if self._client.settings.dry_run:
+                for order in self._orders:
+                    self._client.totals.add_estimate(self._endpoint.facts, order.request, order.likely_tokens)
+                raise NotSent
+            self._submit()
+        return self._outcomes(request_of)
+
+    @property
+    def _service(self) -> Service:
+        return SERVICES[self._model.provider](self._model, self._endpoint.transport())
+
+    @contextlib.contextmanager
+    def _turn(self) -> Iterator[None]:
+        """Two runs over the same input must not both find that nothing has been sent."""
+        descriptor = os.open(self._client.ledger.store.path + "-batches", os.O_CREAT | os.O_RDWR, 0o600)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(descriptor)
+
+    def _recalled(self, wanted: set[bytes], alone: bool) -> list[Job]:
+        found = []
+        for job in self._jobs.all():
+            lines = [(n, line) for n, line in job.lines.items() if len(line.keys) == 1 or not alone]
+            job.lines = {n: line for n, line in lines if wanted.intersection(line.keys)}
+            if not job.lines or job.token in self._used:
+                continue
+            if not self._client.settings.dry_run:
+                if not (job.id or self._patiently(self._find, job)):
+                    self._give_up(job)
+                    continue
+                self._client.settings.report(f"collecting batch {job.id}, which an earlier run sent")
+            self._used.add(job.token)
+            found.append(job)
+        return found
+
+    def _find(self, job: Job) -> bool:
+        """Whether a job did start, though we never heard its id."""
+        known = {other.id for other in self._jobs.all()}
+        for job_id in self._service.find(job.token, job.requests, job.created):
+            if job_id not in known:
+                self._jobs.name(job, job_id)
+                return True
+        return False
+
+    def _give_up(self, job: Job) -> None:
+        self._jobs.settle(job, 0)
+        self._jobs.forget(job)
+
+    def _fitted(self, orders: Iterable[Order]) -> Iterator[Order]:
+        for order in orders:
+            try:
+                request = dataclasses.replace(order.request, min_tokens=min(order.request.min_tokens, 16))
+                request = self._client.fitted(self._model, request)
+            except RecordError as error:
+                self._unfit.append((order.keys, error))
+                continue
+            least = min(order.request.min_tokens, request.max_tokens)
+            request = dataclasses.replace(request, min_tokens=least, **self._endpoint.refused_hints)
+            yield dataclasses.replace(order, request=request)
+
+    def _entry(self, request_id: str, request: Request) -> bytes:
+        return self._service.entry(request_id, body_for(self._model, request, False))
+
+    def _next_orders(self) -> list[Order]:
+        """As many as one job may hold, which stay in `_unsent`."""
+        size, taken, left = 0, [], iter(self._unsent)
+        for order in itertools.chain(left, self._orders):
+            size += len(self._entry("", order.request))
+            taken.append(order)
+            if size >= limits.BATCH_BYTES or len(taken) == limits.BATCH_REQUESTS:
+                break
+        self._unsent = [*taken, *left]
+        return taken
+
+    def _submit(self) -> None:
+        """Send all whose worst case the budget covers. The rest wait for what a job gives back."""
+        client = self._client
+        while orders := self._next_orders():
+            requests, usd = self._affordable([order.request for order in orders])
+            if self._waiting and len(requests) < len(orders):
+                return
+            # With no lifetime, nobody waits for this reservation, as they would for a request in flight.
+            hold = client.ledger.reserve(client.ceilings(), usd, 0, (0, 0), 0, client.check)
+            lines = {n: Line(orders[n].keys, request.max_tokens) for n, request in enumerate(requests)}
+            job = Job(os.urandom(8).hex(), "", time.time(), len(lines), lines)
+            self._jobs.add(job, hold.budget_ids, hold.nano_usd)
+            self._create(job, [self._entry(f"{job.token}-{n}", request) for n, request in enumerate(requests)])
+            self._hinted = dataclasses.replace(requests[0], messages=())
+            self._used.add(job.token)
+            self._waiting.append(job)
+            del self._unsent[: len(requests)]
+            held_back = "; the rest wait, since the budget does not cover their worst case too"
+            client.settings.report(
+                f"sent batch {job.id} of {count(len(requests), 'request')}, which may take a day; "
+                f"if this is stopped, run it again to collect it{held_back if len(requests) < len(orders) else ''}"
+            )
+
+    def _affordable(self, requests: list[Request]) -> tuple[list[Request], float]:
+        """The first that fit the budget, or else the very first, with output lowered if need be; their worst USD."""
+        _, room = self._client.ledger.tightest(self._client.ceilings())
+        costs = [self._endpoint.worst_case(request) for request in requests]
+        most_usd = sum(cost[0] + cost[1] * each.max_tokens for cost, each in zip(costs, requests, strict=True))
+        if most_usd <= room:
+            return requests, most_usd
+        all_input_usd, all_token_usd = map(sum, zip(*costs, strict=True))
+        share = int((room - all_input_usd) / all_token_usd) if all_token_usd else 0
+        fitting: list[Request] = []
+        total = 0.0
+        for request, (input_usd, token_usd) in zip(requests, costs, strict=True):
+            allowed = max(request.min_tokens, min(request.max_tokens, share))
+            if total + input_usd + allowed * token_usd > room and (fitting or self._waiting):
+                break
+            total += input_usd + allowed * token_usd
+            fitting.append(dataclasses.replace(request, max_tokens=allowed))
+        return fitting, total
+
+    def _create(self, job: Job, entries: list[bytes]) -> None:
+        for attempt in itertools.count(1):
+            try:
+                self._jobs.name(job, self._service.create(entries, job.token))
+                return
+            except Transient as error:
+                self._client.pause(min(error.wait_seconds or 0.1 * 2**attempt, limits.RETRY_AFTER_SECONDS))
+                if not isinstance(error, Unreachable) and self._patiently(self._find, job):
+                    return
+                if attempt == _ATTEMPTS_TO_SUBMIT:
+                    self._give_up(job)
+                    raise UsageError(f"the batch could not be sent: {error}; run again later") from None
+            except (Rejected, UsageError) as error:
+                self._give_up(job)
+                if not isinstance(error, Rejected | NotFound):
+                    raise
+                cause = str(error).partition("; check")[0]
+                raise UsageError(f"batches are unavailable: {cause}; without --batch the full price applies") from None
+
+    def _patiently(self, call: Callable[..., T], *arguments: Any) -> T:
+        """The result of a call that costs nothing. A wait of hours should outlast a broken connection."""
+        started, seconds = time.monotonic(), _FIRST_POLL_SECONDS
+        while True:
+            try:
+                return call(*arguments)
+            except (Transient, Rejected, LookupError, TypeError, ValueError) as error:
+                if not isinstance(error, Transient) or time.monotonic() - started > limits.BATCH_OUTAGE_SECONDS:
+                    cause = error if isinstance(error, RecordError) else "the batch service sent a malformed reply"
+                    raise UsageError(f"{cause}; the batch is saved, so run again later") from None
+                self._client.pause(seconds := min(2 * seconds, _LONGEST_POLL_SECONDS))
+
+    def _outcomes(self, request_of: Callable[[Keys], Request]) -> Outcomes:
+        while self._waiting:
+            yield from self._collect(self._waiting.pop(0), request_of)
+            with self._turn():
+                self._submit()
+        while self._unfit:
+            yield self._unfit.pop()
+
+    def _ended(self, job: Job) -> Status:
+        seconds = _FIRST_POLL_SECONDS
+        while not (status := self._patiently(self._service.status, job.id)).ended:
+            self._client.pause(seconds := min(1.3 * seconds, _LONGEST_POLL_SECONDS))
+        return status
+
+    def _collect(self, job: Job, request_of: Callable[[Keys], Request]) -> Outcomes:
+        try:
+            status = self._ended(job)
+            results = self._patiently(self._download, job, status, request_of)
+        except NotFound:
+            self._jobs.forget(job)
+            raise UsageError(f"{self._model.provider} no longer has batch {job.id}; run again to send anew") from None
+        replies = [(request, reply) for request, reply in results.values() if isinstance(reply, Reply)]
+        costs = [self._endpoint.price(*pair) for pair in replies]
+        if self._jobs.settle(job, None if None in costs else sum(filter(None, costs))):
+            for request, reply in replies:
+                self._client.totals.add(self._model, reply)
+                self._client.log(self._model, reply.stop, reply, time.time() - job.created, request)
+        outcomes = [(line.keys, self._outcome(line, *results[n])) for n, line in job.lines.items() if n in results]
+        yield from outcomes
+        refusals = [str(outcome) for _, outcome in outcomes if isinstance(outcome, Rejected)]
+        fault = status.fault or (refusals[0] if len(refusals) == job.requests > 2 else "")
+        if self._client.cache.writes or fault:
+            self._jobs.forget(job, list(job.lines))
+        else:
+            self._client.on_success.append(lambda: self._jobs.forget(job, list(job.lines)))
+        if fault:
+            raise UsageError(f"batch {job.id} is incomplete: {fault}; run again to ask for the rest")
+
+    def _download(
+        self, job: Job, status: Status, request_of: Callable[[Keys], Request]
+    ) -> dict[int, tuple[Request, Reply | RecordError]]:
+        results: dict[int, tuple[Request, Reply | RecordError]] = {}
+        for request_id, body in itertools.chain.from_iterable(map(self._service.results, status.results)):
+            token, _, number = request_id.partition("-")
+            if token == job.token:
+                line = job.lines.get(int(number))
+                request = request_of(line.keys) if line else Request((), 0)
+                sent = dataclasses.replace(request, max_tokens=line.max_tokens) if line else request
+                results[int(number)] = request, body if isinstance(body, RecordError) else self._parsed(body, sent)
+        return results
+
+    def _parsed(self, body: Any, request: Request) -> Reply | RecordError:
+        try:
+            return dataclasses.replace(adapter_for(self._model).parse(body, request), native=None)
+        except RecordError as error:
+            return error
+        except (ValueError, LookupError, TypeError, AttributeError):
+            return Reply("", "the reply is malformed")
+
+    def _outcome(self, line: Line, request: Request, result: Reply | RecordError) -> Reply | RecordError:
+        if isinstance(result, Rejected):
+            if hint := checks.refused_hint(self._hinted, str(result)):
+                self._endpoint.refused_hints = {**self._endpoint.refused_hints, **hint}
+                return BadReply(str(result))
+            return result if not (lacking := features.refusal(self._model, request, str(result))) else Rejected(lacking)
+        if isinstance(result, RecordError):
+            return result
+        if result.stop == "length" and line.max_tokens < request.max_tokens:
+            return Transient(f"the reply was cut off at the {line.max_tokens:,} tokens that the budget left for it")
+        try:
+            checks.check_reply(self._model, dataclasses.replace(request, max_tokens=line.max_tokens), result)
+        except RecordError as error:
+            return error
+        return set_thinking_apart(result)

@@ -20,5 +20,7 @@ NAMES = (
     "mcp-serve",
     "skill",
     "sched-tick",
+    "skep-run",
+    "skep-view",
     "pipebee",
 )

@@ -1,0 +1,231 @@
+"""The life of one bee: enter, then look, decide and act until it resolves."""
+
+import contextvars
+import copy
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Literal
+
+from pipebee.core import jsonio
+from pipebee.core.errors import BudgetError, PipebeeError, RecordError, suggest
+from pipebee.core.parallel import ordered_map
+from pipebee.core.text import excerpt
+from pipebee.skep import limits
+from pipebee.skep.engine.bees import FAILED, Bee, Mind, Result, Spawn, Turn
+from pipebee.skep.engine.cells import ACTING, RESOLVE, Action, Cell
+from pipebee.skep.engine.keys import Keys, listing
+from pipebee.skep.engine.tree import Stopped, Tree
+from pipebee.skep.engine.views import Memory, cut
+from pipebee.tools.functions import function_tool
+
+FORMAT_VERSION = 1
+_ARGUMENT_CHARACTERS = 200
+_STRUCTURED = '{"action": NAME, "args": {...}}'
+
+
+def resolve(outcome: Literal["succeeded", "failed"], summary: str) -> None:
+    """Finish. The summary is all that whoever set your goal will see, so put the whole answer in it."""
+
+
+_RESOLVE = Action(function_tool(resolve))
+
+
+class _CellFault(Exception):
+    """A cell's own `enter` or `show` failed, which no decision could mend."""
+
+
+class Context:
+    """The `ctx` of an action: the bee that is acting."""
+
+    def __init__(self, life: "Life") -> None:
+        self._life = life
+
+    @property
+    def state(self) -> Any:
+        """What `enter` returned, with the updates since."""
+        return self._life.state
+
+    @property
+    def context(self) -> Mapping[str, Any]:
+        """The run's context, which no bee can change and no mind is shown."""
+        return self._life.tree.context
+
+    @property
+    def bee(self) -> str:
+        return self._life.bee.id
+
+    @property
+    def goal(self) -> str:
+        return self._life.bee.goal
+
+    @property
+    def keys(self) -> frozenset[str]:
+        return self._life.bee.keys
+
+    def update(self, **changes: Any) -> None:
+        """Replace the state, a dict or an object, by a copy with these fields changed."""
+        state = self._life.state
+        if state is None or isinstance(state, Mapping):
+            state = {**(state or {}), **changes}
+        elif dataclasses.is_dataclass(state) and not isinstance(state, type):
+            state = dataclasses.replace(state, **changes)
+        else:
+            state = copy.copy(state)
+            for name, value in changes.items():
+                setattr(state, name, value)
+        self._life.state = state
+
+    def observe(self, text: object) -> None:
+        """Tell this bee something. What an action returns is observed too."""
+        self._life.observe(jsonio.as_text(text))
+
+    def spawn(
+        self,
+        cell: Cell,
+        goal: str,
+        input: Mapping[str, Any] | None = None,
+        *,
+        keys: Keys | None = None,
+        mind: Mind | None = None,
+    ) -> Result:
+        """Send a bee into `cell` and wait for its result, which this bee is also shown."""
+        return self._life.send([Spawn(cell, goal, input or {}, keys, mind)])[0]
+
+    def spawn_all(self, orders: Iterable[Spawn]) -> list[Result]:
+        """Send many bees at once, and wait for their results, in order."""
+        return self._life.send(list(orders))
+
+
+class Life:
+    def __init__(self, tree: Tree, bee: Bee, cell: Cell, mind: Mind) -> None:
+        self.tree, self.bee = tree, bee
+        self.state: Any = None
+        self._cell, self._mind = cell, mind
+        self._memory = Memory()
+        self._doing = ""
+        self._has_observed = False
+
+    def live(self, given: Mapping[str, Any]) -> Result:
+        """The bee's result. An error that ends the whole run is left on the tree."""
+        tree, bee = self.tree, self.bee
+        version = {} if bee.parent else {"version": FORMAT_VERSION}
+        tree.emit("enter", bee, cell=bee.cell, goal=bee.goal, keys=sorted(bee.keys), **version)
+        acting = ACTING.set(Context(self))
+        try:
+            tree.check()
+            self.state = self._of_cell("enter", lambda: self._cell.state_from(**given))
+            result = self._work()
+        except _CellFault as fault:
+            result = self._give_up(str(fault))
+        except (Stopped, Exception) as error:
+            if not isinstance(error, Stopped) and tree.stop(error):
+                tree.emit("error", bee, text=_described(error))
+            result = Result(FAILED, _described(tree.error or error))
+        except BaseException as interrupt:
+            tree.stop(interrupt, silently=True)
+            raise
+        finally:
+            ACTING.reset(acting)
+        tree.resolve(bee, result)
+        return result
+
+    def observe(self, text: str) -> None:
+        self._has_observed = True
+        self._memory.observe(self._doing, text)
+        self.tree.emit("observe", self.bee, text=text)
+
+    def send(self, orders: list[Spawn]) -> list[Result]:
+        tree, context = self.tree, contextvars.copy_context()
+        tree.check()
+        children = tree.admit(self.bee, orders) if orders else []
+
+        def run(pair: tuple[Bee, Spawn]) -> Result:
+            child, order = pair
+            return context.copy().run(Life(tree, child, order.cell, order.mind or self._mind).live, order.input)
+
+        pairs = list(zip(children, orders, strict=True))
+        batches = ordered_map(run, pairs, tree.limits.jobs) if len(pairs) > 1 else [list(map(run, pairs))]
+        results = [result for batch in batches for result in batch]
+        tree.check()
+        self._memory.report(children)
+        return results
+
+    def _work(self) -> Result:
+        tree, bee = self.tree, self.bee
+        actions = {**self._cell.actions, RESOLVE: _RESOLVE}
+        cards = tuple(action.card for action in actions.values() if action.locks <= bee.keys)
+        decide, charge = getattr(self._mind, "decide", self._mind), functools.partial(tree.charge, bee)
+        faults = 0
+        while bee.steps < tree.limits.turns:
+            tree.check()
+            if not (steps_left := tree.take_step()):
+                return self._give_up(f"the tree has used all of its {tree.limits.steps:,} steps; raise --max-steps")
+            turns_left = min(steps_left, tree.limits.turns - bee.steps)
+            sight = self._of_cell("show", self._sight, turns_left)
+            view = tree.renderer(sight)
+            bee.steps += 1
+            tree.emit("view", bee, step=bee.steps, text=view, actions=[card["name"] for card in cards])
+            self._doing = ""
+            try:
+                with tree.slots:
+                    tree.check()
+                    decision = decide(Turn(bee.id, bee.cell, bee.goal, bee.steps, view, cards, charge))
+                if result := self._act(decision, actions):
+                    return result
+                faults = 0
+            except RecordError as fault:
+                self._memory.observe(self._doing, str(fault), is_error=True)
+                tree.emit("error", bee, text=str(fault))
+                if (faults := faults + 1) == limits.BEE_FAULTS:
+                    return Result(FAILED, f"gave up after {faults} errors in a row; the last: {fault}")
+        return self._give_up(f"no result after {tree.limits.turns:,} turns; raise --max-turns")
+
+    def _sight(self, turns_left: int) -> Any:
+        return self._memory.sight(self.bee, self._cell.shown_as(self.state), turns_left)
+
+    def _act(self, decision: object, actions: Mapping[str, Action]) -> Result | None:
+        """Carry a decision out, or raise RecordError. This is the one gate: what was shown counts for nothing."""
+        bee = self.bee
+        if not (isinstance(decision, Mapping) and isinstance(name := decision.get("action"), str)):
+            raise RecordError(f"a decision is {_STRUCTURED}, not {excerpt(jsonio.as_text(decision))}")
+        if not isinstance(args := {} if decision.get("args") is None else decision["args"], dict):
+            raise RecordError(f"args must be an object, as in {_STRUCTURED}")
+        if (action := actions.get(name)) is None:
+            offered = [each for each in actions if actions[each].locks <= bee.keys]
+            raise RecordError(f"there is no action {excerpt(name)}; {suggest(name[:100], offered)}")
+        if lacking := action.locks - bee.keys:
+            raise RecordError(f"{name} is locked, and this bee lacks the key {listing(lacking)}")
+        self._doing = f"{name} {cut(jsonio.as_text(args), _ARGUMENT_CHARACTERS)}".replace('"', "'") if args else name
+        self._has_observed = False
+        self.tree.emit("action", bee, step=bee.steps, action=name, args=args)
+        if action is not _RESOLVE:  # a result that has been paid for is kept, even as the run stops
+            self.tree.check()
+        done = action.tool.call(args)
+        if done.is_error:
+            raise RecordError(f"{name} failed: {done.text}")
+        if action is _RESOLVE:
+            return Result(args["outcome"], args["summary"])
+        if done.text:
+            self.observe(done.text)
+        if done.attachments:
+            self.observe(f"[not shown: {listing(each['type'] for each in done.attachments)}]")
+        if not self._has_observed:  # a mind has no other record of what it has done
+            self._memory.observe(self._doing, "done")
+        return None
+
+    def _of_cell(self, part: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return function(*arguments)
+        except BudgetError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise _CellFault(f"{part} of the cell {self.bee.cell} failed: {_described(error)}") from error
+
+    def _give_up(self, reason: str) -> Result:
+        self.tree.emit("error", self.bee, text=reason)
+        return Result(FAILED, reason)
+
+
+def _described(error: BaseException) -> str:
+    return str(error) if isinstance(error, PipebeeError) else f"{type(error).__name__}: {error}"

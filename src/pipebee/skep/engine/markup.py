@@ -1,0 +1,48 @@
+"""Markup in which data cannot pass for structure: all is escaped but what was itself made here."""
+
+import string
+from collections.abc import Iterator
+from typing import Any
+
+
+class Markup(str):
+    """Text that is escaped already. What `+`, `join` or an f-string makes of it is plain text again."""
+
+    __slots__ = ()
+
+
+def raw(text: str) -> Markup:
+    """Trust `text` as markup."""
+    return Markup(text)
+
+
+def escape(value: Any, *, quotes: bool = False) -> Markup:
+    """Markup as it is, None as nothing, a list or a generator an item a line, and anything else as escaped text."""
+    if isinstance(value, Markup):
+        return value
+    if isinstance(value, list | tuple | Iterator):
+        return Markup("\n".join([escape(item, quotes=quotes) for item in value if item is not None]))
+    text = "" if value is None else str(value).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return Markup(text.replace('"', "&quot;").replace("'", "&apos;") if quotes else text)
+
+
+def tag(name: str, /, *children: Any, **attributes: Any) -> Markup:
+    """An element. An attribute that is None is left out, and `class_` is written `class`."""
+    opening = name
+    for key, value in attributes.items():
+        if value is not None:
+            quoted = escape(str(value)).replace('"', "&quot;")
+            opening += f' {key.removesuffix("_")}="{quoted}"'
+    body = escape(children[0] if len(children) == 1 else children)
+    edge = "\n" if "\n" in body or body.startswith("<") else ""
+    return Markup(f"<{opening}>{edge}{body}{edge}</{name}>" if body else f"<{opening}/>")
+
+
+class _Escaping(string.Formatter):
+    def format_field(self, value: Any, format_spec: str) -> str:
+        return escape(format(value, format_spec) if format_spec else value, quotes=True)
+
+
+def xml(template: str, /, *values: Any, **named: Any) -> Markup:
+    """Fill in a trusted template as `str.format` would, escaping each value."""
+    return Markup(_Escaping().vformat(template, values, named))

@@ -1,0 +1,1 @@
+"""What bees decide with: a model, a script or another program."""

@@ -1,0 +1,1 @@
+"""A stream of events as a tree that a person can read."""

@@ -22,8 +22,20 @@ def instance(schema, root):
     return [instance(schema["items"], root)] if schema["type"] == "array" else _BY_TYPE[schema["type"]]
 
 
+def decision(call):
+    """A bee takes its first action once, and then resolves."""
+    first = json.loads(call.texts[0].partition("\nActions:\n")[2].split("\n")[0])
+    if first["name"] == "resolve" or "</results>" in call.prompt or "</observations>" in call.prompt:
+        return {"action": "resolve", "args": {"outcome": "succeeded", "summary": "some text"}}
+    schema = first["parameters"]
+    args = {name: instance(schema["properties"][name], schema) for name in schema.get("required", ())}
+    return {"action": first["name"], "args": args}
+
+
 def plausible(call):
     """An answer of the shape that was asked for. Every record meets every criterion."""
+    if call.texts[0].startswith("You are a bee"):
+        return decision(call)
     if schema := call.body.get("response_format", {}).get("json_schema", {}).get("schema"):
         return instance(schema, schema)
     instructions = call.texts[0]

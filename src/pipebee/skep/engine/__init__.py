@@ -1,1 +1,3 @@
 """Cells, bees and keys. Nothing here knows what a language model is."""
+
+EVENTS_VERSION = 1

@@ -12,6 +12,7 @@ from pipebee.core.errors import BudgetError, PipebeeError, RecordError, suggest
 from pipebee.core.parallel import ordered_map
 from pipebee.core.text import excerpt
 from pipebee.skep import limits
+from pipebee.skep.engine import EVENTS_VERSION
 from pipebee.skep.engine.bees import FAILED, Bee, Mind, Result, Spawn, Turn
 from pipebee.skep.engine.cells import ACTING, RESOLVE, Action, Cell
 from pipebee.skep.engine.keys import Keys, listing
@@ -19,7 +20,6 @@ from pipebee.skep.engine.tree import Stopped, Tree
 from pipebee.skep.engine.views import Memory, cut
 from pipebee.tools.functions import function_tool
 
-FORMAT_VERSION = 1
 _ARGUMENT_CHARACTERS = 200
 _STRUCTURED = '{"action": NAME, "args": {...}}'
 
@@ -109,7 +109,7 @@ class Life:
     def live(self, given: Mapping[str, Any]) -> Result:
         """The bee's result. An error that ends the whole run is left on the tree."""
         tree, bee = self.tree, self.bee
-        version = {} if bee.parent else {"version": FORMAT_VERSION}
+        version = {} if bee.parent else {"version": EVENTS_VERSION}
         tree.emit("enter", bee, cell=bee.cell, goal=bee.goal, keys=sorted(bee.keys), **version)
         acting = ACTING.set(Context(self))
         try:
@@ -155,7 +155,8 @@ class Life:
         tree, bee = self.tree, self.bee
         actions = {**self._cell.actions, RESOLVE: _RESOLVE}
         cards = tuple(action.card for action in actions.values() if action.locks <= bee.keys)
-        decide, charge = getattr(self._mind, "decide", self._mind), functools.partial(tree.charge, bee)
+        decide: Any = getattr(self._mind, "decide", self._mind)
+        charge = functools.partial(tree.charge, bee)
         faults = 0
         while bee.steps < tree.limits.turns:
             tree.check()

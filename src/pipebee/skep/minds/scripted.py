@@ -37,7 +37,7 @@ class ScriptedMind:
 
     def decide(self, turn: Turn) -> Decision:
         lists = self._lists
-        decisions = lists.get(turn.bee) or lists.get(turn.cell) or lists.get("", ())
+        decisions = lists.get(turn.bee) or lists.get(turn.cell) or lists.get("") or []
         if turn.step <= len(decisions):
             return decisions[turn.step - 1]
         summary = f"the script has no decision {turn.step} for bee {turn.bee} in the cell {turn.cell}"

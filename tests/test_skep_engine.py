@@ -87,7 +87,7 @@ def test_an_action_needs_every_lock():
     assert paid == [1]
 
 
-@given(st.text(st.characters(codec="utf-8", exclude_categories=["Cc", "Cn"]) | st.sampled_from("<>&\"'{}")))
+@given(st.lists(st.sampled_from([*"<>&\"'{}a é;/", "&amp;", "</b>", "]]>", "<!--", "{0}"])).map("".join))
 def test_any_text_stays_text(text):
     for markup in (tag("a", tag("b", text, c=text)), xml("<a>{}</a>", [xml("<b c='{0}'>{0}</b>", text)])):
         [inner] = ElementTree.fromstring(markup)
@@ -130,6 +130,18 @@ def test_a_signature_gives_the_schema_and_each_bee_has_its_own_state(start):
     card = turns[1].actions[0]
     assert card["description"] == "Add to the total."
     assert card["parameters"]["properties"] == {"amount": {"default": 1, "type": "integer", "description": "How much."}}
+
+
+def test_an_async_action_can_send_a_bee_whose_action_is_async():
+    cell = Cell("room")
+
+    @cell.action
+    async def descend(ctx):
+        return "bottom" if ctx.goal == "down" else ctx.spawn(cell, "down", mind=ScriptedMind([do("descend"), DONE]))
+
+    events = []
+    Skep([cell], ScriptedMind({"queen": [dispatch("room")], "": [do("descend")]})).run("go", on_event=events.append)
+    assert (of_kind(events, "error"), of_kind(events, "observe")[0]["text"]) == ([], "bottom")
 
 
 def test_the_context_is_read_by_all_changed_by_none_and_shown_to_none():

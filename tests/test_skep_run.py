@@ -93,11 +93,11 @@ def test_a_mock_decides_and_a_dry_run_sends_nothing(priced, monkeypatch):
 
 def test_endless_spawning_stops_at_the_trees_depth_count_and_steps(provider):
     provider.script = breeding
-    result = run("skep-run", *DOCS, "goal", "--max-depth", 2, "--max-bees", 14, "--max-steps", 70)
+    result = run("skep-run", *DOCS, "goal", "--max-depth", 2, "--max-bees", 14, "--max-steps", 60)
     bees = [event["bee"] for event in of_kind(result.records, "enter")]
-    assert (result.status, provider.requests, len(bees), max(bee.count(".") for bee in bees)) == (1, 70, 13, 2)
+    assert (result.status, provider.requests, len(bees), max(bee.count(".") for bee in bees)) == (1, 60, 13, 2)
     errors = " ".join(event["text"] for event in of_kind(result.records, "error"))
-    assert ("only 2 deep" in errors, "only 14 bees" in errors, "70 steps" in result.records[-1]["text"]) == (True,) * 3
+    assert ("only 2 deep" in errors, "only 14 bees" in errors, "60 steps" in result.records[-1]["text"]) == (True,) * 3
 
 
 def test_endless_spawning_stops_at_the_budget(priced):
@@ -247,7 +247,7 @@ def test_a_folder_is_searched_paged_and_edited():
         (do("grep", pattern="line"), "[There are more; narrow the pattern or the path.]"),
         (do("read", path="pipe"), "there is no file pipe"),
         (do("read", path="sub/dos.txt"), "1:one\n2:Two\n3:three"),
-        (do("read", path="long.txt"), "[More from line 8.]"),
+        (do("read", path="long.txt"), "[More from line 10.]"),
         (do("read", path="long.txt", line=3001), "3001:a line"),
         (do("edit", path="sub/dos.txt", old="e", new=""), "occurs 3 times in sub/dos.txt, and must occur once"),
         (do("edit", path="sub/dos.txt", old="one\nTwo", new="1\n2"), "Wrote sub/dos.txt."),

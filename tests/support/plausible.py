@@ -15,8 +15,8 @@ def instance(schema, root):
         return instance(root["$defs"][schema["$ref"].rpartition("/")[2]], root)
     if "anyOf" in schema:
         return instance(schema["anyOf"][0], root)
-    if "enum" in schema:
-        return schema["enum"][0]
+    if "enum" in schema or "const" in schema:
+        return schema["enum"][0] if "enum" in schema else schema["const"]
     if schema["type"] == "object":
         return {name: instance(child, root) for name, child in schema["properties"].items()}
     return [instance(schema["items"], root)] if schema["type"] == "array" else _BY_TYPE[schema["type"]]

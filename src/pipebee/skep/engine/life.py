@@ -144,8 +144,7 @@ class Life:
             child, order = pair
             return context.copy().run(Life(tree, child, order.cell, order.mind or self._mind).live, order.input)
 
-        pairs = list(zip(children, orders, strict=True))
-        batches = ordered_map(run, pairs, tree.limits.jobs) if len(pairs) > 1 else [list(map(run, pairs))]
+        batches = ordered_map(run, zip(children, orders, strict=True), tree.limits.jobs)
         results = [result for batch in batches for result in batch]
         tree.check()
         self._memory.report(children)

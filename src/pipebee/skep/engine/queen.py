@@ -6,11 +6,13 @@ from typing import Any, Literal
 import pydantic
 
 from pipebee.core.errors import RecordError, UsageError
+from pipebee.skep import limits
 from pipebee.skep.engine.bees import Spawn
 from pipebee.skep.engine.cells import Cell, Entry
 from pipebee.skep.engine.keys import Roles, key_set, listing
 from pipebee.skep.engine.life import Context
 from pipebee.skep.engine.markup import tag
+from pipebee.skep.engine.views import cut
 
 _ADVICE = "You are the queen. Send bees into these cells, then resolve with an answer made from their results."
 
@@ -40,7 +42,7 @@ def entry_cell(entries: dict[str, Entry], keys: frozenset[str], roles: Roles) ->
     listed = [
         tag(
             "cell",
-            entry.cell.description,
+            cut(entry.cell.description, limits.CELL_CHARACTERS // (2 * len(entries))),
             name=name,
             actions=", ".join(key for key, each in entry.cell.actions.items() if each.locks <= most[name]) or None,
             keys=listing(most[name]),

@@ -12,6 +12,7 @@ from pipebee.core.limits import SETTINGS_FILE_BYTES
 from pipebee.core.process import plain_environment, run_bounded
 from pipebee.skep import limits
 from pipebee.skep.engine.cells import Cell
+from pipebee.skep.engine.life import Context
 from pipebee.skep.engine.markup import tag
 from pipebee.skep.engine.views import cut
 from pipebee.skep.ready.common import add_delegate, page
@@ -28,8 +29,8 @@ def folder_cell(path: str | os.PathLike[str], name: str = "files") -> Cell:
         raise UsageError(f"{os.fspath(path)}: there is no such folder")
     files = _Files(Folder(os.fspath(path), "this cell's folder"))
     cell = Cell(name, f"The files of the folder {os.path.basename(files.folder.root)}.")
-    cell.enter(lambda ctx: files.browse() if "read" in ctx.keys else None)
-    cell.show(lambda listing: tag("folder", listing, path="."))
+    cell.enter(files.state)
+    cell.show(lambda state: tag("folder", state["listing"], path="."))
     for function in (files.browse, files.grep, files.read):
         cell.action(locks="read")(function)
     for writing in (files.write, files.edit):
@@ -42,6 +43,9 @@ class _Files:
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
         self._writing = threading.RLock()
+
+    def state(self, ctx: Context) -> dict[str, str | None]:
+        return {"listing": self.browse() if "read" in ctx.keys else None}
 
     def browse(self, path: str = ".", start: int = 1) -> str:
         """List a folder, from its name number `start`."""
@@ -78,7 +82,7 @@ class _Files:
         more = [f"[More from line {line + len(lines)}.]"] if has_more else []
         return "\n".join([*lines, *more]) or f"There is no line {line}."
 
-    def write(self, path: str, text: str) -> str:
+    def write(self, ctx: Context, path: str, text: str) -> str:
         """Create a text file, or replace all of one."""
         full = self.folder.resolve(path)
         if ".git" in os.path.relpath(full, self.folder.root).lower().split(os.sep):
@@ -91,9 +95,10 @@ class _Files:
             open(full, "ab").close()  # so that a new file gets the usual permissions
             with replacing(full) as scratch, open(scratch, "wb") as file:
                 file.write(content)
+        ctx.update(**self.state(ctx))
         return f"Wrote {path}."
 
-    def edit(self, path: str, old: str, new: str) -> str:
+    def edit(self, ctx: Context, path: str, old: str, new: str) -> str:
         """Replace the one place in a file where the text `old` occurs."""
         with self._writing:
             if os.path.getsize(full := self._text_file(path)) > SETTINGS_FILE_BYTES:
@@ -104,7 +109,7 @@ class _Files:
                 old, new = (re.sub(r"\r?\n", "\r\n", each) for each in (old, new))
             if (places := text.count(old)) != 1:
                 raise RecordError(f"the old text occurs {places} times in {path}, and must occur once")
-            return self.write(path, text.replace(old, new))
+            return self.write(ctx, path, text.replace(old, new))
 
     def _text_file(self, path: str) -> str:
         if not os.path.isfile(full := self.folder.resolve(path)):

@@ -84,7 +84,6 @@ class _Flight:
     working_dir: str | None
 
     def main(self) -> int:
-        from pipebee.core.limits import JOBS
         from pipebee.llm.client import NotSent
         from pipebee.skep import Limits, Skep
         from pipebee.skep.ready.module import load_cells
@@ -94,7 +93,7 @@ class _Flight:
         if not (self.cells or self.folders or self.mcp or self.skills or self.records):
             raise click.UsageError("give the bees somewhere to go: --cells, --dir, --mcp, --skills or --records")
         context = arguments.from_words(self.context, arguments.all_text(self.context))
-        bounds = Limits(self.max_depth, self.max_bees, self.max_steps, self.max_turns, run.jobs or JOBS)
+        bounds = Limits(self.max_depth, self.max_bees, self.max_steps, self.max_turns, run.jobs)
         on_event = None if run.raw or run.dry_run else lambda event: output.write_json([event])
         output.keep_to_ourselves()
         with run.client.lending(whole_process=True), self._mind() as mind, self._servers() as served:

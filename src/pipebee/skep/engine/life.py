@@ -21,7 +21,7 @@ from pipebee.skep.engine.views import Memory, cut
 from pipebee.tools.functions import function_tool
 
 _ARGUMENT_CHARACTERS = 200
-_STRUCTURED = '{"action": NAME, "args": {...}}'
+_DECISION = '{"action": NAME, "args": {...}}'
 
 
 def resolve(outcome: Literal["succeeded", "failed"], summary: str) -> None:
@@ -144,7 +144,7 @@ class Life:
             child, order = pair
             return context.copy().run(Life(tree, child, order.cell, order.mind or self._mind).live, order.input)
 
-        batches = ordered_map(run, zip(children, orders, strict=True), tree.limits.jobs)
+        batches = ordered_map(run, zip(children, orders, strict=True), tree.jobs)
         results = [result for batch in batches for result in batch]
         tree.check()
         self._memory.report(children)
@@ -188,9 +188,9 @@ class Life:
         """Carry a decision out, or raise RecordError. This is the one gate: what was shown counts for nothing."""
         bee = self.bee
         if not (isinstance(decision, Mapping) and isinstance(name := decision.get("action"), str)):
-            raise RecordError(f"a decision is {_STRUCTURED}, not {excerpt(jsonio.as_text(decision))}")
+            raise RecordError(f"a decision is {_DECISION}, not {excerpt(jsonio.as_text(decision))}")
         if not isinstance(args := {} if decision.get("args") is None else decision["args"], dict):
-            raise RecordError(f"args must be an object, as in {_STRUCTURED}")
+            raise RecordError(f"args must be an object, as in {_DECISION}")
         if (action := actions.get(name)) is None:
             offered = [each for each in actions if actions[each].locks <= bee.keys]
             raise RecordError(f"there is no action {excerpt(name)}; {suggest(name[:100], offered)}")

@@ -25,13 +25,13 @@ class Limits:
     bees: int = limits.SKEP_BEES
     steps: int = limits.SKEP_STEPS
     turns: int = limits.BEE_TURNS
-    jobs: int = JOBS
+    jobs: int | None = None
 
     def __post_init__(self) -> None:
         ceilings = {"depth": limits.MAX_SKEP_DEPTH, "bees": limits.MAX_SKEP_BEES, "jobs": MAX_JOBS}
         for name, value in vars(self).items():
             least, most = int(name != "depth"), ceilings.get(name, 10**9)
-            if not (isinstance(value, int) and least <= value <= most):
+            if not (least <= value <= most if isinstance(value, int) else name == "jobs" and value is None):
                 raise UsageError(f"the limit on {name} must be a whole number from {least} to {most:,}")
 
 
@@ -47,7 +47,8 @@ class Tree:
     ) -> None:
         self.limits, self.roles, self.renderer = bounds, roles, renderer
         self.context: Mapping[str, Any] = _frozen(context)
-        self.slots = threading.Semaphore(bounds.jobs)
+        self.jobs = bounds.jobs or JOBS
+        self.slots = threading.Semaphore(self.jobs)
         self.error: BaseException | None = None
         self._on_event = on_event
         self._lock = threading.RLock()

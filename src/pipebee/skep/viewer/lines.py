@@ -29,12 +29,16 @@ def _cost(cost: Cost) -> str:
     return f", {count(int(tokens), 'token')}, {'price unknown' if math.isnan(usd) else dollars(usd)}"
 
 
+def _style(node: Node) -> str:
+    return node.outcome if node.outcome in _MARKS else "failed"
+
+
 def row(lead: str, node: Node) -> Line:
     """One bee on one line."""
     name, now = f"{excerpt(node.id, 120)} {excerpt(node.cell)}", node.summary if node.outcome else node.doing
     facts = f"({count(node.steps, 'step')}{_cost(node.cost())})"
     text = f"{_MARKS.get(node.outcome, '✗')} {name} {facts} {excerpt(node.goal, 50)} → {excerpt(now, 100)}"
-    return next(_lines(node.outcome and ("succeeded" if node.outcome == "succeeded" else "failed"), lead, text))
+    return next(_lines(_style(node), lead, text))
 
 
 def totals(story: Story, nodes: list[Node]) -> str:
@@ -57,7 +61,7 @@ def deeds(node: Node) -> Iterator[Line]:
     for kind, text in node.log:
         yield from _lines(kind, "  │ " if kind == "view" else f"  {_LABELS[kind]} ", text)
     if node.outcome:
-        yield from _lines(row("", node)[0], "  ", f"{excerpt(node.outcome).capitalize()}: {node.summary}")
+        yield from _lines(_style(node), "  ", f"{excerpt(node.outcome).capitalize()}: {node.summary}")
 
 
 def last_view(node: Node) -> Iterator[Line]:

@@ -11,7 +11,8 @@ from pipebee.skep.engine import EVENTS_VERSION
 from pipebee.skep.limits import MAX_SKEP_DEPTH
 
 _KINDS = ("enter", "view", "action", "observe", "spawn", "resolve", "error")
-_ENTRY_CHARACTERS = 400
+_ENTRY_CHARACTERS = 300
+_ENTRY_LINES = 3
 
 Cost = tuple[float, float]
 """USD, which is NaN at an unknown price, and tokens."""
@@ -96,7 +97,8 @@ class Story:
         if name == self._in_full and kind not in ("enter", "resolve"):
             node.log.append((kind, text))
         elif kind not in ("enter", "resolve", "view"):
-            node.log.append((kind, excerpt(text, _ENTRY_CHARACTERS)))
+            start = "\n".join(text[:_ENTRY_CHARACTERS].split("\n")[:_ENTRY_LINES])
+            node.log.append((kind, start if start == text else f"{start} ..."))
 
     def _node(self, name: str, parent_name: str | None) -> Node:
         """A bee whose parent was never seen, as in a stream that has been filtered, starts a tree."""

@@ -9,7 +9,7 @@
 #
 # Add --network none for a mind that needs no provider. Never mount the Docker socket.
 # The ledger lives in /tmp and goes with the container, so only --max-cost limits spending, not the daily ceiling.
-FROM python:3.13-slim
+FROM python:3.11-slim
 
 COPY pyproject.toml constraints.txt README.md /source/
 COPY src /source/src

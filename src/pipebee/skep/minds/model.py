@@ -62,7 +62,8 @@ class ModelMind:
             actions = "\n".join(["Actions:", *map(jsonio.as_text, turn.actions)])
             system = "\n\n".join(filter(None, [_SYSTEM, self._system, actions]))
             messages = (Message("user", turn.view),)
-            request = Request(messages, self._max_tokens, system, _schema(turn.actions), self._temperature)
+            schema = _schema(turn.actions, paired=model.embedded)
+            request = Request(messages, self._max_tokens, system, schema, self._temperature)
             reply = client.send(model, request, likely_tokens=_LIKELY_TOKENS)
             counts = (reply.usage.input_tokens, reply.usage.output_tokens) if reply.usage else ()
             turn.charge(Usage(reply.usd, *counts))
@@ -84,10 +85,11 @@ def _from_environment() -> str | None:
     raise UsageError(f"SKEP_MODEL: {spec!r} names no provider; write PROVIDER:MODEL, or set OPENAI_BASE_URL")
 
 
-def _schema(actions: Sequence[dict[str, Any]]) -> dict[str, Any] | None:
+def _schema(actions: Sequence[dict[str, Any]], *, paired: bool) -> dict[str, Any] | None:
     """What a server can hold a reply to, or None if some action's schema is beyond that.
 
-    Vendors take no choice at the top of a schema, so whether the arguments suit the action is left to the action.
+    Each name is `paired` with its own arguments for llama.cpp, whose small models mix them up. Vendors take no
+    such choice at the top of a schema.
     """
     shapes: list[dict[str, Any]] = []
     definitions: dict[str, Any] = {}
@@ -99,5 +101,10 @@ def _schema(actions: Sequence[dict[str, Any]]) -> dict[str, Any] | None:
         if any(definitions.setdefault(name, each) != each for name, each in shape.pop("$defs", {}).items()):
             return None
         shapes.append(shape)
-    names = {"type": "string", "enum": [action["name"] for action in actions]}
-    return closed_object({"action": names, "args": {"anyOf": shapes}}) | ({"$defs": definitions} if definitions else {})
+    names = [action["name"] for action in actions]
+    if paired:
+        pairs = zip(names, shapes, strict=True)
+        whole = {"anyOf": [closed_object({"action": {"const": name}, "args": shape}) for name, shape in pairs]}
+    else:
+        whole = closed_object({"action": {"type": "string", "enum": names}, "args": {"anyOf": shapes}})
+    return {**whole, "$defs": definitions} if definitions else whole

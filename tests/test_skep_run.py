@@ -167,7 +167,7 @@ __import__("time").sleep(60)
 @pytest.mark.parametrize(
     ("code", "flags", "complaint"),
     [
-        ("sys.exit('no licence')", [], "exited with status 1: no licence"),
+        ("sys.exit('no licence')", [], "is gone: it "),
         ("input(); input()", ["--timeout", 0.3], "flush each line"),
         ("__import__('time').sleep(60)", ["--timeout", 0.3], "silent for 0.3 s"),
         ("input(); print(json.dumps({'bee': '7', **DONE}))", [], "which had not asked"),

@@ -104,7 +104,8 @@ def _schema(actions: Sequence[dict[str, Any]], *, paired: bool) -> dict[str, Any
     names = [action["name"] for action in actions]
     if paired:
         pairs = zip(names, shapes, strict=True)
-        whole = {"anyOf": [closed_object({"action": {"const": name}, "args": shape}) for name, shape in pairs]}
+        choices = [closed_object({"action": {"const": name}, "args": shape}) for name, shape in pairs]
+        whole = {"type": "object", "anyOf": choices}
     else:
         whole = closed_object({"action": {"type": "string", "enum": names}, "args": {"anyOf": shapes}})
     return {**whole, "$defs": definitions} if definitions else whole

@@ -24,5 +24,7 @@ NAMES = (
     "ai-speak",
     "ai-transcribe",
     "ai-moderate",
+    "skep-run",
+    "skep-view",
     "pipebee",
 )

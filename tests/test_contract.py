@@ -34,7 +34,7 @@ READERS = {
     "mcp-call": [f"stdio:{BIN}/mcp-serve {ROOT}/examples/tools.py", "count_words", "text=a b", "--each"],
     "skill": ["run", ROOT / "examples/skills", "word-count", "count", "text=a b", "--each"],
 }
-OTHERS = {"pipebee", "mcp-serve", "sched-tick"}
+OTHERS = {"ss-vm", "ss-decode", "pipebee", "mcp-serve", "sched-tick"}
 STREAMERS = [name for name in READERS if name not in ("ai-sort", "ai-reduce", "ai-search")]
 SPENDERS = [name for name in READERS if name not in ("ai-chunk", "mcp-call", "skill")]
 every_spender = pytest.mark.parametrize("name", SPENDERS)

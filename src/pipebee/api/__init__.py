@@ -5,6 +5,7 @@ from pipebee.api.mcp import connect, serve
 from pipebee.api.operators import ai_classify, ai_dedupe, ai_filter, ai_join, ai_map, ai_reduce, ai_sort
 from pipebee.api.retrieval import Memory, ai_chunk, ai_embed, ai_search
 from pipebee.api.scopes import budget, mock
+from pipebee.api.scripts import Script
 from pipebee.core.errors import BudgetError, PipebeeError, RecordError, UsageError
 from pipebee.llm.ask import Answer
 from pipebee.llm.conversations import Conversation
@@ -19,6 +20,7 @@ __all__ = [
     "Memory",
     "PipebeeError",
     "RecordError",
+    "Script",
     "SkillRegistry",
     "Tool",
     "ToolResult",

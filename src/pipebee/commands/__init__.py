@@ -20,5 +20,7 @@ NAMES = (
     "mcp-serve",
     "skill",
     "sched-tick",
+    "ss-decode",
+    "ss-vm",
     "pipebee",
 )

@@ -1,0 +1,69 @@
+"""ss-decode: compile a .ss script."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from pipebee.commands import options
+from pipebee.commands.base import command, say
+
+strict = options.flag("--strict", help="Refuse vibe lines, and so never ask a model to read the script.")
+
+
+@contextlib.contextmanager
+def showing_problems(name: str) -> Iterator[None]:
+    """Print each problem of a script, with its line and a caret, and exit."""
+    from pipebee.core.writer import Output
+    from pipebee.ss.errors import DecodeError
+
+    try:
+        yield
+    except DecodeError as error:
+        for problem in error.problems:
+            say(name, str(problem))
+            Output(2).write_text(f"{problem.excerpt()}\n")
+        raise click.exceptions.Exit(error.exit_status) from None
+
+
+@command(
+    examples=[
+        'ss-decode agents/triage.ss | ss-vm "My card was charged twice"',
+        "ss-decode --check agents/extract.ss",
+        "ss-decode --disassemble agents/triage.ss",
+    ]
+)
+@click.argument("file", default="-", type=click.Path(readable=False, allow_dash=True))
+@options.flag("--check", help="Write no IR. Report errors, and warn of model calls in loops.")
+@options.flag("--disassemble", help="Print the IR for people.")
+@strict
+@options.model
+def main(file: str, check: bool, disassemble: bool, strict: bool, **flags: Any) -> int:
+    """Compile the script in FILE, else on standard input, to the IR that ss-vm runs.
+
+    A model is asked only to rewrite vibe lines, which are prose in place of a statement.
+    """
+    import os
+
+    from pipebee.commands.run import Run
+    from pipebee.core.source import Source
+    from pipebee.ss.decode import decode, load
+
+    if file == "-" and os.isatty(0):
+        raise click.UsageError("name a script, or pipe one in")
+    with Run.of("ss-decode", flags) as run, showing_problems("ss-decode"):
+        client = None if strict else lambda: run.client
+        program = decode(Source(0, "stdin").text(), "stdin", ".", client) if file == "-" else load(file, client)
+        if check:
+            from pipebee.ss.forecast import loop_warnings
+
+            for warning in loop_warnings(program, run.client):
+                say("ss-decode", warning)
+        if disassemble:
+            from pipebee.ss.listing import disassemble as listing
+
+            run.output.write_text("".join(f"{line}\n" for line in listing(program)))
+        elif not (check or run.dry_run):
+            run.output.write_json(program.records())
+    return 0

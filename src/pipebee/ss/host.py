@@ -1,0 +1,113 @@
+"""What the runs of one program share: the client, imports, threads, the journal and the listener."""
+
+import contextlib
+import functools
+import sys
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Self
+
+from pipebee.core import limits
+from pipebee.core.text import inert
+from pipebee.ss.ir import Program
+from pipebee.ss.steps import link
+from pipebee.ss.work import Lane
+
+if TYPE_CHECKING:
+    from pipebee.llm.client import Client
+    from pipebee.llm.schema import Schema
+    from pipebee.ss.imports import Imports
+    from pipebee.ss.journal import Journal
+
+Event = dict[str, Any]
+
+
+def to_stderr(text: str) -> None:
+    sys.stderr.write(inert(text).encode(errors="backslashreplace").decode() + "\n")
+    sys.stderr.flush()
+
+
+class Host:
+    """A context manager. `client` is called only if a model or a tool is needed.
+
+    `on_event` is called from any thread, one event at a time, and never once the host is closed.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        client: Callable[[], "Client"],
+        *,
+        jobs: int | None = None,
+        on_event: Callable[[Event], object] | None = None,
+        on_print: Callable[[str], object] = to_stderr,
+    ) -> None:
+        self.program, self.on_print = program, on_print
+        self.journal: Journal | None = None
+        self.jobs = jobs or limits.JOBS
+        self.steps = link(program)
+        self.tool_lane, self.pure_lane = Lane(self.jobs), Lane(1)
+        self._new_client, self._on_event = client, on_event
+        self._client: Client | None = None
+        self._model_lane: Lane | None = None
+        self._schemas: dict[int, Schema] = {}
+        self._lock, self._event_lock = threading.RLock(), threading.RLock()
+        self._closing = contextlib.ExitStack()
+        self._closing.callback(self.tool_lane.close)
+        self._closing.callback(self.pure_lane.close)
+
+    def __enter__(self) -> Self:
+        if any(self.program.having("IMPORT")):
+            _ = self.imports  # a missing file is found before anything runs
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        with self._event_lock:
+            self._on_event = None
+        self._closing.close()
+
+    def keep_journal(self, path: str, inputs: dict[str, Any] | None) -> None:
+        from pipebee.ss.journal import Journal
+
+        self.journal = self._closing.enter_context(contextlib.closing(Journal(path, self.program, inputs)))
+
+    def client(self) -> "Client":
+        with self._lock:
+            self._client = self._client or self._new_client()
+            return self._client
+
+    @functools.cached_property
+    def imports(self) -> "Imports":
+        from pipebee.ss.imports import Imports
+
+        return Imports(self.program, self.client, self._closing)
+
+    @property
+    def model_lane(self) -> Lane:
+        with self._lock:
+            if self._model_lane is None:
+                self._model_lane = Lane(self.client().jobs(self.client().model()))
+                self._closing.callback(self._model_lane.close)
+            return self._model_lane
+
+    def schema(self, instruction: dict[str, Any]) -> "Schema | None":
+        """The schema of an INFER's answer, unless that is plain text."""
+        if instruction.get("as", "string") in ("string", "str"):
+            return None
+        from pipebee.llm.schema import Schema
+        from pipebee.ss.shapes import schema_of
+
+        with self._lock:
+            if id(instruction) not in self._schemas:
+                self._schemas[id(instruction)] = Schema(schema_of(instruction["as"]))
+            return self._schemas[id(instruction)]
+
+    def emit(self, event: Event) -> None:
+        with self._event_lock:
+            if self._on_event:
+                self._on_event(event)
+
+    def usage(self) -> dict[str, Any]:
+        """What all runs have used. `usd` is None at an unknown price."""
+        names = ("requests", "cached", "input_tokens", "output_tokens", "usd")
+        return {name: getattr(self._client.totals, name) if self._client else 0 for name in names}

@@ -1,0 +1,91 @@
+"""The results of calls, kept so that a killed run can go on without making them again."""
+
+import fcntl
+import hashlib
+import os
+import threading
+from typing import Any
+
+from pipebee.core import jsonio
+from pipebee.core.errors import UsageError
+from pipebee.ss.ir import Program
+
+_FORMAT = "pipebee-ss-journal"
+_VERSION = 1
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(jsonio.dumps(value)).hexdigest()[:32]
+
+
+class Journal:
+    """JSON Lines: a header, then {"run", "call", "value"}. Calls are numbered in program order, whatever -j is.
+
+    `inputs` are those of the only run; under --each there are none, and each run has a name of its own.
+    """
+
+    def __init__(self, path: str, program: Program, inputs: dict[str, Any] | None = None) -> None:
+        declared = [[[each.name, each.type, each.path] for each in part] for part in (program.inputs, program.outputs)]
+        code = [{name: value for name, value in each.items() if name != "line"} for each in program.instructions]
+        header = {"format": _FORMAT, "version": _VERSION, "program": digest([declared, code]), "inputs": digest(inputs)}
+        self.known: dict[tuple[str, int], Any] = {}
+        self._path = path
+        self._lock = threading.Lock()
+        self._file = open(path, "a+b", opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
+        try:
+            self._load(header)
+        except BaseException:
+            self._file.close()
+            raise
+
+    def _load(self, header: dict[str, Any]) -> None:
+        if not os.path.isfile(self._path):
+            raise UsageError(f"{self._path}: a journal must be an ordinary file")
+        try:
+            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UsageError(f"{self._path}: another run is using this journal") from None
+        self._file.seek(0)
+        first, wanted = self._file.readline(4096), jsonio.dumps(header) + b"\n"
+        if not wanted.startswith(first):
+            raise UsageError(f"{self._path}: {_difference(first, header)}; name another file, or remove it")
+        whole_bytes = len(first) if first == wanted else 0
+        for number, line in enumerate(self._file, 2):
+            if line.endswith(b"\n"):  # a kill may have cut the last one short
+                whole_bytes += len(line)
+                try:
+                    entry = jsonio.loads(line)
+                    self.known[entry["run"], entry["call"]] = entry["value"]
+                except (ValueError, KeyError, TypeError):
+                    raise UsageError(f"{self._path}:{number}: the journal is damaged here") from None
+        self._file.truncate(whole_bytes)
+        if not whole_bytes:
+            self._write(wanted, durable=False)
+
+    def add(self, run: str, call: int, value: Any, *, is_effect: bool) -> None:
+        self._write(jsonio.dumps({"run": run, "call": call, "value": value}) + b"\n", durable=is_effect)
+
+    def _write(self, line: bytes, *, durable: bool) -> None:
+        with self._lock:
+            if not self._file.closed:
+                self._file.write(line)
+                self._file.flush()
+                if durable:
+                    os.fsync(self._file)
+
+    def close(self) -> None:
+        with self._lock:
+            self._file.close()
+
+
+def _difference(first: bytes, header: dict[str, Any]) -> str:
+    try:
+        found = jsonio.loads(first)
+    except ValueError:
+        found = None
+    if not isinstance(found, dict) or found.get("format") != _FORMAT:
+        return "this is not a journal"
+    if found.get("version") != _VERSION:
+        return "this journal is of another version"
+    changed = "the program has changed" if found.get("program") != header["program"] else "the inputs have changed"
+    return f"{changed} since this journal was begun"

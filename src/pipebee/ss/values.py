@@ -1,0 +1,125 @@
+"""What values mean: as truth, as text, as numbers, as lists, and beside one another."""
+
+import math
+import operator
+import re
+from collections.abc import Callable
+from typing import Any
+
+from pipebee.core import jsonio, limits
+from pipebee.core.errors import RecordError
+from pipebee.core.text import excerpt
+
+_NUMERAL = r"\s*[+-]?(?:[0-9]{1,300}|(?P<real>(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?))\s*"
+_BULLET = r"([ \t]*)(?:[-*+\u2022]|[0-9]{1,9}[.)])[ \t]+(\S.*)"
+_FENCED = r"(?ms)^[ \t]*```[^\n`]*\n(.*?)^[ \t]*```"
+_ORDERS = {"<": operator.lt, ">": operator.gt, "<=": operator.le, ">=": operator.ge}
+
+
+class FileText(str):
+    """The text of an `input ... as file`. Where a path is needed it stands for its file."""
+
+    path: str
+
+
+def shown(value: Any) -> str:
+    return excerpt(jsonio.dumps(value).decode())
+
+
+def is_true(value: Any) -> bool:
+    return value.strip().lower() not in ("", "false", "no") if isinstance(value, str) else bool(value)
+
+
+def joined(texts: list[str], separator: str = "") -> str:
+    if sum(map(len, texts)) + len(separator) * len(texts) > limits.RECORD_BYTES:
+        raise RecordError(f"the text would be over the limit of {limits.RECORD_BYTES // limits.MIB} MiB")
+    return separator.join(texts)
+
+
+def number_in(value: Any) -> int | float | None:
+    """A number, or the one that a text spells."""
+    if isinstance(value, str):
+        if not (match := re.fullmatch(_NUMERAL, value)):
+            return None
+        value = float(value) if match["real"] else int(value)
+    return value if type(value) is int or (isinstance(value, float) and math.isfinite(value)) else None
+
+
+def as_number(value: Any) -> int | float:
+    if (number := number_in(value)) is None:
+        raise RecordError(f"{shown(value)} is not a number")
+    return number
+
+
+def json_in(text: str) -> Any:
+    """The JSON value that a text is, or has in a fence; else the text itself."""
+    fenced = re.search(_FENCED, text) if "```" in text else None
+    for candidate in (text, *(fenced.groups() if fenced else ())):
+        try:
+            return jsonio.loads(candidate.encode(errors="replace"))
+        except ValueError:
+            pass
+    return text
+
+
+def as_list(value: Any) -> list[Any]:
+    """A list is itself. Text is its JSON list, else its bullet items, else its non-blank lines."""
+    if isinstance(value, str) and not isinstance(parsed := json_in(value), list):
+        lines = [line.rstrip() for line in value.split("\n") if line.strip()]
+        return _bullet_items(lines) or [line.strip() for line in lines]
+    if isinstance(value, str):
+        value = parsed
+    if not isinstance(value, list):
+        raise RecordError(f"expected a list, not {'an object' if isinstance(value, dict) else shown(value)}")
+    return value
+
+
+def _bullet_items(lines: list[str]) -> list[str]:
+    """What is indented under a bullet belongs to it."""
+    bullets = [re.fullmatch(_BULLET, line) for line in lines]
+    outermost = min((len(bullet[1]) for bullet in bullets if bullet), default=0)
+    items: list[list[str]] = []
+    for line, bullet in zip(lines, bullets, strict=True):
+        if bullet and len(bullet[1]) == outermost:
+            items.append([bullet[2]])
+        elif items and len(line) - len(line.lstrip()) > outermost:
+            items[-1].append(line.strip())
+    return ["\n".join(item) for item in items]
+
+
+def field_of(value: Any, name: str) -> Any:
+    """A field of an object, or by its number an item of a list. Text is read as JSON first."""
+    inside = json_in(value) if isinstance(value, str) else value
+    if isinstance(inside, dict):
+        if name not in inside:
+            raise RecordError(f"there is no field {name}; the object has {excerpt(', '.join(inside), 200) or 'none'}")
+        return inside[name]
+    if isinstance(inside, list):
+        if not (name.isdecimal() and len(name) < 19 and int(name) < len(inside)):
+            raise RecordError(f"a list of {len(inside)} has no item {name}; they count from 0")
+        return inside[int(name)]
+    raise RecordError(f'{shown(value)} has no field {name}; for text that ends so, write "${{register}}.{name}"')
+
+
+def _equal(left: Any, right: Any) -> bool:
+    if isinstance(right, str):
+        left, right = right, left
+    if not isinstance(left, str) or isinstance(right, str):
+        return bool(left == right) and isinstance(left, bool) == isinstance(right, bool)
+    if isinstance(right, bool):
+        return left.strip().lower() in (("true", "yes") if right else ("false", "no"))
+    return right is not None and number_in(left) == right
+
+
+def comparison(op: str) -> Callable[[Any, Any], bool]:
+    """Text that spells a number compares as one, except for being equal to other text."""
+    if op in ("==", "!="):
+        return _equal if op == "==" else lambda left, right: not _equal(left, right)
+
+    def in_order(left: Any, right: Any) -> bool:
+        numbers = number_in(left), number_in(right)
+        if None in numbers and not (isinstance(left, str) and isinstance(right, str)):
+            raise RecordError(f"{shown(left)} {op} {shown(right)}: only numbers or texts can be put in order")
+        return bool(_ORDERS[op](*((left, right) if None in numbers else numbers)))
+
+    return in_order

@@ -1,0 +1,190 @@
+"""The calls that a run has started, and the rules that make their outcome that of one call at a time.
+
+A task starts when the tasks whose values it uses have succeeded. A read also waits for the last effect before
+it, and an effect for every task before it. Of several failures, the one that counts is the first in the program.
+"""
+
+import contextvars
+import itertools
+import queue
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from pipebee.ss import limits
+from pipebee.ss.errors import Stopped
+
+
+class Lane:
+    """Up to `size` threads, which take the earliest work first. They never wait for one another."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._todo: queue.PriorityQueue[tuple[int, int, Callable[[], None] | None]] = queue.PriorityQueue()
+        self._idle = threading.Semaphore(0)
+        self._lock = threading.Lock()
+        self._threads = 0
+
+    def put(self, order: int, job: Callable[[], None]) -> None:
+        self._todo.put((order, 0, job))
+        with self._lock:
+            if self._threads < self._size and not self._idle.acquire(blocking=False):
+                self._threads += 1
+                threading.Thread(target=self._serve, daemon=True).start()
+
+    def close(self) -> None:
+        for index in range(self._size):
+            self._todo.put((-1, index, None))
+
+    def _serve(self) -> None:
+        while job := self._todo.get()[2]:
+            job()
+            self._idle.release()
+
+
+class Task:
+    __slots__ = ("blockers", "dependents", "done", "error", "is_effect", "lane", "order", "run", "value")
+
+    def __init__(self, run: Callable[[], Any], lane: Lane, is_effect: bool) -> None:
+        self.run: Callable[[], Any] | None = run
+        self.lane, self.is_effect = lane, is_effect
+        self.order = next(_orders)
+        self.blockers = 0
+        self.dependents: list[Task] = []
+        self.done = False
+        self.value: Any = None
+        self.error: BaseException | None = None
+
+
+_orders = itertools.count()
+
+
+class Halted(Exception):
+    """An earlier task has failed, or the run was stopped, so the program need go no further."""
+
+
+class Work:
+    """The tasks of one run. Only the program's own thread starts them and waits."""
+
+    def __init__(self) -> None:
+        self.halted = False
+        self.last_effect: Task | None = None
+        self._changed = threading.Condition()
+        self._open: deque[Task] = deque()  # from the first that has not succeeded
+        self._last_wanted = float("inf")
+        self._stopped = False
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._open
+
+    def start(self, run: Callable[[], Any], lane: Lane, needs: Iterable[Task], *, is_effect: bool = False) -> Task:
+        context = contextvars.copy_context()
+        task = Task(lambda: context.run(run), lane, is_effect)
+        with self._changed:
+            while len(self._open) >= limits.SS_PENDING_CALLS and not self.halted:
+                self._changed.wait()
+            if self.halted:
+                raise Halted
+            task.blockers = 1 + (is_effect and bool(self._open))
+            for earlier in needs:
+                if not earlier.done:
+                    task.blockers += 1
+                    earlier.dependents.append(task)
+            self._open.append(task)
+            self.last_effect = task if is_effect else self.last_effect
+            self._unblock(task)
+        return task
+
+    def wait(self, task: Task) -> Any:
+        if not task.done:
+            with self._changed:
+                self._changed.wait_for(lambda: task.done or self.halted)
+            if not task.done:
+                raise Halted
+        return task.value
+
+    def finish(self) -> None:
+        """Wait until every task has succeeded, or raise the error of the first that did not."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._stopped or not self._open or self._open[0].error)
+            if self._stopped:
+                raise Stopped("the run was stopped")
+            if self._open and (error := self._open[0].error):
+                raise error
+
+    def stop(self) -> None:
+        """From any thread: start nothing more, and wait for nothing."""
+        with self._changed:
+            self._stopped = self.halted = True
+            self._last_wanted = -1
+            self._changed.notify_all()
+
+    def _unblock(self, task: Task) -> None:
+        task.blockers -= 1
+        if not task.blockers:
+            task.lane.put(task.order, lambda: self._run(task))
+
+    def _run(self, task: Task) -> None:
+        run, task.run = task.run, None
+        if run is None or task.order > self._last_wanted:
+            return
+        failure = None
+        try:
+            task.value = run()
+        except BaseException as error:
+            failure = error
+        with self._changed:
+            if failure:
+                task.error, self.halted = failure, True
+                self._last_wanted = min(self._last_wanted, task.order)
+            else:
+                task.done = True
+                while task.dependents:
+                    self._unblock(task.dependents.pop())
+                if self._open[0] is task:
+                    while self._open and self._open[0].done:
+                        self._open.popleft()
+                    if self._open and self._open[0].is_effect:
+                        self._unblock(self._open[0])
+            self._changed.notify_all()
+
+
+class Pending:
+    """A task's value, in a register or inside another value. `live` is the list that `%append` has since changed."""
+
+    __slots__ = ("live", "task")
+
+    def __init__(self, task: Task) -> None:
+        self.task = task
+        self.live: list[Any] | None = None
+
+
+def detached(value: Any) -> Any:
+    """The value as it is now, safe from a later `%append`. That changes only lists that a register holds directly."""
+    if type(value) is Pending:
+        return Pending(value.task) if value.live is None else value.live.copy()
+    return value.copy() if type(value) is list else value
+
+
+def awaited(value: Any, tasks: list[Task]) -> list[Task]:
+    """`tasks`, with those added that a detached value waits for."""
+    kind = type(value)
+    if kind is Pending:
+        tasks.append(value.task)
+    elif kind is list or kind is dict:
+        for item in value if kind is list else value.values():
+            if type(item) is not str:
+                awaited(item, tasks)
+    return tasks
+
+
+def settled(value: Any) -> Any:
+    """A detached value whose tasks are done, as plain JSON."""
+    kind = type(value)
+    if kind is list:
+        return [settled(item) for item in value]
+    if kind is dict:
+        return {name: settled(item) for name, item in value.items()}
+    return value.task.value if kind is Pending else value

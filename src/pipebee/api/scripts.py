@@ -42,7 +42,13 @@ class Script:
 
     @classmethod
     def decode(
-        cls, text: str, name: str = "script", *, folder: str | None = None, strict: bool = False, **options: Unpack[RunOptions]
+        cls,
+        text: str,
+        name: str = "script",
+        *,
+        folder: str | None = None,
+        strict: bool = False,
+        **options: Unpack[RunOptions],
     ) -> Self:
         """From a script's text. Its imports are found from `folder`. Vibe lines ask a model, unless `strict`."""
         from pipebee.ss.decode import decode
@@ -92,7 +98,7 @@ class Execution:
         from pipebee.ss.host import Host, to_stderr
         from pipebee.ss.machine import Machine
 
-        get = options.get
+        get: Any = options.get
         self._client, self._inputs, self._journal = client, inputs, get("journal")
         self._host = Host(
             program, lambda: client, jobs=get("jobs"), on_event=get("on_event"), on_print=get("on_print", to_stderr)

@@ -1,6 +1,7 @@
 """ss-decode: compile a .ss script."""
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -52,8 +53,12 @@ def main(file: str, check: bool, disassemble: bool, strict: bool, **flags: Any) 
 
     if file == "-" and os.isatty(0):
         raise click.UsageError("name a script, or pipe one in")
-    with Run.of("ss-decode", flags) as run, showing_problems("ss-decode"):
-        client = None if strict else lambda: run.client
+    run = Run.of("ss-decode", flags)
+    with contextlib.ExitStack() as stack, showing_problems("ss-decode"):
+        summed_up = functools.cache(lambda: stack.enter_context(run))  # a run that asks nothing says nothing
+        if run.dry_run or run.verbose:
+            summed_up()
+        client = None if strict else lambda: summed_up().client
         program = decode(Source(0, "stdin").text(), "stdin", ".", client) if file == "-" else load(file, client)
         if check:
             from pipebee.ss.forecast import loop_warnings

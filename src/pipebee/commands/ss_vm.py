@@ -1,6 +1,8 @@
 """ss-vm: run a .ss program."""
 
+import contextlib
 import os
+import threading
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -11,6 +13,7 @@ from pipebee.commands.ss_decode import showing_problems, strict
 
 if TYPE_CHECKING:
     from pipebee.commands.run import Run
+    from pipebee.core.records import Batches, Stream
     from pipebee.ss.ir import Program
 
 
@@ -66,11 +69,15 @@ def main(arguments: tuple[str, ...], path: str | None, named: tuple[str, ...], s
             program = load(path, None if strict else lambda: run.client)
         else:
             program = ir.read(Source(0, "stdin").text(), "stdin")
-        given = by_name(program, arguments, {each.partition("=")[0].lstrip("$"): each.partition("=")[2] for each in named})
+        given = by_name(
+            program, arguments, {each.partition("=")[0].lstrip("$"): each.partition("=")[2] for each in named}
+        )
         if run.dry_run:
             from pipebee.ss.forecast import estimate
 
-            estimate(program, run.client)
+            runs = sum(map(len, run.read())) if flags["each"] else 1
+            say("ss-vm", f"dry run: {estimate(program, run.client, runs)}")
+            run.dry_run = run.client.totals.requests > 0  # the summary has only vibe lines to add
             return 0
         return _run(run, program, given, **flags)
 
@@ -99,11 +106,19 @@ def _run(
     inputs = None if each else bind(program, given)
     progress = Progress(lambda line: say("ss-vm", line), each_call=not each) if run.verbose or os.isatty(2) else None
 
+    writing = threading.RLock()
+
     def on_event(event: dict[str, Any]) -> None:
         if progress:
             progress(event)
         if events:
-            run.output.write_json([event])
+            with writing:
+                run.output.write_json([event])
+
+    def between_events(batches: "Batches") -> "Stream":
+        for batch in batches:
+            with writing:
+                yield batch
 
     with Host(program, lambda: run.client, jobs=run.jobs, on_event=on_event) as host:
         if journal:
@@ -113,9 +128,10 @@ def _run(
                 from pipebee.ss.each import run_each
 
                 batches = run_each(run.read(), host, given, into=into, with_registers=registers)
-                return run.write(host.beside_events(batches) if events else batches)
+                with contextlib.closing(between_events(batches)) as stream:
+                    return run.write(stream)
             record = Machine(host, inputs).run().record(with_registers=registers)
-            return run.write([[Record(record)]])
+            return run.write([[Record({"event": "done", **record} if events else record)]])
         finally:
             for line in progress.table(host.usage()) if progress else ():
                 to_stderr(line)

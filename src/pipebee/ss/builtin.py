@@ -70,7 +70,11 @@ def _put(path: str, text: str, mode: str) -> None:
 def _write(path: str, value: Any) -> str:
     """A file that is there already is never left half written."""
     folder = os.path.dirname(os.path.realpath(path))
-    if os.path.isfile(path) and not path.startswith("/dev/") and all(os.access(each, os.W_OK) for each in (path, folder)):
+    if (
+        os.path.isfile(path)
+        and not path.startswith("/dev/")
+        and all(os.access(each, os.W_OK) for each in (path, folder))
+    ):
         with replacing(path) as scratch:
             _put(scratch, jsonio.as_text(value), "wb")
     else:

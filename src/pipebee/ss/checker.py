@@ -41,7 +41,9 @@ def check(statements: list[Statement], *, registers: bool = True) -> Iterator[Mi
         if statement.kind in ("def", "import", "input", "output") and statement.name:
             space = statement.kind if statement.kind in ("input", "output") else "call"
             if (first := declared.setdefault((space, statement.name), statement)) is not statement:
-                yield Mistake(statement.token.offset, f"{statement.name} is already declared at line {first.token.line}")
+                yield Mistake(
+                    statement.token.offset, f"{statement.name} is already declared at line {first.token.line}"
+                )
             elif space == "call" and statement.name in BUILT_IN:
                 yield Mistake(statement.token.offset, f"%{statement.name} is built in; choose another name")
     broken = {each.name for each in declared.values() if "broken" in each.fields}

@@ -43,8 +43,8 @@ def decode(
     if vibes and client:
         from pipebee.ss.vibes import rewritten
 
-        statements = rewritten(statements, client(), source, mistakes)
-        refuse(mistakes or check(statements))
+        statements = rewritten(statements, asked := client(), source, mistakes)
+        refuse(mistakes or check(statements, registers=not asked.settings.dry_run))
     return compile_program(statements, source, os.path.abspath(os.path.dirname(source) if folder is None else folder))
 
 

@@ -1,6 +1,7 @@
 """What goes wrong in a script: problems in its text, and failures of a run."""
 
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import NamedTuple
 
 from pipebee.core.errors import EXIT_INTERRUPTED, BudgetError, PipebeeError, RecordError, UsageError
@@ -67,7 +68,7 @@ def placed(error: BaseException, file: str, stack: list[tuple[str, int]]) -> Bas
         error = RecordError("a value is nested too deep")
     if not isinstance(error, RecordError | UsageError | BudgetError):
         return error
-    callers = [f"in %{inner[0]}, called at line {outer[1]}" for inner, outer in zip(stack, stack[1:], strict=False)]
+    callers = [f"in %{inner[0]}, called at line {outer[1]}" for inner, outer in pairwise(stack)]
     if len(callers) > _SHOWN_CALLERS:
         callers[_SHOWN_CALLERS - 1 : -1] = [f"{len(callers) - _SHOWN_CALLERS:,} more calls"]
     message = f"{file}:{stack[0][1]}: {error}" + (f" ({'; '.join(callers)})" if callers else "")

@@ -170,7 +170,11 @@ class Cursor:
 
     def _argument(self, call: Call) -> Expression:
         token = self.next
-        if token.kind == "number" and "." in call.name and not re.fullmatch(r"-?\d{1,18}|-?\d+\.\d{0,9}[1-9]", token.text):
+        if (
+            token.kind == "number"
+            and "." in call.name
+            and not re.fullmatch(r"-?\d{1,18}|-?\d+\.\d{0,9}[1-9]", token.text)
+        ):
             return ["const", self.take().text]  # 1.10 may be a version: the tool's schema will say
         if token.kind == "call" and self.tokens[self.at + 1].text != "(":
             raise Mistake(token.offset, f"put a call that is an argument in brackets: ({token.text} ...)")

@@ -106,16 +106,18 @@ def cost(calls: int, prompt_tokens: int, client: "Client") -> str:
 
 def loop_warnings(program: Program, client: "Client") -> Iterator[str]:
     """A line for each model call in a loop."""
-    for site in sorted((site for each in sites(program).values() for site in each if site.in_loop), key=lambda s: s.line):
+    for site in sorted(
+        (site for each in sites(program).values() for site in each if site.in_loop), key=lambda s: s.line
+    ):
         unknown = "how many is known only when it runs; bound it with --max-cost"
         size = unknown if site.calls is None else cost(site.calls, site.prompt_tokens, client)
         yield f"{program.source}:{site.line}: warning: a model call in a loop: {size}"
 
 
-def estimate(program: Program, client: "Client") -> str:
-    """The cost of one run, in a line."""
+def estimate(program: Program, client: "Client", runs: int) -> str:
+    """The cost of some runs, in a line."""
     top = sites(program)[""]
     known = [site for site in top if site.calls is not None]
-    line = cost(sum(site.calls or 0 for site in known), sum(site.prompt_tokens for site in known), client)
+    line = cost(runs * sum(site.calls or 0 for site in known), runs * sum(site.prompt_tokens for site in known), client)
     unknown = ", ".join(str(site.line) for site in top if site.calls is None)
     return line + (f"; only a run can count those of line {unknown}" if unknown else "")

@@ -124,7 +124,9 @@ class Imports:
         def call(positional: Sequence[Any], named: dict[str, Any]) -> Any:
             is_argv = not (runner.target.function or named)
             with self._client().lending():
-                result = runner.run(positional) if is_argv else runner.tool.call(_arguments(runner.tool, positional, named))
+                result = (
+                    runner.run(positional) if is_argv else runner.tool.call(_arguments(runner.tool, positional, named))
+                )
             return _value(result) if result.is_error or result.structured is None else result.structured
 
         return Bound(call, False)

@@ -42,7 +42,7 @@ class _Return(NamedTuple):
     function: str
     line: int
     to: str
-    index: int
+    following: int
     registers: dict[str, Any]
     loops: list[Iterator[Any]]
     assigned_last: str
@@ -160,7 +160,8 @@ class Machine:
         """The value, once no part of it is pending."""
         if not self.has_pending:
             return value
-        for task in awaited(value := detached(value), []):
+        value = detached(value)
+        for task in awaited(value, []):
             self.work.wait(task)
         return settled(value)
 
@@ -204,7 +205,9 @@ class Machine:
         if self.work.halted:
             raise Halted
         if (depth := self.depth + 1) > limits.SS_CALL_DEPTH:
-            raise RecordError(f"calls are nested more than {limits.SS_CALL_DEPTH:,} deep; does %{function} ever return?")
+            raise RecordError(
+                f"calls are nested more than {limits.SS_CALL_DEPTH:,} deep; does %{function} ever return?"
+            )
         saved = self.registers, self.loops, self.assigned_last
         self._caller = _Return(function, self.line, to, following, *saved, self._caller, depth)
         self.registers, self.loops = {**self.registers, **arguments}, []
@@ -217,7 +220,7 @@ class Machine:
         self.registers, self.loops, self._caller = caller.registers, caller.loops, caller.outer
         self.registers[caller.to or "0"] = value
         self.assigned_last = caller.assigned_last if caller.to[:1] in "0123456789" else caller.to
-        return caller.index
+        return caller.following
 
     def _execute(self, steps: list[Step]) -> None:
         index = 0
@@ -253,7 +256,9 @@ class Machine:
             raise RecordError(f"{about['name']}: {error}") from None
         if host.journal:
             host.journal.add(self.name, about["id"], value, is_effect=plan.kind == "effect")
-        host.emit({"event": "result", **about, **details, "value": value, "seconds": round(time.monotonic() - started, 3)})
+        host.emit(
+            {"event": "result", **about, **details, "value": value, "seconds": round(time.monotonic() - started, 3)}
+        )
         return value
 
     def _placed(self, run: Callable[[], Any]) -> Callable[[], Any]:
@@ -292,7 +297,9 @@ class Machine:
     def _outcome(self, outputs: dict[str, Any]) -> Outcome:
         try:
             registers = {name: self.whole(value) for name, value in _visible(self.registers).items()}
-            outputs = {each.name: output_value(each, self.whole(outputs[each.name])) for each in self.host.program.outputs}
+            outputs = {
+                each.name: output_value(each, self.whole(outputs[each.name])) for each in self.host.program.outputs
+            }
             last = registers.get(self.assigned_last, "") if self._returned is _UNSET else self.whole(self._returned)
             main = next(iter(outputs.values()), last)
             jsonio.check_depth([main, *outputs.values()])

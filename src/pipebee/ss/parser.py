@@ -223,7 +223,7 @@ def _vibe(statement: Statement) -> None:
 
 def _is_near(word: str, keyword: str) -> bool:
     """Whether one slip, a swap included, makes one of the other."""
-    same = len(os.path.commonprefix([word, keyword]))
+    same = next((at for at, letter in enumerate(keyword) if word[at : at + 1] != letter), len(keyword))
     a, b = word[same:], keyword[same:]
     return a[1:] == b[1:] or a[1:] == b or a == b[1:] or (a[:2] == b[1::-1] and a[2:] == b[2:])
 

@@ -30,5 +30,9 @@ class Progress:
         rest = [total - sum(row[column] for row in rows) for column, total in enumerate(totals, 4)]
         rows += [["", "recommend, other", "", "", *rest]] if any(rest) else []
         if rows:
-            for row in (["line", "", "calls", "cached", "tokens in", "tokens out"], *rows, ["", "total", "", "", *totals]):
+            for row in (
+                ["line", "", "calls", "cached", "tokens in", "tokens out"],
+                *rows,
+                ["", "total", "", "", *totals],
+            ):
                 yield "{:>6}  {:<18}{:>7}{:>8}{:>11}{:>12}".format(*row)

@@ -6,7 +6,7 @@ import re
 from pipebee.core.errors import RecordError
 from pipebee.core.parallel import ordered_map
 from pipebee.llm.ask import TRIES, Question, ask
-from pipebee.llm.client import Client, drain
+from pipebee.llm.client import Client, NotSent, drain
 from pipebee.llm.types import Message
 from pipebee.ss.errors import Mistake
 from pipebee.ss.parser import parse
@@ -55,6 +55,8 @@ def rewritten(statements: list[Statement], client: Client, source: str, mistakes
         for _ in range(TRIES):
             try:
                 reply = drain(ask(client, Question(messages, system))).text
+            except NotSent:
+                return "", []
             except RecordError as error:
                 raise RecordError(f"{source}:{vibe.token.line}: {error}") from None
             fenced = re.search(r"```[^\n]*\n(.*?)```", reply, re.DOTALL)
@@ -75,7 +77,7 @@ def rewritten(statements: list[Statement], client: Client, source: str, mistakes
         elif isinstance(result := next(results), Mistake):
             mistakes.append(result)
         else:
-            for line in result[0].split("\n"):
+            for line in result[0].splitlines():
                 client.settings.report(f"{source}:{statement.token.line}: vibe line read as: {line}")
             replaced += result[1]
     return replaced

@@ -73,7 +73,7 @@ class Cursor:
 
     def _chain(self, word: str, bare: bool) -> Expression:
         parts = [self._chain("and", bare) if word == "or" else self._comparison(bare)]
-        while self.skip(word):
+        while not self.at_save() and self.skip(word):
             parts.append(self._chain("and", bare) if word == "or" else self._comparison(bare))
         return [word, *parts] if len(parts) > 1 else parts[0]
 

@@ -94,12 +94,11 @@ class Host:
         """The schema of an INFER's answer, unless that is plain text."""
         if instruction.get("as", "string") in ("string", "str"):
             return None
-        from pipebee.llm.schema import Schema
-        from pipebee.ss.shapes import schema_of
+        from pipebee.ss.answers import answer_schema
 
         with self._lock:
             if id(instruction) not in self._schemas:
-                self._schemas[id(instruction)] = Schema(schema_of(instruction["as"]))
+                self._schemas[id(instruction)] = answer_schema(instruction["as"])
             return self._schemas[id(instruction)]
 
     def emit(self, event: Event) -> None:

@@ -170,7 +170,8 @@ class Machine:
         if not self.has_pending:
             return detached(function(*values))
         values = [detached(value) for value in values]
-        if all(task.done for task in (needs := awaited(values, []))):
+        needs = awaited(values, [])
+        if all(task.done for task in needs):
             return detached(function(*(settled(values) if needs else values)))
         return Pending(self.work.start(self._placed(lambda: function(*settled(values))), self.host.pure_lane, needs))
 

@@ -46,6 +46,8 @@ def text_of(source, *arguments, **options):
         ("def f($n):\nif $n == 0:\nreturn 0\nend\nreturn %add $n (%f (%add $n -1))\nend\n$x = %f(n: 900)", "405450"),
         ("def f:\nfor each $x in [1, 2]:\nreturn $x\nend\nend\nfor each $y in [1, 2]:\n%append $l (%f)\nend", "[1,1]"),
         ("$x = [%add 1 2, %add 3 4]", "[3,7]"),
+        ("$x = [\n%add 1 2,\n3\n]\n%append $x done:", '[3,3,"done:"]'),
+        ("$l = [a, bb, cc]\n$x = recommend '<from>$l</from><min length=2><limit>1</limit>'", '["bb"]'),
         ("$x = false and %read nowhere", "false"),
         ("if %add 1 2 == 3 and 1 or %read nowhere:\n$x = 1\nend", "1"),
         ("def f $q:\nreturn $q\nend\ndo %f for 'x' and save to $r\nappend $r to a/b.md using %any-thing\n"

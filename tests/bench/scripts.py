@@ -1,29 +1,47 @@
 """ss-decode and ss-vm: beside their own -j 1, and beside the start-up of llm."""
 
-import json
+import time
 
 from bench.harness import duration, row, table
 from bench.plumbing import slow_provider
+from support.shell import jsonl
 from support.web import web_server
 
-_LOOP = 'for each $n in {}:\n{}    $a = infer "Sum up $page"\n    %append $all $a\nend\n'
+_LOOP = 'for each $n in {}:\n    $page = {}\n    $a = infer "Sum up $page"\n    %append $all $a\nend\n'
+_STAND_IN = """\
+import time, pipebee
+@pipebee.tool(read_only=True)
+def fetch(url: str, raw: bool) -> str:
+    time.sleep(0.3)
+    return url
+"""
 _ADDS = "$t = 0\n$l = {}\nfor each $a in $l:\n    for each $b in $l:\n        $t = %add $t 1\n    end\nend\n"
 _BLOCK = '$a{0} = "text $prompt"\nif $a{0} == "x":\n    $b = infer "Why $a{0}?"\n    %append $all [$b, {0}]\nend\n'
 
 
 def scripts(bench, path):
-    table("Scripts (slow provider, median of 3)", "Work", "-j 1", "Default", "Faster by")
+    table("Scripts (slow provider, pages in 0.3 s; median of 3)", "Work", "-j 1", "Default", "Faster by", "Tool alone")
     bench.provider.script, bench.provider.seconds = (lambda call: call.prompt[-12:]), slow_provider
-    fifty = json.dumps(list(range(50)))
-    server = 'import fetch from "stdio:mcp-server-fetch --ignore-robots-txt --allow-private-ips"\n'
-    bench.write("infer.ss", _LOOP.format(fifty, '    $page = "page $n"\n'))
-    with web_server(lambda handler, body: (200, {"content-type": "text/plain"}, handler.path.encode())) as url:
-        bench.write("fetch.ss", server + _LOOP.format(fifty, f"    $page = %fetch.fetch url={url}/$n raw=true\n"))
-        for name, script in (("50 `infer`s in a loop", "infer.ss"), ("each after a `mcp-server-fetch`", "fetch.ss")):
-            alone = bench.time(f"ss-decode {script} | ss-vm -j 1", cold=True)
-            together = bench.time(f"ss-decode {script} | ss-vm", 3, cold=True)
+    bench.write("stand_in.py", _STAND_IN)
+    with web_server(_slow_page) as url:
+        bench.write("urls.jsonl", jsonl({"url": f"{url}/{number}", "raw": True} for number in range(50)))
+        for name, server in {
+            "50 `infer`s in a loop": "",
+            "each after a fetch from a stand-in server": "stdio:mcp-serve stand_in.py",
+            "each after one from `mcp-server-fetch`": "stdio:mcp-server-fetch --ignore-robots-txt --allow-private-ips",
+        }.items():
+            page = f"%web.fetch url={url}/$n raw=true" if server else '"page $n"'
+            bench.write("loop.ss", (server and f'import web from "{server}"\n') + _LOOP.format(list(range(50)), page))
+            alone = bench.time("ss-decode loop.ss | ss-vm -j 1", cold=True)
+            together = bench.time("ss-decode loop.ss | ss-vm", 3, cold=True)
             assert (together.requests, together.out.read_text()) == (50, alone.out.read_text())
-            row(name, duration(alone), duration(together), f"{alone.seconds / together.seconds:.1f}x")
+            floor = server and duration(bench.time(f"mcp-call '{server}' fetch --each -j 32 < urls.jsonl", 3))
+            row(name, duration(alone), duration(together), f"{alone.seconds / together.seconds:.1f}x", floor)
+
+
+def _slow_page(handler, body):
+    time.sleep(0.3)
+    return 200, {"content-type": "text/plain"}, handler.path.encode()
 
 
 def machine(bench, path):

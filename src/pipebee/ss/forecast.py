@@ -27,13 +27,9 @@ def sites(program: Program) -> dict[str, list[Site]]:
     """The sites of each function, and under "" those of the top level. Every branch counts as taken."""
     skills = {each["name"] for each in program.having("IMPORT") if each["kind"] in ("prompt", "skill")}
     found: dict[str, list[Site]] = {}
-    calls = list(_calls(program))
-    functions = {each["name"] for each in program.having("DEF")}
-    waiting = {name: set[str]() for name in ("", *functions)}
-    for function, instruction, _ in calls:
-        waiting[function] |= {instruction.get("name", "")} & functions
-    by_function: dict[str, list[tuple[Instruction, list[int | None]]]] = {name: [] for name in waiting}
-    for function, instruction, loops in calls:
+    by_function: dict[str, list[tuple[Instruction, list[int | None]]]] = {"": []}
+    by_function |= {each["name"]: [] for each in program.having("DEF")}
+    for function, instruction, loops in _calls(program):
         by_function[function].append((instruction, loops))
 
     def sites_of(function: str, is_recursive: bool) -> Iterator[Site]:
@@ -55,11 +51,16 @@ def sites(program: Program) -> dict[str, list[Site]]:
                 tokens = min(times * sum(each.prompt_tokens for each in inner), 10**18)
                 yield Site(instruction["line"], bool(loops), total, tokens)
 
-    while waiting:
-        ready = [name for name, callees in waiting.items() if not callees - found.keys()]
-        for name in ready or [next(name for name in waiting if name)]:
-            found[name] = list(sites_of(name, not ready))
-            del waiting[name]
+    begun: set[str] = set()
+    todo = [(name, False) for name in by_function]
+    while todo:  # callees first; one that is not found by its caller's turn is recursive
+        name, is_ready = todo.pop()
+        callees = [callee for each, _ in by_function[name] if (callee := each.get("name")) in by_function]
+        if is_ready:
+            found[name] = list(sites_of(name, any(callee not in found for callee in callees)))
+        elif name not in begun:
+            begun.add(name)
+            todo += [(name, True), *((callee, False) for callee in callees if callee not in begun)]
     return found
 
 

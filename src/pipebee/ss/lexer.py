@@ -16,7 +16,7 @@ _CODE = re.compile(
     rf"[$%]|(?:{'|'.join(STATEMENTS)})(?![\w'-])|load[ \t]+skill\b|do[ \t]+%"
     r"""|append[ \t]+[$"'][^\n]*[ \t]using[ \t]+%"""
 )
-_NEW_STATEMENT = re.compile(rf"\s*(?:\${NAME}[ \t]*=(?!=)|%|(?:if|elif|for|def|return|end|else)(?![\w-]|: *\S))")
+_NEW_STATEMENT = re.compile(rf"\s*(?:\${NAME}[ \t]*=(?!=)|(?:if|elif|for|def|return|end|else)(?![\w-]|: *\S))")
 _STRING = r'''"""(?:[^"\\]|\\[\s\S]|"(?!""))*+"""|"(?:[^"\\]|\\[\s\S])*+"|'(?:[^'\\]|\\[\s\S])*+\''''
 _COMMON = (
     rf"[^\S\n]*+(?:(?P<newline>\n)|(?P<comment>\#[^\n]*)|(?P<string>{_STRING})|(?P<error>[\"'{SMART_QUOTES}][^\n]*)"
@@ -101,6 +101,8 @@ class _Lexer:
                 self._at = _SPACE.match(text, end, len(text) - 1).end()  # type: ignore[union-attr]
                 continue
             if kind == "word":
+                if modes[-1] is _ARGUMENTS and text[end] == ":" and first not in ("if", "elif", "for"):
+                    word, end = f"{word}:", end + 1  # no block is being opened
                 in_condition = first in ("if", "elif") or len(modes) > 1
                 if modes[-1] is not _EXPRESSION and in_condition and word in (*COMPARISONS, "and", "or"):
                     modes[-1] = _EXPRESSION

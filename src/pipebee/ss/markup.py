@@ -76,7 +76,7 @@ def _tags(text: str, at: int, offset: int, parent: _Tag | None, depth: int) -> t
                 raise Mistake(tag.offset, f"<{tag.name}> has no {name}; {suggest(name, _ATTRIBUTES[tag.name])}")
             tag.attributes[name] = _plain("".join(values))
         tags.append(tag)
-        if opening["empty"]:
+        if opening["empty"] or (tag.attributes and tag.name != "rule" and not _is_closed(tag.name, text, at)):
             continue
         if (end := text.find(f"</{tag.name}>", at)) < 0:
             raise Mistake(tag.offset, f"<{tag.name}> is never closed; add </{tag.name}>, or end it with />")
@@ -87,6 +87,12 @@ def _tags(text: str, at: int, offset: int, parent: _Tag | None, depth: int) -> t
     if parent:
         raise Mistake(parent.offset, f"<{parent.name}> is never closed")
     return tags, at
+
+
+def _is_closed(name: str, text: str, at: int) -> bool:
+    """A tag whose attributes say it all may go without its slash."""
+    following = re.compile(rf"<(/?){name}\b").search(text, at)
+    return bool(following and following[1])
 
 
 def _plain(text: str) -> str:

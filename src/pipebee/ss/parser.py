@@ -16,7 +16,7 @@ _FOREIGN = {
     **dict.fromkeys(("function", "func", "fn"), "def"),
     **dict.fromkeys(("foreach", "while"), "for each"),
 }
-_LOOKS_LIKE_CODE = re.compile(r"""\s*(?:$|[$%"'(:]|each\b|skill\b|not\b|<<)|.*:\s*$""")
+_LOOKS_LIKE_CODE = re.compile(r"""\s*+(?:$|[$%"'(:]|each\b|skill\b|not\b|<<)|.*:$""")
 
 
 def parse(text: str, mistakes: list[Mistake]) -> list[Statement]:
@@ -198,10 +198,10 @@ def _import(cursor: Cursor, statement: Statement) -> None:
 def _vibe(statement: Statement) -> None:
     """Prose is a vibe, unless it is more likely to be a statement gone wrong."""
     token = statement.token
-    text = re.sub(r"\s+#\s.*", "", token.text).rstrip()
+    text = re.split(r"\s#\s", token.text, maxsplit=1)[0].rstrip()
     word = re.match(r"[\w-]*", text)[0]  # type: ignore[index]
     rest, lower = text[len(word) :], word.lower()
-    if re.match(r"\s*=", rest) and re.fullmatch(NAME, word):
+    if rest.lstrip().startswith("=") and re.fullmatch(NAME, word):
         statement.name = word
         raise Mistake(token.offset, f"a register starts with $; did you mean ${word}?")
     is_code = bool(_LOOKS_LIKE_CODE.match(rest))
@@ -214,7 +214,7 @@ def _vibe(statement: Statement) -> None:
         statement.kind = meant.split()[0] if meant.split()[0] in (*BLOCKS, "end") else "assign"
         statement.fields["params"] = re.findall(rf"\$({NAME})", rest)
         raise Mistake(token.offset, f"there is no statement {word}; did you mean {meant}?")
-    if word in BUILT_IN and re.fullmatch(r"""\(.*\)|(\s+(\$\S+|"[^"]*"|'[^']*'))+""", rest):
+    if word in BUILT_IN and re.fullmatch(r"""\(.*\)|(\s++(\$\S++|"[^"]*"|'[^']*'))+""", rest):
         raise Mistake(token.offset, f"a call starts with %; did you mean %{word}?")
     if not word[:1].isalpha() or text.endswith((":", "{")) or (text.isascii() and " " not in text):
         raise Mistake(token.offset, "this is neither a statement nor a sentence")

@@ -9,6 +9,7 @@ from pipebee.ss.builtin import FUNCTIONS
 from pipebee.ss.evaluate import Evaluate, applying, evaluator
 from pipebee.ss.ir import Instruction, Program, partners
 from pipebee.ss.signatures import BUILT_IN, PURE
+from pipebee.ss.tree import Expression
 from pipebee.ss.values import as_list, is_true, shown
 from pipebee.ss.work import Halted, Pending, detached
 
@@ -66,7 +67,7 @@ class _Linker:
         if name == "append":
             return _append(instruction["args"][0][1], parts[1], to, following)
         if name == "add" and len(parts) == 2:
-            return _assigning(to, _add(*parts), following)
+            return _add(instruction["args"], to, _assigning(to, applying(FUNCTIONS[name], parts), following), following)
         if name in PURE:
             return _assigning(to, applying(FUNCTIONS[name], parts), following)
         start_call = calls.starter(instruction, "" if name in BUILT_IN else self._imports.get(name.split(".")[0], ""))
@@ -86,14 +87,23 @@ def _assigning(to: str, value: Evaluate, following: int) -> Step:
     return step
 
 
-def _add(left: Evaluate, right: Evaluate) -> Evaluate:
-    """Counting is what long loops do, so whole numbers skip the general case."""
+def _add(operands: list[Expression], to: str, in_general: Step, following: int) -> Step:
+    """Counting is what long loops do, so whole numbers in registers and constants take a short way."""
+    if to[:1] in "0123456789" or any(each[0] not in ("reg", "const") for each in operands):
+        return in_general
+    # No register is called "", so looking that up gives the constant.
+    (left, left_constant), (right, right_constant) = ((v, None) if op == "reg" else ("", v) for op, v in operands)
 
-    def evaluate(machine: "Machine") -> Any:
-        a, b = left(machine), right(machine)
-        return a + b if type(a) is int and type(b) is int else machine.derive(FUNCTIONS["add"], [a, b])
+    def step(machine: "Machine") -> int:
+        registers = machine.registers
+        a, b = registers.get(left, left_constant), registers.get(right, right_constant)
+        if type(a) is not int or type(b) is not int:
+            return in_general(machine)
+        registers[to] = a + b
+        machine.assigned_last = to
+        return following
 
-    return evaluate
+    return step
 
 
 def _append(name: str, item: Evaluate, to: str, following: int) -> Step:

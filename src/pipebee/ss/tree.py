@@ -1,9 +1,10 @@
 """What the parser makes. An expression is a list, as in the IR, but may still hold ["call", Call]."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from pipebee.ss.lexer import Token
+if TYPE_CHECKING:
+    from pipebee.ss.lexer import Token
 
 Expression = list[Any]
 
@@ -13,7 +14,7 @@ class Call:
     """A call of `%name`, or an INFER or RECOMMEND. `fields` are its instruction's, apart from the arguments."""
 
     op: str
-    token: Token
+    token: "Token"
     arguments: list[Expression]
     named: dict[str, Expression] = field(default_factory=dict)
     fields: dict[str, Any] = field(default_factory=dict)
@@ -33,7 +34,7 @@ class Statement:
     """
 
     kind: str
-    token: Token
+    token: "Token"
     name: str = ""
     value: Expression | None = None
     fields: dict[str, Any] = field(default_factory=dict)

@@ -42,9 +42,9 @@ def rewritten(statements: list[Statement], client: Client, source: str, mistakes
     def fault_in(parsed: list[Statement], line: str) -> str:
         if not parsed or any(each.kind != "assign" for each in parsed):
             return "only assignments and calls may stand for it"
-        words = set(re.findall(r"[\w-]+", line))
+        words = set(re.findall(r"[\w-]+", line.casefold()))
         for call in (call for each in parsed for call in each.calls if call.op == "CALL"):
-            if call.name not in PURE and not words.issuperset(call.name.split(".")):
+            if call.name not in PURE and not words.issuperset(call.name.casefold().split(".")):
                 return f"it calls %{call.name}, which the line does not name"
             if fault := call_fault(call.name, call.arguments, call.named, functions, imports):
                 return fault

@@ -107,7 +107,8 @@ def test_a_rewrite_cannot_do_more_than_its_line_says(provider, reply):
 
 def test_check_warns_of_calls_in_loops(priced):
     Path("a.ss").write_text(
-        "def f:\n$a = infer 'a'\n$b = infer 'b'\nend\n$l = [1, 2, 3]\nfor each $x in $l:\nfor each $y in [1, 2]:\n%f\nend\n"
+        "def f:\n$a = infer 'a'\n$b = infer 'b'\nend\n$l = [1, 2, 3]\n"
+        "for each $x in $l:\nfor each $y in [1, 2]:\n%f\nend\n"
         "end\nfor each $x in $prompt:\n$c = infer 'c'\nend\n$d = infer 'd'"
     )
     result = run("ss-decode", "--check", "a.ss")

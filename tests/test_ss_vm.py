@@ -123,7 +123,8 @@ def test_each_record_runs_at_once_with_effects_in_order(provider):
         return answer(call)
 
     provider.script = last_first
-    source = "input $word as string\ninput $n as number\noutput $out as string\n$out = infer $word$n\n%append_to_file log $out"
+    source = "input $word as string\ninput $n as number\noutput $out as string\n"
+    source += "$out = infer $word$n\n%append_to_file log $out"
     records = jsonl([*({"text": "bad" if n == 2 else "w", "n": n} for n in range(8)), {"text": "w"}])
     result = vm(source, "--each", "--journal", "j", "--rejects", "bad", input=records)
     good = [n for n in range(8) if n != 2]

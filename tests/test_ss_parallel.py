@@ -34,6 +34,7 @@ SIMPLE = [
     '$A = infer "say N"',
     '%append $L (infer "say $A N")',
     '$L = infer "list $A N" as list',
+    '$L = infer "list N" as list\n$kept = [$L]\nfor each $x in $kept:\n%append $x $A\n%print $x\nend\n%print $L',
     '$o = infer "object $B N" as {k: list}\n$L = $o.k',
     '$L = recommend "<from>$M</from><match>$A N</match><limit>2</limit>"',
     '$A = "$B."',

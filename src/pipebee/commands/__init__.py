@@ -26,5 +26,7 @@ NAMES = (
     "ai-moderate",
     "skep-run",
     "skep-view",
+    "ss-decode",
+    "ss-vm",
     "pipebee",
 )

@@ -13,6 +13,7 @@ import typing_extensions
 
 import pipebee
 from support import wires
+from support.batches import Batches
 from support.provider import Say, each
 from support.wired import CITED, SAMPLES, every_wire, use
 
@@ -220,3 +221,31 @@ def test_the_stand_ins_citations_and_reasoning_fit():
         body, events = wire(Say("text", thinking="hmm", citations=CITED), 5, 4)
         whole.model_validate(body)
         pydantic.TypeAdapter(list[event_type]).validate_python([each for each in events if each["type"] != "ping"])
+
+
+@pytest.mark.parametrize("vendor", ["anthropic", "openai"])
+def test_batches_fit_the_sdks(vendor, provider, configure, monkeypatch):
+    import anthropic
+    import openai
+    from anthropic.types.messages.batch_create_params import BatchCreateParams as AnthropicBatch
+    from openai.types import BatchCreateParams as OpenAIBatch
+
+    configure('[ai.openai]\nwire = "responses"\n')
+    provider.script = each(lambda item: True)
+    with Batches(provider) as server:
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
+        monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
+        assert list(pipebee.ai_filter(["a", "b"], "is one", model=vendor, batch=True)) == ["a", "b"]
+        [job], strictly = server.jobs, {"api_key": "key", "_strict_response_validation": True}
+        [(request_id, path, body)] = job.entries
+        assert problems(body, request_type(path, stream=False)) == []
+        assert problems(job.sent, AnthropicBatch if vendor == "anthropic" else OpenAIBatch) == []
+        if vendor == "anthropic":
+            [line] = anthropic.Anthropic(**strictly).messages.batches.results(job.id)
+            assert (line.custom_id, line.result.type) == (request_id, "succeeded")
+        else:
+            sdk, expiry = openai.OpenAI(**strictly), {"anchor": "created_at", "seconds": 172800}
+            assert request_id in sdk.files.content(sdk.batches.retrieve(job.id).output_file_id).text
+            sdk.files.with_raw_response.create(file=b"{}", purpose="batch", expires_after=expiry)
+            ours, theirs = ({**form, "file": None} for form in server.files.values())
+            assert ours == theirs

@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 
 import pipebee
 from pipebee import skep
-from pipebee.skep import Cell, Entry, Limits, ModelMind, ScriptedMind, Skep, Spawn, limits, raw, tag, xml
+from pipebee.core import limits
+from pipebee.skep import Cell, Entry, Limits, ModelMind, ScriptedMind, Skep, Spawn, raw, tag, xml
 from support.bees import DONE, dispatch, do, of_kind
 
 KEYS = ["read", "write", "pay", "admin"]
@@ -286,3 +287,9 @@ def test_every_name_loads_and_cells_need_nothing_about_models():
     assert all(getattr(skep, name) for name in skep.__all__)
     code = "import sys; from pipebee.skep import Cell, Context, Skep, ScriptedMind, tag; print(*sys.modules)"
     assert "pipebee.llm" not in subprocess.check_output([sys.executable, "-c", code], text=True).split()
+
+
+def test_a_scoped_mock_decides_for_a_model(provider):
+    with pipebee.mock({"<goal>go": DONE}):
+        assert Skep([Cell("room")], ModelMind()).run("go").result.summary == "done"
+    assert provider.requests == 0

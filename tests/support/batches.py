@@ -95,7 +95,8 @@ def _anthropic(job):
         counts["canceled" if job.outcome == "cancelled" else "expired"] = len(job.entries) - len(job.replies)
     times = dict.fromkeys(("created_at", "expires_at"), datetime.fromtimestamp(job.created, UTC).isoformat())
     status = "in_progress" if job.replies is None else "ended"
-    return {"id": job.id, "type": "message_batch", "processing_status": status, "request_counts": counts, **times}
+    shown = {"id": job.id, "type": "message_batch", "processing_status": status, "request_counts": counts, **times}
+    return shown | {"results_url": f"/v1/messages/batches/{job.id}/results"}
 
 
 def _anthropic_lines(job):

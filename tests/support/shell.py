@@ -10,7 +10,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BIN = ROOT / "bin"
-SETTING_PREFIXES = ("AI_", "PIPEBEE_", "ANTHROPIC_", "OPENAI_", "GEMINI_", "GOOGLE_", "OLLAMA_", "VOYAGE_")
+SETTING_PREFIXES = ("AI_", "PIPEBEE_", "ANTHROPIC_", "OPENAI_", "GEMINI_", "GOOGLE_", "OLLAMA_", "VOYAGE_", "SKEP_")
 
 
 @dataclass

@@ -1,7 +1,6 @@
 """The options of a call, and the budgets and mocks that surround it."""
 
 import contextlib
-import contextvars
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypedDict
@@ -9,9 +8,7 @@ from typing import Any, TypedDict
 from pipebee.core.errors import UsageError
 from pipebee.llm.budget import SCOPED, Budget, Ledger, scope
 from pipebee.llm.client import Client, Settings
-from pipebee.llm.mock import Mock, Pattern, rule
-
-_mock: contextvars.ContextVar[Mock | None] = contextvars.ContextVar("mock", default=None)
+from pipebee.llm.mock import SCOPED_MOCK, Mock, Pattern, rule
 
 
 class RunOptions(TypedDict, total=False):
@@ -35,7 +32,7 @@ def new_client(operation: str, options: Mapping[str, Any]) -> Client:
     if unknown := options.keys() - RunOptions.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     check_positive(jobs=options.get("jobs"), timeout=options.get("timeout"))
-    return Client(operation, Settings(**options, mock=_mock.get()))
+    return Client(operation, Settings(**options))
 
 
 def check_positive(**numbers: float | None) -> None:
@@ -77,12 +74,12 @@ def mock(rules: Mapping[Any, Any] | Iterable[tuple[Pattern, Any]], *, only: bool
     A pattern is a regular expression or a predicate; a reply is a value or a function of the text. What
     no rule matches fails, unless `only` is false.
     """
-    scoped, outer = Mock(only=only), _mock.get()
+    scoped, outer = Mock(only=only), SCOPED_MOCK.get()
     pairs = rules.items() if isinstance(rules, Mapping) else rules
     scoped.rules = [rule(pattern, reply) for pattern, reply in pairs] + (outer or scoped).rules
     scoped.only = scoped.only or bool(outer and outer.only)
-    token = _mock.set(scoped)
+    token = SCOPED_MOCK.set(scoped)
     try:
         yield
     finally:
-        _mock.reset(token)
+        SCOPED_MOCK.reset(token)

@@ -10,8 +10,8 @@ import click
 
 from pipebee.commands import options
 from pipebee.commands.base import Decorator, command, say
+from pipebee.core import limits
 from pipebee.core.errors import EXIT_NO, UsageError
-from pipebee.skep import limits
 
 if TYPE_CHECKING:
     from pipebee.commands.run import Run

@@ -18,7 +18,7 @@ from pipebee.llm import budget, catalog, checks, features, history, models, pric
 from pipebee.llm.budget import Budget, Hold, Ledger
 from pipebee.llm.cache import caches
 from pipebee.llm.endpoint import Endpoint
-from pipebee.llm.mock import Mock
+from pipebee.llm.mock import SCOPED_MOCK, Mock
 from pipebee.llm.models import Model
 from pipebee.llm.replies import AnswerFilter, filtered, set_thinking_apart
 from pipebee.llm.replies import drain as drain
@@ -53,7 +53,6 @@ class Settings:
     jobs: int | None = None
     timeout: float | None = None
     dry_run: bool = False
-    mock: Mock | None = None
     guard: Callable[[], None] = lambda: None
     report: Callable[[str], None] = lambda line: print(line, file=sys.stderr)
     progress: Callable[[], None] = lambda: None
@@ -78,7 +77,7 @@ class Client:
         self.operation = operation
         self.settings = settings
         self.config = config = Config(settings.config)
-        self.mock = settings.mock or Mock()
+        self.mock = SCOPED_MOCK.get() or Mock()
         self.totals = Totals()
         self._options = vendor_options.nested(settings.options or {})
         caching = settings.cache and config.get("ai", "cache")

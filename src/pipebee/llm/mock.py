@@ -1,5 +1,6 @@
 """Scripted answers, for users' tests."""
 
+import contextvars
 import os
 import re
 from collections.abc import Callable, Iterable
@@ -43,6 +44,10 @@ class Mock:
         if required or self.only:
             raise RecordError(f'no mock rule matches "{excerpt(text)}"; add one to AI_MOCK or pipebee.mock()')
         return NO_MATCH
+
+
+SCOPED_MOCK: contextvars.ContextVar[Mock | None] = contextvars.ContextVar("mock", default=None)
+"""What answers any run begun in this context."""
 
 
 def _read(path: str) -> Iterable[Rule]:

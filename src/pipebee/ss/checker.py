@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from pipebee.core import limits
 from pipebee.core.errors import suggest
-from pipebee.ss import limits
 from pipebee.ss.errors import Mistake
 from pipebee.ss.parser import BLOCKS
 from pipebee.ss.signatures import BUILT_IN, call_fault

@@ -5,8 +5,9 @@ import os
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
+from pipebee.core import limits
 from pipebee.core.files import read_text
-from pipebee.ss import ir, limits
+from pipebee.ss import ir
 from pipebee.ss.checker import check
 from pipebee.ss.compiler import compile_program
 from pipebee.ss.errors import DecodeError, Mistake, Problem

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from itertools import pairwise
 from typing import NamedTuple
 
+from pipebee.core import limits
 from pipebee.core.errors import EXIT_INTERRUPTED, BudgetError, PipebeeError, RecordError, UsageError
 from pipebee.core.text import inert
-from pipebee.ss import limits
 
 _SHOWN_COLUMNS = 100
 _SHOWN_CALLERS = 8

@@ -4,9 +4,10 @@ import math
 import re
 from typing import Any
 
+from pipebee.core import limits
 from pipebee.core.errors import UsageError
 from pipebee.core.text import excerpt
-from pipebee.ss import limits, strings
+from pipebee.ss import strings
 from pipebee.ss.errors import Mistake
 from pipebee.ss.lexer import COMPARISONS, CONSTANTS, SMART_QUOTES, Token
 from pipebee.ss.shapes import schema_of

@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from pipebee.core import jsonio
+from pipebee.core import jsonio, limits
 from pipebee.core.errors import PipebeeError, RecordError, UsageError
-from pipebee.ss import calls, limits
+from pipebee.ss import calls
 from pipebee.ss.errors import Mistake, Stopped, placed
 from pipebee.ss.evaluate import evaluator
 from pipebee.ss.host import Host

@@ -5,8 +5,9 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from pipebee.core import limits
 from pipebee.core.errors import suggest
-from pipebee.ss import limits, strings
+from pipebee.ss import strings
 from pipebee.ss.errors import Mistake
 from pipebee.ss.tree import Expression
 

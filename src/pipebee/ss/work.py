@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from pipebee.ss import limits
+from pipebee.core import limits
 from pipebee.ss.errors import Stopped
 
 

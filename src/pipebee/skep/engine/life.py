@@ -7,11 +7,10 @@ import functools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal
 
-from pipebee.core import jsonio
+from pipebee.core import jsonio, limits
 from pipebee.core.errors import BudgetError, PipebeeError, RecordError, suggest
 from pipebee.core.parallel import ordered_map
 from pipebee.core.text import excerpt
-from pipebee.skep import limits
 from pipebee.skep.engine import EVENTS_VERSION
 from pipebee.skep.engine.bees import FAILED, Bee, Mind, Result, Spawn, Turn
 from pipebee.skep.engine.cells import ACTING, RESOLVE, Action, Cell

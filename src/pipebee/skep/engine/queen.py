@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 import pydantic
 
+from pipebee.core import limits
 from pipebee.core.errors import RecordError, UsageError
-from pipebee.skep import limits
 from pipebee.skep.engine.bees import Spawn
 from pipebee.skep.engine.cells import Cell, Entry
 from pipebee.skep.engine.keys import Roles, key_set, listing

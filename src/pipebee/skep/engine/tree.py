@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any
 
+from pipebee.core import limits
 from pipebee.core.errors import RecordError, UsageError
-from pipebee.core.limits import JOBS, MAX_JOBS
-from pipebee.skep import limits
 from pipebee.skep.engine.bees import Bee, Result, Spawn, Usage
 from pipebee.skep.engine.keys import Roles, key_set, listing
 from pipebee.skep.engine.views import Renderer
@@ -28,7 +27,7 @@ class Limits:
     jobs: int | None = None
 
     def __post_init__(self) -> None:
-        ceilings = {"depth": limits.MAX_SKEP_DEPTH, "bees": limits.MAX_SKEP_BEES, "jobs": MAX_JOBS}
+        ceilings = {"depth": limits.MAX_SKEP_DEPTH, "bees": limits.MAX_SKEP_BEES, "jobs": limits.MAX_JOBS}
         for name, value in vars(self).items():
             least, most = int(name != "depth"), ceilings.get(name, 10**9)
             if not (least <= value <= most if isinstance(value, int) else name == "jobs" and value is None):
@@ -47,7 +46,7 @@ class Tree:
     ) -> None:
         self.limits, self.roles, self.renderer = bounds, roles, renderer
         self.context: Mapping[str, Any] = _frozen(context)
-        self.jobs = bounds.jobs or JOBS
+        self.jobs = bounds.jobs or limits.JOBS
         self.slots = threading.Semaphore(self.jobs)
         self.error: BaseException | None = None
         self._on_event = on_event

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from pipebee.skep import limits
+from pipebee.core import limits
 from pipebee.skep.engine.bees import Bee
 from pipebee.skep.engine.markup import Markup, escape, tag
 

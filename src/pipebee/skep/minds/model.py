@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pipebee.core import jsonio
+from pipebee.core import jsonio, limits
 from pipebee.core.errors import UsageError
 from pipebee.llm import catalog
 from pipebee.llm.client import Client, NotSent
@@ -14,7 +14,6 @@ from pipebee.llm.mock import NO_MATCH
 from pipebee.llm.replies import parse_json
 from pipebee.llm.schema import closed_object, portable
 from pipebee.llm.types import Message, Request
-from pipebee.skep import limits
 from pipebee.skep.engine.bees import Decision, Turn, Usage
 
 _LIKELY_TOKENS = 100

@@ -9,10 +9,9 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
-from pipebee.core import jsonio
+from pipebee.core import jsonio, limits
 from pipebee.core.errors import RecordError, UsageError
 from pipebee.core.text import excerpt, one_line
-from pipebee.skep import limits
 from pipebee.skep.engine.bees import Decision, Turn
 from pipebee.tools.mcp.pipes import Pipes
 from pipebee.tools.mcp.servers import Server

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
+from pipebee.core import limits
 from pipebee.core.errors import RecordError
-from pipebee.skep import limits
 from pipebee.skep.engine.bees import Spawn
 from pipebee.skep.engine.cells import Cell
 from pipebee.skep.engine.life import Context

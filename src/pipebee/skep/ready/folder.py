@@ -6,11 +6,10 @@ import re
 import threading
 from collections.abc import Iterator
 
+from pipebee.core import limits
 from pipebee.core.errors import RecordError, UsageError
 from pipebee.core.files import replacing
-from pipebee.core.limits import SETTINGS_FILE_BYTES
 from pipebee.core.process import plain_environment, run_bounded
-from pipebee.skep import limits
 from pipebee.skep.engine.cells import Cell
 from pipebee.skep.engine.life import Context
 from pipebee.skep.engine.markup import tag
@@ -101,7 +100,7 @@ class _Files:
     def edit(self, ctx: Context, path: str, old: str, new: str) -> str:
         """Replace the one place in a file where the text `old` occurs."""
         with self._writing:
-            if os.path.getsize(full := self._text_file(path)) > SETTINGS_FILE_BYTES:
+            if os.path.getsize(full := self._text_file(path)) > limits.SETTINGS_FILE_BYTES:
                 raise RecordError(f"{path} is too large to edit")
             with open(full, encoding="utf-8", newline="") as file:
                 text = file.read()

@@ -6,9 +6,9 @@ from typing import Any
 
 from pipebee.core import jsonio
 from pipebee.core.errors import RecordError, UsageError
+from pipebee.core.limits import MAX_SKEP_DEPTH
 from pipebee.core.text import excerpt
 from pipebee.skep.engine import EVENTS_VERSION
-from pipebee.skep.limits import MAX_SKEP_DEPTH
 
 _KINDS = ("enter", "view", "action", "observe", "spawn", "resolve", "error")
 _ENTRY_CHARACTERS = 300

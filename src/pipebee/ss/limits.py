@@ -1,7 +1,0 @@
-"""The fixed limits of .ss programs."""
-
-SS_CALL_DEPTH = 1000
-SS_EXPRESSION_DEPTH = 50
-SS_PENDING_CALLS = 4096
-SS_PROBLEMS = 20
-SS_VIBES = 200

@@ -89,7 +89,7 @@ def test_with_nothing_set_up_the_error_names_the_ways_out(tmp_path, monkeypatch)
 
 def test_a_missing_extra_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "xllamacpp", None)
-    with pytest.raises(UsageError, match=r"pip install '\.\[local\]'"):
+    with pytest.raises(UsageError, match=r"pip install 'pipebee\[local\]'"):
         pipebee.ai("hi", model="tiny")
 
 

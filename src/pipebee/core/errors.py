@@ -1,5 +1,6 @@
 """The errors that users see, each with its exit status."""
 
+import sys
 from collections.abc import Iterable
 
 EXIT_NO = 1
@@ -52,4 +53,7 @@ def check_keys(table: object, known: Iterable[str], place: str) -> None:
 
 def missing_extra(extra: str, error: ImportError) -> UsageError:
     """The error for a feature whose optional dependencies are not installed."""
-    return UsageError(f"{error.name} is not installed; in pipebee's source folder run: pip install '.[{extra}]'")
+    import shlex
+
+    command = shlex.join([sys.executable, "-m", "pip", "install", f"pipebee[{extra}]"])
+    return UsageError(f"{error.name} is not installed; run: {command}")

@@ -108,6 +108,8 @@ def test_nothing_is_read_from_the_working_folder(provider, tmp_path):
         ("[ai]\nmax_cost_run = nan", "must be a number"),
         ('[ai.openai]\napi_key = "sk"', "api_key_file"),
         ("[ai", "not valid TOML"),
+        ("[ai]\nmodel = \u201cmock\u201d", "left double quotation mark"),
+        ("```toml\n[ai]\n```", "backticks"),
     ],
 )
 def test_a_wrong_configuration_names_the_cause(configure, text, cause):

@@ -212,6 +212,7 @@ def test_a_ragged_csv_row_fails_alone():
     [
         ("Report\n\na,b\n1,2\n3,4\n", "title"),
         ("Report,,\na,b,c\n", "title"),
+        ("Report,\n,\na,b\n1,2\n", "title"),
         ("Who,,What\na,b,c\n", "title"),
         ("a,a\n1,2\n", "two columns"),
         ("a,b\r1,2\r", "CR"),

@@ -2,10 +2,11 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator
 from typing import Any
 
-from pipebee.core import limits
+from pipebee.core import jsonio, limits
 from pipebee.core.errors import UsageError
 
 
@@ -29,7 +30,34 @@ def parse_toml(text: str, path: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(f"{path}: not valid TOML: {error}") from None
+        raise UsageError(f"{path}: not valid TOML: {_explained(error, text)}") from None
+
+
+def parse_json(text: str, path: str) -> Any:
+    try:
+        return jsonio.loads(text.encode(errors="replace"))
+    except ValueError as error:
+        raise UsageError(f"{path}: not valid JSON: {_explained(error, text)}") from None
+
+
+def _explained(error: Exception, text: str) -> str:
+    """A parser's complaint, and the likely slip. The line is not quoted, since it may hold a key."""
+    import unicodedata
+
+    if not text.strip():
+        return "it is empty"
+    if not (place := re.search(r"line (\d+),? column (\d+)", str(error))):
+        return str(error)
+    *above, line = text.split("\n")[: int(place[1])]
+    before, rest = "".join(above) + line[: int(place[2]) - 1], line[int(place[2]) - 1 :]
+    if not rest[:1].isascii():
+        return f"{error}; that is a {unicodedata.name(rest[0], 'special character').lower()}, so retype it"
+    slips = {
+        "remove the lines of backticks": rest.startswith("```"),
+        "remove the comment": rest.startswith(("//", "/*", "#")),
+        "remove the last comma": bool(re.search(r",\s*[]}]", before.rstrip()[-1:] + "".join(rest.split())[:2])),
+    }
+    return "; ".join([str(error), *(remedy for remedy, applies in slips.items() if applies)])
 
 
 @contextlib.contextmanager

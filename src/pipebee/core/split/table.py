@@ -131,6 +131,7 @@ def rows(source: Source) -> Iterator[Entry]:
         lines(), delimiter=delimiter, skipinitialspace=spaced, quoting=_quoting(delimiter, head), strict=True
     )
     header: list[str] = []
+    header_line = 0  # until the first row has been seen to fit it
     while True:
         try:
             row, problem = next(reader, None), ""
@@ -144,8 +145,12 @@ def rows(source: Source) -> Iterator[Entry]:
             if not problem and (not "".join(row).strip() or row == header):
                 continue
             if not header:
-                header = _header(source, line, row)
-            elif problem := problem or _row_problem(header, row, text):
+                header, header_line = _header(source, line, row), line
+                continue
+            if header_line and header[1:] == [""] and any(row[1:]):  # a title over two columns
+                raise _no_header(source, header_line)
+            header_line = 0
+            if problem := problem or _row_problem(header, row, text):
                 yield unreadable(text, source.name, line, problem)
             else:
                 yield Record(_keyed(header, row), source.name, line)

@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 from pipebee.core import jsonio
 from pipebee.core.config import Config
 from pipebee.core.errors import UsageError, suggest
-from pipebee.core.files import read_text
+from pipebee.core.files import parse_json, read_text
 
 _RUNNERS = {"uvx": ["uvx"], "npx": ["npx", "-y"]}
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
@@ -93,10 +93,7 @@ def _remote(name: str, url: str, headers: Mapping[str, str], kind: str) -> Serve
 
 
 def _read(path: str) -> dict[str, tuple[dict[str, Any], str]]:
-    try:
-        table = jsonio.loads(read_text(path).encode())
-    except ValueError as error:
-        raise UsageError(f"{path}: not valid JSON: {error}") from None
+    table = parse_json(read_text(path), path)
     if isinstance(table, dict):
         table = table.get("mcpServers", table.get("servers", table))
     if not (isinstance(table, dict) and all(isinstance(entry, dict) for entry in table.values())):

@@ -112,8 +112,11 @@ class Count:
 @pytest.mark.parametrize("start", [Count(), {"total": 0}])
 def test_a_signature_gives_the_schema_and_each_bee_has_its_own_state(start):
     cell, turns = Cell("counter"), []
-    cell.enter(lambda: start)
     cell.show(lambda state: state["total"] if isinstance(state, dict) else state.total)
+
+    @cell.enter
+    async def enter():
+        return start
 
     @cell.action
     async def add(ctx: "Unknown", amount: int = 1):  # noqa: F821

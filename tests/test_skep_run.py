@@ -47,6 +47,8 @@ def test_events_tell_the_whole_run_on_any_provider(any_wire):
     assert [event["text"] for event in of_kind(events, "view")] == [call.prompt for call in any_wire.calls]
     assert (events[0]["version"], events[0]["keys"], events[-1]["text"]) == (1, ["read"], "some text")
     assert events[-1]["usage"]["output_tokens"] == any_wire.output_tokens
+    bodies = jsonl(call.body for call in any_wire.calls)
+    assert ('"anyOf"' in bodies, '"const"' in bodies, '"$ref"' in bodies) == (True, False, False)
 
 
 def test_usage_adds_up_to_the_bill_and_siblings_ask_together(priced):
@@ -62,6 +64,25 @@ def test_usage_adds_up_to_the_bill_and_siblings_ask_together(priced):
     result = run("skep-run", *DOCS, "goal", "--max-cost", 50)
     assert (result.status, priced.requests) == (0, 34)
     assert result.records[-1]["usage"]["usd"] == pytest.approx(priced.bill())
+
+
+def test_the_last_usage_has_cut_off_replies_and_what_actions_and_their_processes_spend(priced):
+    Path("cells.py").write_text(
+        "import subprocess, pipebee\nfrom pipebee.skep import Cell\nroom = Cell('room')\n@room.action\ndef spend():\n"
+        f"    pipebee.ask('here')\n    subprocess.run(['{BIN}/ai', '-n', 'there'], check=True)\n"
+    )
+    replies = iter(["too long " * 100, dispatch("room"), do("spend"), "a", "b", DONE, DONE])
+    priced.script = lambda call: next(replies)
+    result = run("skep-run", "goal", "--cells", "cells.py", "--max-tokens", 100)
+    assert (result.status, priced.requests, len(of_kind(result.records, "error"))) == (0, 7, 1)
+    assert result.records[-1]["usage"]["usd"] == pytest.approx(priced.bill())
+
+
+def test_a_route_picks_the_model(provider, configure, monkeypatch):
+    monkeypatch.delenv("AI_MODEL")
+    configure('[ai]\nmodel = "compat:other"\n[ai.routing]\nskep = "ollama:routed"\n')
+    provider.script = lambda call: DONE
+    assert (run("skep-run", *DOCS, "goal").status, provider.calls[0].body["model"]) == (0, "routed")
 
 
 def test_raw_prints_the_summary_and_a_failed_queen_is_status_1(provider):
@@ -230,7 +251,7 @@ def test_nothing_outside_a_folder_is_read_or_written(tmp_path):
         "files", [*decisions, do("write", path=".git/config", text="x")], "--dir", "work", "--keys", "write"
     )
     assert all("is outside" in text for text in seen[:-1:2])
-    assert (set(seen[1::2]), "Git's own" in seen[-1]) == ({"No line matches."}, True)
+    assert (set(seen[1::2]), "is hidden" in seen[-1]) == ({"No line matches."}, True)
     assert (os.listdir("work-too"), Path("work-too/private.txt").read_text()) == (["private.txt"], "secret\n")
 
 
@@ -239,11 +260,12 @@ def test_a_folder_is_searched_paged_and_edited():
     os.mkfifo("work/pipe")
     Path("work/sub/dos.txt").write_bytes(b"\xef\xbb\xbfone\r\nTwo\r\nthree")
     Path("work/.env").write_text("two\n")
-    Path("work/long.txt").write_text("x" * 50_000 + "\n" + "a line\n" * 3000)
+    Path("work/long.txt").write_text("x" * 50_000 + "needle\n" + "a line\n" * 3000)
     steps = [
         (do("grep", pattern="two|-v", ignore_case=True), "sub/dos.txt:2:Two"),
-        (do("grep", pattern="two", path=".env"), ".env:1:two"),
-        (do("grep", pattern=r"\d"), "write [0-9] for \\d, and use no (?...)"),
+        (do("grep", pattern=r"^o\w+$", path="sub/dos.txt"), "sub/dos.txt:1:one"),
+        (do("grep", pattern="[[:digit:]]"), "not a Python regular expression: Possible nested set at position 1"),
+        (do("grep", pattern="needle"), "long.txt:1:..." + "x" * 294 + "needle"),
         (do("grep", pattern="line"), "[There are more; narrow the pattern or the path.]"),
         (do("read", path="pipe"), "there is no file pipe"),
         (do("read", path="sub/dos.txt"), "1:one\n2:Two\n3:three"),
@@ -252,12 +274,40 @@ def test_a_folder_is_searched_paged_and_edited():
         (do("edit", path="sub/dos.txt", old="e", new=""), "occurs 3 times in sub/dos.txt, and must occur once"),
         (do("edit", path="sub/dos.txt", old="one\nTwo", new="1\n2"), "Wrote sub/dos.txt."),
         (do("write", path="new/a.txt", text="é"), "Wrote new/a.txt."),
-        (do("browse"), ".env\nlong.txt\nnew/\npipe\nsub/"),
+        (do("browse"), "long.txt\nnew/\npipe\nsub/"),
     ]
     seen = scripted("files", [decision for decision, _ in steps], "--dir", "work", "--keys", "write")
     assert [text[-len(end) :] for text, (_, end) in zip(seen, steps, strict=True)] == [end for _, end in steps]
     assert (seen[0], Path("work/sub/dos.txt").read_bytes()) == (steps[0][1], b"\xef\xbb\xbf1\r\n2\r\nthree")
     assert os.stat("work/new/a.txt").st_mode == os.stat("work/.env").st_mode
+
+
+def test_what_is_hidden_in_a_folder_is_out_of_reach_unless_it_is_the_folder():
+    os.makedirs("work/.git")
+    for name in (".env", ".git/config"):
+        Path("work", name).write_text("secret\n")
+    os.symlink(".env", "work/plain")
+    paths = (".env", "plain", "x/../.git/config")
+    tries = [[do("read", path=path), do("grep", pattern=".", path=path), do("grep", pattern=".")] for path in paths]
+    seen = scripted("files", [each for group in tries for each in group], "--dir", "work")
+    assert [text.count("is hidden") for text in seen] == [1, 1, 0] * 3
+    assert "secret" not in str(scripted.events)
+    assert scripted("files", [do("grep", pattern=".")], "--dir", "work/.git") == ["config:1:secret"]
+
+
+def test_grep_finds_what_read_shows_and_counts_lines_as_it_does():
+    os.mkdir("work")
+    Path("work/latin.txt").write_bytes(b"caf\xe9 found\n")
+    Path("work/binary").write_bytes(b"\0found\n")
+    Path("work/two\nlines").write_text("\x0cfound")
+    Path("work/large").write_bytes(b"a line\r\n" * 400_000 + b"found\r\n")
+    seen = scripted("files", [do("grep", pattern="found$"), do("read", path="large", line=400_001)], "--dir", "work")
+    assert seen == ['large:400001:found\nlatin.txt:1:caf\ufffd found\n"two\\nlines":1:\x0cfound', "400001:found"]
+
+
+def test_a_long_record_can_be_read_to_its_end():
+    seen = scripted("records", [do("read", start=1, skip=10_000)], "--records", "-", input="x" * 12_000 + "end")
+    assert (len(seen[0]) < 2100, seen[0][-6:]) == (True, 'xend"}')
 
 
 def test_records_are_searched_counted_and_divided():

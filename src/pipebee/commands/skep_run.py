@@ -86,6 +86,7 @@ class _Flight:
     def main(self) -> int:
         from pipebee.llm.client import NotSent
         from pipebee.skep import Limits, Skep
+        from pipebee.skep.bill import Bill
         from pipebee.skep.ready.module import load_cells
         from pipebee.tools import arguments
 
@@ -96,13 +97,14 @@ class _Flight:
         bounds = Limits(self.max_depth, self.max_bees, self.max_steps, self.max_turns, run.jobs)
         on_event = None if run.raw or run.dry_run else lambda event: output.write_json([event])
         output.keep_to_ourselves()
+        bill = Bill(run.client)
         with run.client.lending(whole_process=True), self._mind() as mind, self._servers() as served:
             loaded = [load_cells(path) for path in self.cells]
             cells = [*(cell for found, _ in loaded for cell in found), *self._ready_made(), *served]
             roles = {name: keys for _, found in loaded for name, keys in found.items()}
             skep = Skep(cells, mind, keys=["read", *self.keys], roles=roles, limits=bounds)
             try:
-                result = skep.run(self.goal, context=context, on_event=on_event, client=run.client).result
+                result = skep.run(self.goal, context=context, on_event=on_event, bill=bill).result
             except NotSent:
                 return 0
         if run.raw:

@@ -14,7 +14,7 @@ from pipebee.skep.engine.tree import Limits, OnEvent, Tree
 from pipebee.skep.engine.views import Renderer, render
 
 if TYPE_CHECKING:
-    from pipebee.llm.client import Client
+    from pipebee.skep.bill import Bill
 
 OPERATION = "skep-run"
 
@@ -48,22 +48,24 @@ class Skep:
         max_cost: float | None = None,
         timeout: float | None = None,
         config: str | None = None,
-        client: "Client | None" = None,
+        bill: "Bill | None" = None,
     ) -> Comb:
         """Give the queen a goal, and return the comb whether she succeeded or failed.
 
-        Minds, actions and their child processes all spend from one budget: `max_cost`, or that of a `client`
-        that is open already. BudgetError, or a mind's own error, is raised once every bee has resolved.
+        Minds, actions and their child processes all spend from one budget: `max_cost`, or that of a `bill`
+        whose client is open. BudgetError, or a mind's own error, is raised once every bee has resolved.
         """
         from pipebee.llm.client import Client, Settings
+        from pipebee.skep.bill import Bill
         from pipebee.skep.minds.model import thinking_with
 
         if not goal.strip():
             raise UsageError("the goal is empty")
-        tree = Tree(self._limits, self._roles, self._renderer, context or {}, on_event)
         queen = Bee("1", self._cell.name, goal, self._keys)
         settings = Settings(max_cost=max_cost, timeout=timeout, config=config, jobs=self._limits.jobs)
-        with contextlib.nullcontext(client) if client else Client(OPERATION, settings) as paying:
+        with contextlib.nullcontext(bill.client) if bill else Client(OPERATION, settings) as paying:
+            paid = (bill or Bill(paying)).usage
+            tree = Tree(self._limits, self._roles, self._renderer, context or {}, on_event, paid)
             with paying.lending(), thinking_with(paying):
                 result = Life(tree, queen, self._cell, self._mind).live({})
             if tree.error:

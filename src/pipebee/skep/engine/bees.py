@@ -26,7 +26,7 @@ class Result:
 
 @dataclass(frozen=True)
 class Usage:
-    """What deciding has cost. `usd` is None once a price was unknown."""
+    """What has been spent. `usd` is None once a price was unknown."""
 
     usd: float | None = 0.0
     input_tokens: int = 0
@@ -35,6 +35,10 @@ class Usage:
     def __add__(self, other: "Usage") -> "Usage":
         usd = None if self.usd is None or other.usd is None else round(self.usd + other.usd, 9)
         return Usage(usd, self.input_tokens + other.input_tokens, self.output_tokens + other.output_tokens)
+
+    def at_least(self, other: "Usage") -> "Usage":
+        usd = None if self.usd is None or other.usd is None else max(self.usd, other.usd)
+        return Usage(usd, max(self.input_tokens, other.input_tokens), max(self.output_tokens, other.output_tokens))
 
 
 @dataclass(slots=True)

@@ -1,9 +1,11 @@
 """The life of one bee: enter, then look, decide and act until it resolves."""
 
+import asyncio
 import contextvars
 import copy
 import dataclasses
 import functools
+import inspect
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal
 
@@ -17,7 +19,7 @@ from pipebee.skep.engine.cells import ACTING, RESOLVE, Action, Cell
 from pipebee.skep.engine.keys import Keys, listing
 from pipebee.skep.engine.tree import Stopped, Tree
 from pipebee.skep.engine.views import Memory, cut
-from pipebee.tools.functions import function_tool
+from pipebee.tools.functions import function_tool, result_of
 
 _ARGUMENT_CHARACTERS = 200
 _DECISION = '{"action": NAME, "args": {...}}'
@@ -77,7 +79,7 @@ class Context:
 
     def observe(self, text: object) -> None:
         """Tell this bee something. What an action returns is observed too."""
-        self._life.observe(jsonio.as_text(text))
+        self._life.observe(result_of(text).text)
 
     def spawn(
         self,
@@ -215,7 +217,8 @@ class Life:
 
     def _of_cell(self, part: str, function: Callable[..., Any], *arguments: Any) -> Any:
         try:
-            return function(*arguments)
+            value = function(*arguments)
+            return asyncio.run(value) if inspect.iscoroutine(value) else value
         except BudgetError:
             raise
         except (Exception, SystemExit) as error:

@@ -1,7 +1,7 @@
 """The queen's entry cell, made from the cells that she may send bees into."""
 
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import pydantic
 
@@ -49,17 +49,25 @@ def entry_cell(entries: dict[str, Entry], keys: frozenset[str], roles: Roles) ->
         )
         for name, entry in entries.items()
     ]
-    offered = [tag("role", name=name, keys=listing(held)) for name, held in roles.items() if held <= keys]
-    shown = [_ADVICE, *listed, *offered]
+    givable = [name for name, held in roles.items() if held < keys]
+    shown = [_ADVICE, *listed, *(tag("role", name=name, keys=listing(roles[name])) for name in givable)]
     cell.show(lambda state: shown)
     literal: Any = Literal
     order = pydantic.create_model(
         "Order",
         __config__=pydantic.ConfigDict(extra="forbid"),
         cell=(literal[tuple(entries)], ...),
-        goal=(str, pydantic.Field(description="Complete in itself: the bee knows nothing of your goal.")),
-        role=(literal[tuple(roles)] | None, pydantic.Field(None, description="To give it fewer keys than its cell's.")),
+        goal=(str, ...),
+        role=(literal[tuple(roles)] | None, None),
     )
+    # By hand: pydantic would write a reference, and `const` for a lone cell, which not every vendor takes.
+    properties = {
+        "cell": {"type": "string", "enum": list(entries)},
+        "goal": {"type": "string", "description": "Complete in itself: the bee knows nothing of your goal."},
+    }
+    if givable:
+        properties["role"] = {"type": "string", "enum": givable, "description": "For fewer keys than its cell's."}
+    shape = {"type": "object", "properties": properties, "required": ["cell", "goal"], "additionalProperties": False}
 
     def dispatch(ctx: Context, bees: list[Any]) -> None:
         """Send bees into cells and wait for their results. They work at the same time, so send all that you can."""
@@ -73,6 +81,6 @@ def entry_cell(entries: dict[str, Entry], keys: frozenset[str], roles: Roles) ->
             spawns.append(Spawn(entry.cell, bee.goal, entry.input, held, entry.mind))
         ctx.spawn_all(spawns)
 
-    dispatch.__annotations__["bees"] = list[order]  # type: ignore[valid-type]
+    dispatch.__annotations__["bees"] = list[Annotated[order, pydantic.WithJsonSchema(shape)]]  # type: ignore[valid-type]
     cell.action(dispatch)
     return cell

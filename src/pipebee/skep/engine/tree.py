@@ -39,17 +39,26 @@ class Stopped(BaseException):
 
 
 class Tree:
-    """Only deciding takes one of the `slots`, so a parent that waits for its children holds none."""
+    """Only deciding takes one of the `slots`, so a parent that waits for its children holds none.
+
+    `paid` tells the whole run's usage, of which some is no one bee's.
+    """
 
     def __init__(
-        self, bounds: Limits, roles: Roles, renderer: Renderer, context: Mapping[str, Any], on_event: OnEvent | None
+        self,
+        bounds: Limits,
+        roles: Roles,
+        renderer: Renderer,
+        context: Mapping[str, Any],
+        on_event: OnEvent | None,
+        paid: Callable[[], Usage],
     ) -> None:
         self.limits, self.roles, self.renderer = bounds, roles, renderer
         self.context: Mapping[str, Any] = _frozen(context)
         self.jobs = bounds.jobs or limits.JOBS
         self.slots = threading.Semaphore(self.jobs)
         self.error: BaseException | None = None
-        self._on_event = on_event
+        self._on_event, self._paid = on_event, paid
         self._lock = threading.RLock()
         self._bees, self._steps = 1, 0
         self._started = time.monotonic()
@@ -114,6 +123,8 @@ class Tree:
             bee.result = result
             if bee.parent:
                 bee.parent.usage += bee.usage
+            else:
+                bee.usage = bee.usage.at_least(self._paid())
             self.emit("resolve", bee, outcome=result.outcome, text=result.summary, steps=bee.steps)
 
 

@@ -1,8 +1,10 @@
 """A folder as a cell."""
 
 import itertools
+import json
 import os
 import re
+import sys
 import threading
 from collections.abc import Iterator
 
@@ -13,17 +15,16 @@ from pipebee.core.process import plain_environment, run_bounded
 from pipebee.skep.engine.cells import Cell
 from pipebee.skep.engine.life import Context
 from pipebee.skep.engine.markup import tag
-from pipebee.skep.engine.views import cut
+from pipebee.skep.ready import search
 from pipebee.skep.ready.common import add_delegate, page
 from pipebee.tools.folder import Folder
-from pipebee.tools.tool import outcome
-
-_MATCH_CHARACTERS = 300
-_SKIPPED = ("--exclude=.*", "--exclude-dir=.?*", "--exclude-dir=node_modules", "--exclude-dir=__pycache__")
 
 
 def folder_cell(path: str | os.PathLike[str], name: str = "files") -> Cell:
-    """Browse, grep and read under `path` with the key `read`, and change files there with `write`."""
+    """Browse, grep and read under `path` with the key `read`, and change files there with `write`.
+
+    What is hidden there, such as .env and .git, is out of reach.
+    """
     if not os.path.isdir(path):
         raise UsageError(f"{os.fspath(path)}: there is no such folder")
     files = _Files(Folder(os.fspath(path), "this cell's folder"))
@@ -48,31 +49,32 @@ class _Files:
 
     def browse(self, path: str = ".", start: int = 1) -> str:
         """List a folder, from its name number `start`."""
-        if not os.path.isdir(self.folder.resolve(path)):
+        if not os.path.isdir(full := self._reach(path)):
             raise RecordError(f"there is no folder {path}")
         start = max(start, 1)
-        names, has_more = page(self.folder.read_file(path).split("\n")[start - 1 :])
+        entries = sorted(entry.name + "/" * os.path.isdir(entry) for entry in os.scandir(full) if entry.name[0] != ".")
+        names, has_more = page(map(_spelt, entries[start - 1 :]))
         return "\n".join(names) + (f"\n[More from start {start + len(names)}.]" if has_more else "") or "(empty)"
 
     def grep(self, pattern: str, path: str = ".", ignore_case: bool = False) -> str:
-        """Find the lines that match a POSIX extended regular expression, in a file or all under a folder."""
-        relative = os.path.relpath(full := self.folder.resolve(path), self.folder.root)
-        if not os.path.exists(full):
-            raise RecordError(f"there is no file or folder {path}")
-        if re.search(r"(?<!\\)(\\[dD]|\(\?)", pattern):  # grep would take these for something else, and find nothing
-            raise RecordError(r"the pattern is not POSIX; write [0-9] for \d, and use no (?...)")
-        # -r follows no link below its argument. A hidden file is searched only when it is asked for.
-        is_hidden = re.search(r"(^|/)(\.[^/]|node_modules|__pycache__)", relative)
-        flags = ["-rnHIEs", "--null", "--devices=skip", *(() if is_hidden else _SKIPPED), *["-i"] * ignore_case]
-        argv = ["grep", *flags, "-e", pattern, "--", "./-" if relative == "-" else relative]
-        found = run_bounded(argv, limits.GREP_SECONDS, env=plain_environment(), cwd=self.folder.root)
-        if not found.out and (found.err or found.cut_short):
-            raise RecordError(outcome(found, ()).text)
-        matches = [line.removeprefix("./").partition("\0") for line in found.out.split("\n") if "\0" in line]
-        matches.sort(key=lambda match: match[0])
-        lines, has_more = page(f"{file}:{cut(text.rstrip(), _MATCH_CHARACTERS)}" for file, _, text in matches)
-        more = ["[There are more; narrow the pattern or the path.]"] if has_more or found.cut_short else []
-        return "\n".join([*lines, *more]) or "No line matches."
+        """Find the lines that match a Python regular expression, in a text file or in all under a folder."""
+        if not os.path.isdir(full := self._reach(path)):
+            self._text_file(path)
+        found = run_bounded(
+            [sys.executable, "-ISWerror", search.__file__],
+            limits.GREP_SECONDS,
+            text=json.dumps([self.folder.root, full, pattern, ignore_case]),
+            env=plain_environment(),
+            most_bytes=16 * limits.PAGE_CHARACTERS,  # over a page, however it is escaped
+        )
+        if found.status and not found.cut_short:
+            raise RecordError(found.err.strip().rpartition("\n")[2] or f"the search ended with status {found.status}")
+        matches = map(json.loads, found.out.split("\n")[:-1])
+        lines, has_more = page(f"{_spelt(file)}:{number}:{text}" for file, number, text in matches)
+        if has_more or found.cut_short:
+            why = "There are more" if has_more else f"The search was {found.cut_short}"
+            lines.append(f"[{why}; narrow the pattern or the path.]")
+        return "\n".join(lines) or "No line matches."
 
     def read(self, path: str, line: int = 1) -> str:
         """Read a page of a text file, starting at a line. Each line has its number and a colon before it."""
@@ -83,9 +85,7 @@ class _Files:
 
     def write(self, ctx: Context, path: str, text: str) -> str:
         """Create a text file, or replace all of one."""
-        full = self.folder.resolve(path)
-        if ".git" in os.path.relpath(full, self.folder.root).lower().split(os.sep):
-            raise RecordError(f"{path} is Git's own, and what is written there can run as a command")
+        full = self._reach(path)
         if os.path.exists(full) and not (os.path.isfile(full) and os.access(full, os.W_OK)):
             raise RecordError(f"{path} is not a file that can be written")
         content = text.encode()
@@ -110,20 +110,33 @@ class _Files:
                 raise RecordError(f"the old text occurs {places} times in {path}, and must occur once")
             return self.write(ctx, path, text.replace(old, new))
 
+    def _reach(self, path: str) -> str:
+        """Hidden files hold secrets, and settings that run as commands. A link is judged by where it leads."""
+        full = self.folder.resolve(path)
+        if any(name.startswith(".") for name in full.removeprefix(self.folder.root).split(os.sep)):
+            raise RecordError(f"{path} is hidden, and can be reached only if its hidden folder is given as --dir")
+        return full
+
     def _text_file(self, path: str) -> str:
-        if not os.path.isfile(full := self.folder.resolve(path)):
+        if not os.path.isfile(full := self._reach(path)):
             raise RecordError(f"there is no file {path}")
-        with open(full, "rb") as file:
-            if b"\0" in file.read(8192):
-                raise RecordError(f"{path} is not UTF-8 text")
+        try:
+            search.open_text(full).close()
+        except (OSError, ValueError) as error:
+            raise RecordError(f"{path} cannot be read: {getattr(error, 'strerror', error)}") from None
         return full
 
     def _numbered(self, path: str) -> Iterator[str]:
         """Lines as grep counts them. Of a very long one, only the start is ever held."""
         most = limits.PAGE_CHARACTERS - 100
-        with open(self._text_file(path), encoding="utf-8-sig", errors="replace", newline="\n") as file:
+        with search.open_text(self._text_file(path)) as file:
             for number, start in enumerate(iter(lambda: file.readline(most), ""), 1):
                 piece, skipped = start, 0
                 while not piece.endswith("\n") and (piece := file.readline(1 << 20)):
                     skipped += len(piece.rstrip("\r\n"))
                 yield f"{number}:" + start.rstrip("\r\n") + (f" [{skipped:,} more characters]" if skipped else "")
+
+
+def _spelt(name: str) -> str:
+    """A name with a line end in it, or with bytes that are no text, as the JSON string that a mind must write."""
+    return name if name.isprintable() else json.dumps(name)

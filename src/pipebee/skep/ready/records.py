@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from pipebee.core import jsonio, records
+from pipebee.core import jsonio, limits, records
 from pipebee.core.errors import RecordError
 from pipebee.core.text import count
 from pipebee.skep.engine.bees import Spawn
@@ -47,10 +47,12 @@ def records_cell(items: Iterable[Mapping[str, Any] | str], name: str = "records"
         return tag("records", state["page"], count=len(share), first=share.start, last=share.stop - 1)
 
     @cell.action(locks="read")
-    def read(ctx: Context, start: int) -> str:
-        """Read a page of records, from the one numbered `start`."""
+    def read(ctx: Context, start: int, skip: int = 0) -> str:
+        """Read a page of records, from the one numbered `start`. To read on in a long one, `skip` its characters."""
         if start not in (share := ctx.state["share"]):
             raise RecordError(f"your records are numbered {share.start} to {share.stop - 1}")
+        if skip > 0:
+            return cut(f"{start}: {jsonio.as_text(data[start - 1])}"[skip:], limits.PAGE_CHARACTERS) or "No more."
         return listed(range(start, share.stop), "Read on from")
 
     @cell.action(locks="read")

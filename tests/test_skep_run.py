@@ -171,7 +171,7 @@ def say(decision): print(json.dumps(decision), flush=True)
 assert list(json.loads(input())) == ["bee", "goal", "view", "actions"]
 print(os.getpid(), file=sys.stderr)
 print("no JSON", flush=True)
-assert "not valid JSON" in input()
+assert "not one line of JSON" in input()
 say({dispatch("files", 3)})
 for turn in reversed([json.loads(input()) for _ in range(3)]):
     say({{"bee": turn["bee"], "action": "resolve", "args": {{"outcome": "succeeded", "summary": turn["goal"]}}}})
@@ -185,10 +185,25 @@ __import__("time").sleep(60)
     assert not is_running(int(result.err.split()[-1]))
 
 
+def test_an_exec_mind_may_be_a_pipeline_and_siblings_may_fill_its_pipes():
+    _, mind = exec_mind("""
+for turn in map(json.loads, sys.stdin):
+    answer = {"action": "resolve", "args": {"outcome": os.environ["OUTCOME"], "summary": turn["goal"]}}
+    bees = [{"cell": "files", "goal": f"{n} " * 20_000} for n in range(1, 41)] if turn["bee"] == "1" else []
+    if bees and "<results" not in turn["view"]:
+        answer = {"action": "dispatch", "args": {"bees": bees}}
+    print(json.dumps(answer), flush=True)
+""")
+    result = run("skep-run", *DOCS, "1", "--mind", mind.replace("exec:", "exec:tee log | OUTCOME=succeeded "))
+    resolved = of_kind(result.records, "resolve")
+    assert (result.status, len(resolved), Path("log").read_text().count("\n")) == (0, 41, 42)
+    assert all(event["text"].split()[0] == event["bee"].split(".")[-1] for event in resolved)
+
+
 @pytest.mark.parametrize(
     ("code", "flags", "complaint"),
     [
-        ("sys.exit('no licence')", [], "is gone: it "),
+        ("sys.exit('no licence')", [], "ended with status 1"),
         ("input(); input()", ["--timeout", 0.3], "flush each line"),
         ("__import__('time').sleep(60)", ["--timeout", 0.3], "silent for 0.3 s"),
         ("input(); print(json.dumps({'bee': '7', **DONE}))", [], "which had not asked"),

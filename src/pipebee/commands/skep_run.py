@@ -84,6 +84,7 @@ class _Flight:
     working_dir: str | None
 
     def main(self) -> int:
+        from pipebee.core import jsonio
         from pipebee.llm.client import NotSent
         from pipebee.skep import Limits, Skep
         from pipebee.skep.bill import Bill
@@ -95,7 +96,7 @@ class _Flight:
             raise click.UsageError("give the bees somewhere to go: --cells, --dir, --mcp, --skills or --records")
         context = arguments.from_words(self.context, arguments.all_text(self.context))
         bounds = Limits(self.max_depth, self.max_bees, self.max_steps, self.max_turns, run.jobs)
-        on_event = None if run.raw or run.dry_run else lambda event: output.write_json([event])
+        on_event = None if run.raw or run.dry_run else lambda event: output.write(jsonio.dumps(event) + b"\n")
         output.keep_to_ourselves()
         bill = Bill(run.client)
         with run.client.lending(whole_process=True), self._mind() as mind, self._servers() as served:

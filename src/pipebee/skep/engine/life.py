@@ -169,9 +169,12 @@ class Life:
             tree.emit("view", bee, step=bee.steps, text=view, actions=[card["name"] for card in cards])
             self._doing = ""
             try:
-                with tree.slots:
+                tree.slots.get()
+                try:
                     tree.check()
                     decision = decide(Turn(bee.id, bee.cell, bee.goal, bee.steps, view, cards, charge))
+                finally:
+                    tree.slots.put(None)
                 if result := self._act(decision, actions):
                     return result
                 faults = 0

@@ -20,10 +20,14 @@ def escape(value: Any, *, quotes: bool = False) -> Markup:
     """Markup as it is, None as nothing, a list or a generator an item a line, and anything else as escaped text."""
     if isinstance(value, Markup):
         return value
-    if isinstance(value, list | tuple | Iterator):
+    if type(value) not in (str, int) and isinstance(value, list | tuple | Iterator):
         return Markup("\n".join([escape(item, quotes=quotes) for item in value if item is not None]))
-    text = "" if value is None else str(value).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    text = "" if value is None else _escaped(str(value))
     return Markup(text.replace('"', "&quot;").replace("'", "&apos;") if quotes else text)
+
+
+def _escaped(text: str) -> str:
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
 def tag(name: str, /, *children: Any, **attributes: Any) -> Markup:
@@ -31,9 +35,10 @@ def tag(name: str, /, *children: Any, **attributes: Any) -> Markup:
     opening = name
     for key, value in attributes.items():
         if value is not None:
-            quoted = escape(str(value)).replace('"', "&quot;")
+            quoted = _escaped(str(value)).replace('"', "&quot;")
             opening += f' {key.removesuffix("_")}="{quoted}"'
-    body = escape(children[0] if len(children) == 1 else children)
+    content = children[0] if len(children) == 1 else children
+    body = _escaped(content) if type(content) is str else escape(content)
     edge = "\n" if "\n" in body or body.startswith("<") else ""
     return Markup(f"<{opening}>{edge}{body}{edge}</{name}>" if body else f"<{opening}/>")
 

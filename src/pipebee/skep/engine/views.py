@@ -1,9 +1,8 @@
 """What a bee remembers, which is bounded, and how that is put before its mind."""
 
-import functools
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pipebee.core import limits
 from pipebee.skep.engine.bees import Bee
@@ -20,10 +19,10 @@ class Observation:
     after: str
     text: str
     is_error: bool = False
+    markup: Markup = field(init=False)
 
-    @functools.cached_property
-    def markup(self) -> Markup:
-        return tag("error" if self.is_error else "observation", self.text, after=self.after or None)
+    def __post_init__(self) -> None:
+        self.markup = tag("error" if self.is_error else "observation", self.text, after=self.after or None)
 
 
 @dataclass
@@ -34,10 +33,10 @@ class Report:
     goal: str
     outcome: str
     summary: str
+    markup: Markup = field(init=False)
 
-    @functools.cached_property
-    def markup(self) -> Markup:
-        return tag("result", self.summary, bee=self.bee, goal=self.goal, outcome=self.outcome)
+    def __post_init__(self) -> None:
+        self.markup = tag("result", self.summary, bee=self.bee, goal=self.goal, outcome=self.outcome)
 
 
 @dataclass(slots=True)
@@ -59,7 +58,7 @@ Renderer = Callable[[Sight], str]
 
 def render(sight: Sight) -> str:
     """The built-in renderer."""
-    parts: list[str] = [_framed(sight.goal, sight.cell, sight.shown)]
+    parts: list[str] = [tag("goal", sight.goal), tag("cell", sight.shown, name=sight.cell)]
     if sight.results:
         parts += _section("results", sight.results, sight.earlier_results)
     if sight.observations:
@@ -67,11 +66,6 @@ def render(sight: Sight) -> str:
     if sight.turns_left <= _WARNING_TURNS:
         parts.append(tag("notice", f"Decisions left, counting this one: {sight.turns_left}. The last must resolve."))
     return "\n".join(parts)
-
-
-@functools.lru_cache(maxsize=64)
-def _framed(goal: str, cell: str, shown: Markup) -> str:
-    return f"{tag('goal', goal)}\n{tag('cell', shown, name=cell)}"
 
 
 def _section(name: str, items: Sequence[Observation | Report], earlier: int) -> list[str]:

@@ -1,11 +1,10 @@
 """A mind that is another program."""
 
-import os
 import queue
+import re
 import shlex
 import sys
 import threading
-import time
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
@@ -13,8 +12,10 @@ from pipebee.core import jsonio, limits
 from pipebee.core.errors import RecordError, UsageError
 from pipebee.core.text import excerpt, one_line
 from pipebee.skep.engine.bees import Decision, Turn
-from pipebee.tools.mcp.pipes import Pipes
-from pipebee.tools.mcp.servers import Server
+from pipebee.skep.minds.program import Lost, Program
+
+_SHELL_SYNTAX = r"[|&;<>()$`*?~#\n]|^\s*\w+="
+_LISTEN: Any = object()
 
 
 class ExecMind:
@@ -31,17 +32,20 @@ class ExecMind:
         timeout: float | None = None,
         on_log: Callable[[str], None] = lambda line: print(one_line(line), file=sys.stderr),
     ) -> None:
+        self._name = excerpt(command if isinstance(command, str) else shlex.join(command))
+        if isinstance(command, str) and re.search(_SHELL_SYNTAX, command):  # as make does, to keep errors plain
+            command = ["/bin/sh", "-c", command]
         try:
-            self._argv = tuple(map(os.path.expanduser, shlex.split(command) if isinstance(command, str) else command))
+            self._argv = shlex.split(command) if isinstance(command, str) else command
         except ValueError as error:
             raise UsageError(f"exec:{command}: {error}") from None
         if not self._argv:
             raise UsageError("exec: needs a command after it")
         self._seconds, self._on_log = timeout or limits.MIND_SECONDS, on_log
-        self._pipes: Pipes | None = None
-        self._changed = threading.Condition()
+        self._program: Program | None = None
+        self._lock = threading.Lock()
         self._waiting: list[tuple[str, queue.SimpleQueue[Any]]] = []
-        self._heard_at = 0.0
+        self._has_listener = False
         self._fault = ""
 
     def __enter__(self) -> Self:
@@ -49,58 +53,57 @@ class ExecMind:
 
     def __exit__(self, *error: object) -> None:
         self._end("has been closed")
-        if self._pipes:
-            self._pipes.close()
+        if self._program:
+            self._program.close()
 
     def decide(self, turn: Turn) -> Decision:
+        """One waiting bee listens for all. A thread for that would cost more than the rest of a decision."""
         line = jsonio.dumps({"bee": turn.bee, "goal": turn.goal, "view": turn.view, "actions": turn.actions})
         box: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        with self._changed:
+        with self._lock:
             if self._fault:
                 raise UsageError(self._fault)
-            if self._pipes is None:
-                self._pipes = Pipes(Server("mind", self._argv, os.environ), self._on_log)
-                self._pipes.listen(self._hear)
-            if not self._waiting:
-                self._heard_at = time.monotonic()
+            program = self._program = self._program or Program(self._argv, self._seconds, self._on_log)
             self._waiting.append((turn.bee, box))
-            self._pipes.send(line + b"\n")
-            self._changed.notify()
-        while True:
+            program.send(line + b"\n")
+            if not self._has_listener:
+                self._has_listener = True
+                box.put(_LISTEN)
+        if (answer := box.get()) is _LISTEN:
             try:
-                answer: Decision = box.get(timeout=max(0.01, self._heard_at + self._seconds - time.monotonic()))
-            except queue.Empty:
-                if time.monotonic() - self._heard_at >= self._seconds:
-                    self._end(f"was silent for {self._seconds:g} s; have it flush each line, or raise --timeout")
-                continue
-            if isinstance(answer, Exception):
-                raise answer
-            return answer
+                while box.empty():
+                    self._deliver(program.receive(), box)
+            except Lost as cause:
+                self._end(str(cause))
+            except BaseException:
+                self._end("was interrupted")
+                raise
+            answer = box.get()
+        if isinstance(answer, Exception):
+            raise answer
+        decision: Decision = answer
+        return decision
 
-    def _hear(self, line: bytes) -> None:
-        if not line:
-            assert self._pipes
-            self._end(f"is gone: {self._pipes.last_words()}")
-        elif line.strip():
-            try:
-                answer = jsonio.loads(line)
-            except ValueError:
-                answer = RecordError(f'the decision is not valid JSON: "{excerpt(line.decode(errors="replace"))}"')
-            self._deliver(answer, answer.get("bee") if isinstance(answer, dict) else None)
-
-    def _deliver(self, answer: Any, bee: Any) -> None:
-        with self._changed:
-            self._changed.wait_for(lambda: self._waiting or self._fault)
-            self._heard_at = time.monotonic()
+    def _deliver(self, line: bytes, listener: "queue.SimpleQueue[Any]") -> None:
+        try:
+            answer = jsonio.loads(line)
+        except ValueError:
+            answer = RecordError(f"the decision is not one line of JSON: {excerpt(line.decode(errors='replace'))}")
+        bee = answer.get("bee") if isinstance(answer, dict) else None
+        with self._lock:
             for index, (waiting, box) in enumerate(self._waiting):
                 if bee in (None, waiting):
                     del self._waiting[index]
-                    return box.put(answer)
-            return self._end(f"answered for bee {excerpt(repr(bee))}, which had not asked; write one line for each")
+                    box.put(answer)
+                    if box is listener:
+                        self._has_listener = bool(self._waiting)
+                        if self._waiting:  # the last to ask is likely the last to be answered
+                            self._waiting[-1][1].put(_LISTEN)
+                    return
+        raise Lost(f"answered for bee {excerpt(repr(bee))}, which had not asked; write one line for each")
 
     def _end(self, cause: str) -> None:
-        with self._changed:
-            self._fault = self._fault or f"the mind {os.path.basename(self._argv[0])} {cause}"
+        with self._lock:
+            self._fault = self._fault or f"the mind `{self._name}` {cause}"
             while self._waiting:
                 self._waiting.pop()[1].put(UsageError(self._fault))
-            self._changed.notify()

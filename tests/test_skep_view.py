@@ -118,3 +118,15 @@ def test_the_tree_is_drawn_live_takes_keys_and_leaves_the_terminal_as_it_was():
         os.write(terminal.screen, b"q")
         assert terminal.process.wait(60) == 0
     assert termios.tcgetattr(terminal.device) == terminal.modes
+
+
+def test_a_busy_bees_latest_action_and_view_are_in_sight_and_the_rest_is_a_scroll_away():
+    terminal = Terminal()
+    with contextlib.closing(terminal.process.stdin):
+        deeds = [event("action", action=name) for name in ("QQQQQQ", *["look"] * 45, "WWWWWW")]
+        terminal.send(jsonl([event("enter"), *deeds, event("view", text="ZZZZZZ\n" + "more\n" * 100 + "XXXXXX")]))
+        for keys, text in ((b"", "WWWWWW"), (b"", "ZZZZZZ"), (b"u" * 9, "QQQQQQ"), (b"d" * 20, "XXXXXX")):
+            os.write(terminal.screen, keys)
+            terminal.shows(text)
+        os.write(terminal.screen, b"q")
+        assert terminal.process.wait(60) == 0

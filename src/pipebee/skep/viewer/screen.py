@@ -2,11 +2,10 @@
 
 import contextlib
 import curses
-import itertools
 import os
 import time
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from pipebee.skep.viewer import lines
 from pipebee.skep.viewer.story import Node, Story
@@ -89,7 +88,7 @@ class Screen:
             nodes = [node for _, node in self._story.rows()]
             self._chosen, self._scroll = nodes[max(0, min(nodes.index(current) + _MOVES[key], len(nodes) - 1))], 0
         elif key in _SCROLLS:
-            self._chosen, self._scroll = current, max(0, self._scroll + _SCROLLS[key] * (curses.LINES // 3 + 1))
+            self._chosen, self._scroll = current, self._scroll + _SCROLLS[key] * (curses.LINES // 3 + 1)
         elif key == ord("f"):
             self._chosen, self._scroll = None, 0
         elif key == ord(" "):
@@ -109,12 +108,7 @@ class Screen:
             style, text = lines.row(lead, node)
             self._put(y, text, self._styles.get(style, 0) | (curses.A_REVERSE if node is shown else 0))
         self._put(tree_height + 1, "─" * width, curses.A_DIM)
-        room = max(0, height - tree_height - 3)
-        whole = itertools.chain(lines.heading(shown), lines.deeds(shown), lines.last_view(shown))
-        wrapped = ((style, part) for style, text in whole for part in _wrapped(text, width))
-        detail = list(itertools.islice(wrapped, self._scroll + room))
-        self._scroll = max(0, len(detail) - room)
-        for y, (style, text) in enumerate(detail[self._scroll :], tree_height + 2):
+        for y, (style, text) in enumerate(self._detail(shown, height - tree_height - 3, width), tree_height + 2):
             self._put(y, text, self._styles.get(style, 0))
         self._put(height - 1, _HELP, curses.A_DIM)
         if time.monotonic() - self._painted_at > _REPAINT_SECONDS:  # over whatever another stage has printed
@@ -122,11 +116,25 @@ class Screen:
             window.redrawwin()
         window.refresh()
 
+    def _detail(self, node: Node, room: int, width: int) -> list[lines.Line]:
+        """Its title, and a window on the rest. Unscrolled, that has its latest deeds and the start of its view."""
+        title, *goal = lines.heading(node)
+        past, view = _fitted([*goal, *lines.deeds(node)], width), _fitted(lines.last_view(node), width)
+        room = max(0, room - 1)
+        last = max(0, len(past) + len(view) - room)
+        home = min(max(0, len(past) - room // 2), last)
+        self._scroll = max(-home, min(self._scroll, last - home))
+        return [title, *(past + view)[home + self._scroll :][:room]]
+
     def _put(self, y: int, text: str, attributes: int) -> None:
         encoding = self._window.encoding
         fitted = next(_wrapped(text, self._window.getmaxyx()[1])).encode(encoding, "replace").decode(encoding)
         with contextlib.suppress(curses.error):  # the last cell, or a terminal that has just shrunk
             self._window.addstr(y, 0, fitted, attributes)
+
+
+def _fitted(whole: Iterable[lines.Line], width: int) -> list[lines.Line]:
+    return [(style, part) for style, text in whole for part in _wrapped(text, width)]
 
 
 def _wrapped(text: str, width: int) -> Iterator[str]:

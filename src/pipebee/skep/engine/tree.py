@@ -1,5 +1,6 @@
 """What all the bees of one run share: limits, events and the reason to stop."""
 
+import queue
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -39,17 +40,28 @@ class Stopped(BaseException):
 
 
 class Tree:
-    """Only deciding takes one of the `slots`, so a parent that waits for its children holds none."""
+    """Only deciding takes one of the `slots`, so a parent that waits for its children holds none.
+
+    `paid` tells the whole run's usage, of which some is no one bee's.
+    """
 
     def __init__(
-        self, bounds: Limits, roles: Roles, renderer: Renderer, context: Mapping[str, Any], on_event: OnEvent | None
+        self,
+        bounds: Limits,
+        roles: Roles,
+        renderer: Renderer,
+        context: Mapping[str, Any],
+        on_event: OnEvent | None,
+        paid: Callable[[], Usage],
     ) -> None:
         self.limits, self.roles, self.renderer = bounds, roles, renderer
         self.context: Mapping[str, Any] = _frozen(context)
         self.jobs = bounds.jobs or limits.JOBS
-        self.slots = threading.Semaphore(self.jobs)
+        self.slots: queue.SimpleQueue[None] = queue.SimpleQueue()  # a semaphore, at a tenth of the cost
+        for _ in range(self.jobs):
+            self.slots.put(None)
         self.error: BaseException | None = None
-        self._on_event = on_event
+        self._on_event, self._paid = on_event, paid
         self._lock = threading.RLock()
         self._bees, self._steps = 1, 0
         self._started = time.monotonic()
@@ -60,9 +72,10 @@ class Tree:
             if self._on_event is None:
                 return
             parent, seconds = bee.parent and bee.parent.id, int((time.monotonic() - self._started) * 1e4) / 1e4
-            head = {"event": kind, "bee": bee.id, "parent": parent}
+            usage = vars(bee.usage).copy()
+            event = {"event": kind, "bee": bee.id, "parent": parent, **fields, "usage": usage, "seconds": seconds}
             try:
-                self._on_event({**head, **fields, "usage": vars(bee.usage).copy(), "seconds": seconds})
+                self._on_event(event)
             except Exception as error:
                 self.stop(error, silently=True)
 
@@ -114,6 +127,8 @@ class Tree:
             bee.result = result
             if bee.parent:
                 bee.parent.usage += bee.usage
+            else:
+                bee.usage = bee.usage.at_least(self._paid())
             self.emit("resolve", bee, outcome=result.outcome, text=result.summary, steps=bee.steps)
 
 

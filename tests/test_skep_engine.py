@@ -288,7 +288,7 @@ def test_mistakes_in_a_cell_are_named_at_once():
 
 def test_every_name_loads_and_cells_need_nothing_about_models():
     assert all(getattr(skep, name) for name in skep.__all__)
-    code = "import sys; from pipebee.skep import Cell, Context, Skep, ScriptedMind, tag; print(*sys.modules)"
+    code = "import sys, pipebee; pipebee.skep.Cell; from pipebee.skep import Skep, ScriptedMind; print(*sys.modules)"
     assert "pipebee.llm" not in subprocess.check_output([sys.executable, "-c", code], text=True).split()
 
 

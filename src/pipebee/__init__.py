@@ -4,12 +4,15 @@ from pipebee.core import __version__ as __version__
 
 TYPE_CHECKING = False  # every command imports this module, and `typing` is not free
 if TYPE_CHECKING:
+    from pipebee import skep as skep
     from pipebee.api import *  # noqa: F403
 
 
 def __getattr__(name: str) -> object:
     import importlib
 
+    if name == "skep":
+        return importlib.import_module("pipebee.skep")
     api = importlib.import_module("pipebee.api")
     if name == "__all__" or name in api.__all__:
         return getattr(api, name)

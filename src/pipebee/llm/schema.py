@@ -19,7 +19,7 @@ _TYPES = {
     "bool": "boolean",
     "list": "array",
 }
-_EVERYWHERE = ("type", "enum", "const", "description", "required")  # keywords that every vendor takes
+_EVERYWHERE = ("type", "enum", "description", "required")  # keywords that every vendor takes
 
 
 class Schema:
@@ -143,12 +143,15 @@ def _portable(node: Any) -> dict[str, Any]:
     if not isinstance(node, dict) or node.keys() & {"allOf", "patternProperties", "prefixItems", "if"}:
         raise _NotPortable
     result = {key: node[key] for key in _EVERYWHERE if key in node}
+    if "const" in node:  # Gemini knows only enum
+        result["enum"] = [node["const"]]
     if definitions := node.get("$defs") or node.get("definitions"):
         result["$defs"] = {name: _portable(child) for name, child in definitions.items()}
     if "$ref" in node:
         if not (reference := re.fullmatch(r"#/(?:\$defs|definitions)/([^/]+)", node["$ref"])):
             raise _NotPortable
         result["$ref"] = f"#/$defs/{reference[1]}"
+        result.pop("description", None)  # Gemini and OpenAI's strict mode take nothing beside a reference
     if options := node.get("anyOf") or node.get("oneOf"):
         result["anyOf"] = [_portable(option) for option in options]
     kinds = node.get("type", "object" if "properties" in node else "")
@@ -160,7 +163,7 @@ def _portable(node: Any) -> dict[str, Any]:
         result |= {"type": kinds, "additionalProperties": False}
     if "array" in kinds:
         result["items"] = _portable(node.get("items"))
-    if not result.keys() & {"type", "enum", "const", "anyOf", "$ref"}:
+    if not result.keys() & {"type", "enum", "anyOf", "$ref"}:
         raise _NotPortable
     return result
 

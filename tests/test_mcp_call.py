@@ -189,3 +189,9 @@ def test_package_addresses():
     find = Servers(Config()).find
     assert find("uvx://pkg?--flag&--name=a%20b").argv == ("uvx", "pkg", "--flag", "--name=a b")
     assert find("npx://@scope/pkg").argv == ("npx", "-y", "@scope/pkg")
+
+
+def test_shell_syntax_needs_a_shell():
+    refused = run("mcp-call", "stdio:tee log | server.py")
+    assert (refused.status, "sh -c" in refused.err, Path("server.py").exists()) == (2, True, False)
+    assert run("mcp-call", f"stdio:sh -c 'tee log | {ODD.removeprefix('stdio:')}'").records

@@ -15,6 +15,7 @@ from pipebee.core.errors import UsageError, suggest
 from pipebee.core.files import parse_json, read_text
 
 _RUNNERS = {"uvx": ["uvx"], "npx": ["npx", "-y"]}
+_SHELL_OPERATORS = frozenset(("|", "&&", "||", ";", ">", ">>", "<", "2>", "2>&1"))
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
 
 
@@ -71,11 +72,14 @@ class Servers:
 
 def _words(command: str) -> list[str]:
     try:
-        if words := shlex.split(command):
-            return words
+        words = shlex.split(command)
     except ValueError as error:
         raise UsageError(f"stdio:{command}: {error}") from None
-    raise UsageError("stdio: needs a command after it")
+    if not words:
+        raise UsageError("stdio: needs a command after it")
+    if operators := _SHELL_OPERATORS.intersection(words, command.split()):  # `tee log | x.py` would overwrite x.py
+        raise UsageError(f"stdio: runs no shell, so {min(operators)} would be an argument; use stdio:sh -c '...'")
+    return words
 
 
 def _remote(name: str, url: str, headers: Mapping[str, str], kind: str) -> Server:

@@ -28,5 +28,6 @@ NAMES = (
     "skep-view",
     "ss-decode",
     "ss-vm",
+    "ss-debug",
     "pipebee",
 )

@@ -11,6 +11,7 @@ from pipebee.ss.errors import Mistake, Stopped, placed
 from pipebee.ss.evaluate import evaluator
 from pipebee.ss.host import Host
 from pipebee.ss.inputs import output_value
+from pipebee.ss.ir import partners
 from pipebee.ss.steps import END_OF_RUN, Step
 from pipebee.ss.work import Halted, Pending, Work, awaited, detached, settled
 
@@ -242,8 +243,25 @@ class Machine:
 
             return watched
 
-        steps = list(self.host.steps)
-        for index in statement_starts(self.host.program.instructions).values():
+        def looping(start: int, begin: Step, advance: Step) -> tuple[Step, Step]:
+            """A loop's first step and its last, which goes back to the `for` line after each pass."""
+            watched = watching(advance)
+
+            def first(machine: "Machine") -> int:
+                begin(machine)
+                return advance(machine)
+
+            def last(machine: "Machine") -> int:
+                self._index = start
+                return watched(machine)
+
+            return first, last
+
+        steps, code = list(self.host.steps), self.host.program.instructions
+        for start, end in partners(code).items():
+            if code[start]["op"] == "LOOP":
+                steps[start], steps[end] = looping(start, steps[start], steps[end])
+        for index in statement_starts(code).values():
             steps[index] = watching(steps[index])
         return steps
 

@@ -36,6 +36,9 @@ if TYPE_CHECKING:
     metavar="FILE",
     help="Keep the results of calls here, and go on from those that it has.",
 )
+@options.whole_number(
+    "--debug-port", least=0, most=65535, help="Wait for a debugger on this loopback port. 0 picks one."
+)
 @strict
 @options.into
 @options.reading
@@ -60,6 +63,8 @@ def main(arguments: tuple[str, ...], path: str | None, named: tuple[str, ...], s
         raise click.UsageError("--input takes NAME=VALUE")
     if (flags["into"] or run.rejects) and not flags["each"]:
         raise click.UsageError("--as and --rejects go with --each")
+    if flags["each"] and flags["debug_port"] is not None:
+        raise click.UsageError("--debug-port is for one run, and cannot go with --each")
     if flags["events"] and (run.raw or run.null or run.csv):
         raise click.UsageError("--events cannot go with --raw, -0 or --csv")
     with run, showing_problems("ss-vm"):
@@ -92,6 +97,7 @@ def _run(
     events: bool,
     journal: str | None,
     into: str | None,
+    debug_port: int | None,
 ) -> int:
     from pipebee.core.records import Record
     from pipebee.ss.host import Host, to_stderr
@@ -130,7 +136,13 @@ def _run(
                 batches = run_each(run.read(), host, given, into=into, with_registers=registers)
                 with contextlib.closing(between_events(batches)) as stream:
                     return run.write(stream)
-            record = Machine(host, inputs).run().record(with_registers=registers)
+            if debug_port is None:
+                outcome = Machine(host, inputs).run()
+            else:
+                from pipebee.ss.debug.attaching import run_attached
+
+                outcome = run_attached(host, inputs, debug_port, lambda line: say("ss-vm", line))
+            record = outcome.record(with_registers=registers)
             return run.write([[Record({"event": "done", **record} if events else record)]])
         finally:
             for line in progress.table(host.usage()) if progress else ():

@@ -1,0 +1,55 @@
+"""A run that waits for an editor. The command line has chosen its script, inputs and budget."""
+
+import contextlib
+import os
+import socket
+from typing import Any
+
+from pipebee.core import jsonio
+from pipebee.core.errors import UsageError
+from pipebee.ss.debug import limits
+from pipebee.ss.debug.port import Say, editors
+from pipebee.ss.debug.session import Session, script_path
+from pipebee.ss.debug.wire import Message, Wire, field
+from pipebee.ss.host import Host
+from pipebee.ss.ir import Program
+from pipebee.ss.machine import Outcome
+
+
+class _Attaching(Session):
+    def __init__(self, wire: Wire, program: Program) -> None:
+        super().__init__(wire)
+        self._program = program
+
+    def program_for(self, request: str, arguments: Message) -> Program:
+        """A launch is taken as well, since that is what an editor sends to a "debugServer"."""
+        named, own = field(arguments, "program", str, ""), script_path(self._program)
+        named = named and os.path.join(field(arguments, "cwd", str, ""), named)
+        if named and own and os.path.realpath(named) != os.path.realpath(own):
+            raise UsageError(f"this port runs {own}; to launch another script, use ss-debug")
+        return self._program
+
+
+def run_attached(host: Host, inputs: dict[str, Any], port: int, say: Say) -> Outcome:
+    """As `Machine.run`, under the first editor that gets as far as starting the script."""
+    with contextlib.closing(editors(port, say)) as arriving:
+        for wire, connection in arriving:
+            if (session := _Attaching(wire, host.program)).start():
+                break
+            _part(session, connection)
+    on_print = host.on_print
+    host.on_print = lambda text: (on_print(text), session.say(text, "stderr"))
+    try:
+        with session.reporting():
+            outcome = session.run(host, inputs)
+            session.say(jsonio.as_text(outcome.record()), "stdout")
+            return outcome
+    finally:
+        _part(session, connection)
+
+
+def _part(session: Session, connection: socket.socket) -> None:
+    with contextlib.suppress(UsageError):
+        session.wait_for_parting(limits.DAP_PARTING_SECONDS)
+    with contextlib.suppress(OSError):
+        connection.shutdown(socket.SHUT_RDWR)

@@ -36,7 +36,8 @@ def main(port: int | None, strict: bool, **flags: Any) -> None:
         from pipebee.commands.run import Run
 
         ceiling = min((usd for usd in (max_cost, flags["max_cost"]) if usd is not None), default=None)
-        return Run.of("ss-vm", {**flags, "model": model or flags["model"], "max_cost": ceiling}).client
+        own = {"model": model or flags["model"], "max_cost": ceiling, "verbose": False}  # no progress bar
+        return Run.of("ss-vm", flags | own).client
 
     if port is not None:
         from pipebee.ss.debug.port import forked

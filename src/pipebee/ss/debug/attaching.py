@@ -38,7 +38,12 @@ def run_attached(host: Host, inputs: dict[str, Any], port: int, say: Say) -> Out
                 break
             _part(session, connection)
     on_print = host.on_print
-    host.on_print = lambda text: (on_print(text), session.say(text, "stderr"))
+
+    def print_to_both(text: str) -> None:
+        on_print(text)
+        session.say(text, "stderr")
+
+    host.on_print = print_to_both
     try:
         with session.reporting():
             outcome = session.run(host, inputs)

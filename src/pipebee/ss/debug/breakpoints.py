@@ -21,7 +21,12 @@ from pipebee.ss.values import is_true
 
 _HITS = r"\s*(==|>=|<=|>|<|%|)\s*([1-9][0-9]{0,17})\s*"
 _COUNTING: dict[str, Callable[[int, int], bool]] = {
-    **{"": operator.eq, "==": operator.eq, ">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt},
+    "": operator.eq,
+    "==": operator.eq,
+    ">=": operator.ge,
+    "<=": operator.le,
+    ">": operator.gt,
+    "<": operator.lt,
     "%": lambda hits, every: hits % every == 0,
 }
 

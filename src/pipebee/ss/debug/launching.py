@@ -38,7 +38,7 @@ class Launching(Session):
 
     def serve(self) -> None:
         """Until the editor leaves. How the script ended is the editor's to know, and is not raised."""
-        with self._capture.in_place():
+        with self._capture.in_place(), self._closing:
             if self.start():
                 with contextlib.suppress(PipebeeError), self.reporting(), self._closing:
                     self._run()

@@ -58,6 +58,7 @@ class Session:
         self._line_shift = self._column_shift = 0
         self._is_configured = self._is_attached = self._is_stopping = self._is_plain_run = False
         self._ready, self._ended, self._left = threading.Event(), threading.Event(), threading.Event()
+        self._answering = threading.Lock()
         self._afterwards: list[Callable[[], object]] = []  # what must not be seen before the response
         self._handlers: dict[str, Callable[[Message], Message | None]] = {
             "initialize": self._initialize,
@@ -77,7 +78,7 @@ class Session:
             "next": lambda _: self._resume(0),
             "stepIn": lambda _: self._resume(math.inf),
             "stepOut": lambda _: self._resume(-1),
-            "pause": lambda _: self._afterwards.append(self._stepper.pause),
+            "pause": lambda _: self._stepper.pause(),
             "terminate": lambda _: self._afterwards.append(self._stop),
             "disconnect": self._disconnect,
         }
@@ -142,7 +143,8 @@ class Session:
 
     def _announce(self, **why: Any) -> None:
         self.flush()
-        self._wire.event("stopped", threadId=_THREAD, allThreadsStopped=True, **why)
+        with self._answering:  # the response to a pause comes before its stop
+            self._wire.event("stopped", threadId=_THREAD, allThreadsStopped=True, **why)
 
     def _serve(self) -> None:
         try:
@@ -160,7 +162,8 @@ class Session:
         try:
             if not (handler := self._handlers.get(command := field(request, "command", str))):
                 raise UsageError(f"the request {command} is not supported")
-            self._wire.answer(request, handler(field(request, "arguments", dict, {})))
+            with self._answering:
+                self._wire.answer(request, handler(field(request, "arguments", dict, {})))
         except PipebeeError as error:
             self._wire.refuse(request, inert(str(error)))
         except Exception as error:  # an editor waits for ever for an answer that does not come

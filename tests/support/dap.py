@@ -7,12 +7,32 @@ import re
 import socket
 from pathlib import Path
 
+import pytest
+
 from support.shell import start
+
+LOOP = """\
+$total = 0
+for each $n in [1, 2, 3]:
+    $twice = %double $n
+    $total = %add $total $twice
+end
+return $total
+
+# a comment
+def double $x:
+    $y = %add $x $x
+    return $y
+end
+"""
 
 
 def framed(message):
     data = json.dumps(message).encode()
     return b"Content-Length: %d\r\n\r\n%s" % (len(data), data)
+
+
+INITIALIZE = framed({"seq": 1, "type": "request", "command": "initialize"})
 
 
 class Refused(Exception):
@@ -131,3 +151,9 @@ def listening(*command, **options):
 
 def connect(process):
     return Editor(socket.create_connection(process.address))
+
+
+def refusal(editor, command, **arguments):
+    with pytest.raises(Refused) as caught:
+        editor.ask(command, **arguments)
+    return str(caught.value)

@@ -29,6 +29,7 @@ async function main() {
   const object = (await inside(scope)).find((each) => each.name === "$o");
   assert.deepEqual((await inside((await inside(object))[0])).map((each) => each.value), ['"BEES"', "1"]);
   await client.setVariableRequest({ variablesReference: scope.variablesReference, name: "$x", value: "5" });
+  await client.setBreakpointsRequest({ source: { path }, breakpoints: [] });
   await step("stepOut", "step", 3);
   assert.equal(await value("$twice"), "10");
   await assert.rejects(value('infer "x"'), /a call cannot be evaluated/);

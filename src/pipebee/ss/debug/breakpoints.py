@@ -14,6 +14,7 @@ from pipebee.ss.debug.variables import expression
 from pipebee.ss.debug.wire import Message, field
 from pipebee.ss.decode import load
 from pipebee.ss.errors import Mistake
+from pipebee.ss.evaluate import Evaluate, evaluator
 from pipebee.ss.ir import Program
 from pipebee.ss.machine import Machine, statement_starts
 from pipebee.ss.parser import parse_expression
@@ -43,28 +44,34 @@ class Breakpoint:
     line: int = 0
     fault: str = ""
     hits: int = 0
+    _test: Evaluate | None = None
 
     def place(self, lines: list[int] | str) -> None:
         """On the first of the `lines` from the wanted one on. A text in their place says why there are none."""
-        self.line, self.fault = self.wanted, lines if isinstance(lines, str) else self._mistake()
+        self.line, self.fault = self.wanted, lines if isinstance(lines, str) else self._compile()
         if isinstance(lines, list) and not self.fault:
             if (index := bisect.bisect_left(lines, self.wanted)) < len(lines):
                 self.line = lines[index]
             else:
                 self.fault = "no statement is on this line or after it"
 
-    def _mistake(self) -> str:
+    def _compile(self) -> str:
+        """Parse the condition once, since a loop may meet it a million times. Gives what is wrong, if anything."""
         if self.hit_condition and not re.fullmatch(_HITS, self.hit_condition):
             return "a hit count is written like 3, >= 3 or % 3"
-        try:
-            has_call = self.condition and parse_expression(self.condition)[1].calls
-        except Mistake as mistake:
-            return f"the condition: {mistake}"
-        return "a condition cannot make a call" if has_call else ""
+        if self.condition:
+            try:
+                test, statement = parse_expression(self.condition)
+            except Mistake as mistake:
+                return f"the condition: {mistake}"
+            if statement.calls:
+                return "a condition cannot make a call"
+            self._test = evaluator(test)
+        return ""
 
     def is_met(self, machine: Machine) -> bool:
         """Raises PipebeeError if the condition has no value."""
-        if self.condition and not is_true(machine.evaluate(self.condition)):
+        if self._test and not is_true(self._test(machine)):
             return False
         self.hits += 1
         counting = re.fullmatch(_HITS, self.hit_condition)
@@ -115,7 +122,7 @@ class Breakpoints:
             try:
                 if not point.is_met(machine):
                     continue
-            except PipebeeError as error:
+            except (PipebeeError, RecursionError) as error:
                 self._log(f"the condition {point.condition}: {error}", point.line)
             else:
                 if point.log_message:
@@ -146,7 +153,7 @@ def _filled(message: str, machine: Machine) -> str:
     def value(match: re.Match[str]) -> str:
         try:
             return jsonio.as_text(machine.evaluate(expression(match[1])))
-        except PipebeeError as error:
+        except (PipebeeError, RecursionError) as error:
             return f"<{error}>"
 
     return re.sub(r"\$?\{([^{}]+)\}", value, message)

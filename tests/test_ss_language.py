@@ -54,6 +54,10 @@ def text_of(source, *arguments, **options):
         ("def f $q:\nreturn $q\nend\ndo %f for 'x' and save to $r\nappend $r to a/b.md using %any-thing\n"
          "%append_to_file a/b.md 2\n%write a/a.md [1]\n$x = [(%read a/b.md), (%list_files a)]",
          '["x\\n2\\n",["a/a.md","a/b.md"]]'),
+        ("$x = %join [a, b] ,", "a,b"),
+        ("%write 1.10 2.50\n%append $l 1.50\n%append $l (%read '1.10')\n%append $l (%urlencode 1e3)",
+         '[1.5,"2.50","1e3"]'),
+        ("def add $a $b:\nreturn '$a+$b'\nend\ndef write $a:\nreturn %add $a 2\nend\n$x = %write 1", "1+2"),
         ("", ""),
     ],
 )  # fmt: skip

@@ -136,6 +136,7 @@ def test_any_program_ends_as_it_does_with_one_job():
         "%append $all (infer 'a $n')",
         "$p = %t.peek\n$a = infer 'a $n $p'\n$b = infer 'b $a'\n%append $all (%f $b)",
         "$a = infer 'a $n'\n$j = %join [$a, $n]\n%append_to_file w/log $j\n%print $a",
+        "$p = %t.peek\n$a = infer 'a $n $p'\n%print $a",
     ],
 )
 def test_nothing_but_a_decision_holds_up_a_loop(body):

@@ -1,5 +1,6 @@
 """ss-vm as a command, and the example agents."""
 
+import contextlib
 import json
 import os
 import pty
@@ -97,7 +98,7 @@ def test_a_killed_run_goes_on_from_its_journal(provider):
     provider.script = lambda call: (call.prompt != "b" or released.wait(60)) and answer(call)
     flags = ["--journal", "j", "--no-cache"]
     with start("ss-vm", "-p", "a.ss", *flags) as killed:
-        wait_until(lambda: Path("j").exists() and Path("j").read_text().count("\n") == 4 and provider.requests == 3)
+        wait_until(lambda: Path("j").exists() and Path("j").read_text().count("\n") == 5 and provider.requests == 3)
         assert "another run" in vm(source, *flags).err
         killed.kill()
     released.set()
@@ -142,6 +143,90 @@ def test_each_loses_no_update_and_overwrites_no_field():
     result = vm(source, "--each", input='{"text": "1", "n": 0}')
     assert (result.status, "--as" in result.err) == (2, True)
     assert vm(source, "--each", "--as", "r", input='{"text": "1", "n": 0}').records[0]["r"] == {"text": "10", "n": 10}
+
+
+PEEK = "import pathlib, pipebee\n@pipebee.tool(read_only=True)\ndef peek(path: str) -> str:\n"
+PEEK += "    return pathlib.Path(path).read_text()\n"
+POKE = "@pipebee.tool\ndef poke(path: str, text: str) -> int:\n    return pathlib.Path(path).write_text(text)\n"
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("$was = %read ./d/last\n%write d/last (infer '$prompt')", "- A B"),
+        ("$was = %read d/last\n%write link (infer '$prompt')", "- A B"),
+        ("$was = %t.peek d/last\n%write d/last (infer '$prompt')", "- A B"),
+        ("$was = %read d/last\n%t.poke d/last (infer '$prompt')", "- A B"),
+        ("$was = %join (%list_files d) ''\n$to = 'd/$prompt'\n%write $to (infer '$prompt')",
+         "d/last d/ad/last d/ad/bd/last"),
+        ("%write d/last $prompt\n$was = %read (%join [d/last] (infer '$prompt'))", "a b c"),
+    ],
+    ids=["spelt otherwise", "link", "tool reads", "tool writes", "listing", "late read"],
+)  # fmt: skip
+def test_each_reads_what_one_job_would(provider, body, expected):
+    provider.script = lambda call: time.sleep(0.05) or call.prompt.upper()
+    Path("t.py").write_text(PEEK + POKE)
+    Path("d").mkdir()
+    Path("d/last").write_text("-")
+    Path("link").symlink_to("d/last")
+    result = vm(f"import t from t.py\noutput $was as string\n{body}", "--each", "-r", input="a\nb\nc\n")
+    assert result.text.split() == expected.split(), result.err
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "%print start\n$x = %read in/$prompt\n$a = infer $x\n%print $a",
+        "$x = %read in/$prompt\nif infer '$x':\n$to = '$prompt.md'\n%write $to 1\nend",
+        "$x = %read in/$prompt\n$a = infer $x\n%write out/$a.md 1",
+        "import t from t.py\n$x = %read in/$prompt\n$y = %t.peek in/$prompt\n%print (infer '$y')",
+    ],
+    ids=["prints", "known path", "known folder", "read-only tool"],
+)
+def test_each_is_not_held_up_by_effects_that_a_read_cannot_see(provider, body):
+    together = threading.Barrier(4, timeout=10)
+
+    def when_all_have_come(call):
+        with contextlib.suppress(threading.BrokenBarrierError):
+            together.wait()
+        return call.prompt
+
+    provider.script = when_all_have_come
+    Path("t.py").write_text(PEEK)
+    Path("in").mkdir()
+    for name in "abcd":
+        Path("in", name).write_text(name)
+    result = vm(body, "--each", input="a\nb\nc\nd\n")
+    assert (result.status, together.broken) == (0, False), result.err
+
+
+@pytest.mark.parametrize("written", ["", "tw", "two\n"])
+def test_a_kill_in_the_middle_of_an_append_neither_repeats_nor_loses_it(written):
+    source = "%append_to_file log one\n%append_to_file log two"
+    vm(source, "--journal", "j")
+    Path("j").write_text("".join(Path("j").read_text().splitlines(keepends=True)[:-1]))
+    Path("log").write_text(f"one\n{written}")
+    assert (vm(source, "--journal", "j").status, Path("log").read_text()) == (0, "one\ntwo\n")
+
+
+def test_routes_follow_the_work_and_not_the_command(provider, configure, monkeypatch):
+    monkeypatch.delenv("AI_MODEL")
+    configure('[ai.routing]\nss = "compat:runs"\nss-decode = "compat:reads"\n')
+    provider.script = lambda call: "$y = infer 'hi'"
+    assert vm("say hi to them\nfor each $n in [1]:\n$x = infer $n\nend").status == 0
+    assert [call.body["model"] for call in provider.calls] == ["reads", "runs", "runs"]
+    assert "1 request to compat:runs" in run("ss-decode", "--check", "a.ss").err
+
+
+def test_a_server_is_closed_while_the_model_finishes(provider):
+    Path("t.py").write_text(f"{PEEK}import os\npathlib.Path('pid').write_text(str(os.getpid()))\n")
+
+    def when_it_has_gone(call):
+        wait_until(lambda: not Path("/proc", call.prompt).exists())
+        return "gone"
+
+    provider.script = when_it_has_gone
+    assert vm(f'import t from "stdio:{BIN}/mcp-serve t.py"\n$p = %t.peek pid\n$a = infer $p').texts == ["gone"]
 
 
 def test_each_ends_at_the_budget(priced):

@@ -9,7 +9,7 @@ from typing import Any
 from pipebee.core import jsonio, limits
 from pipebee.core.errors import RecordError
 from pipebee.core.files import replacing
-from pipebee.ss.values import FileText, as_list, as_number, joined, shown
+from pipebee.ss.values import as_list, as_number, as_path, joined, shown
 
 
 def _add(*values: Any) -> int | float:
@@ -37,7 +37,7 @@ def _urlencode(value: Any) -> str:
 def _on_path(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def call(value: Any = ".", *rest: Any) -> Any:
-        path = value.path if isinstance(value, FileText) else jsonio.as_text(value)
+        path = as_path(value)
         if value is None or isinstance(value, list | dict) or not path or "\0" in path:
             raise RecordError(f"{shown(value)} is not a path")
         try:
@@ -59,8 +59,9 @@ def read(path: str) -> str:
     return text
 
 
-def _put(path: str, text: str, mode: str) -> None:
+def _put(path: str, text: str, mode: str, unwritten: Callable[[str, bytes], bytes] | None = None) -> None:
     data = text.encode(errors="backslashreplace")
+    data = unwritten(path, data) if unwritten else data
     os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
     with open(path, mode) as file:
         file.write(data)
@@ -83,8 +84,8 @@ def _write(path: str, value: Any) -> str:
 
 
 @_on_path
-def _append_to_file(path: str, value: Any) -> str:
-    _put(path, jsonio.as_text(value) + "\n", "ab")
+def _append_to_file(path: str, value: Any, unwritten: Callable[[str, bytes], bytes] | None = None) -> str:
+    _put(path, jsonio.as_text(value) + "\n", "ab", unwritten)
     return path
 
 

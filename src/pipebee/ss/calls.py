@@ -93,9 +93,11 @@ def _tool(machine: "Machine", instruction: Instruction) -> Plan:
 
 
 def _built_in(machine: "Machine", instruction: Instruction) -> Plan:
-    name = instruction["name"]
+    name, journal, call = instruction["name"], machine.host.journal, machine.calls
 
     def run(values: list[Any], details: Details) -> Any:
+        if journal and name == "append_to_file":
+            return FUNCTIONS[name](*values, functools.partial(journal.unwritten, machine.name, call))
         if name != "print":
             return FUNCTIONS[name](*values)
         machine.host.on_print(text := " ".join(map(jsonio.as_text, values)))

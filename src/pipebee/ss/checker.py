@@ -6,7 +6,7 @@ from pipebee.core import limits
 from pipebee.core.errors import suggest
 from pipebee.ss.errors import Mistake
 from pipebee.ss.parser import BLOCKS
-from pipebee.ss.signatures import BUILT_IN, call_fault
+from pipebee.ss.signatures import call_fault, is_reserved
 from pipebee.ss.tree import Statement
 
 
@@ -44,7 +44,7 @@ def check(statements: list[Statement], *, registers: bool = True) -> Iterator[Mi
                 yield Mistake(
                     statement.token.offset, f"{statement.name} is already declared at line {first.token.line}"
                 )
-            elif space == "call" and statement.name in BUILT_IN:
+            elif space == "call" and is_reserved(statement.name, statement.kind == "def"):
                 yield Mistake(statement.token.offset, f"%{statement.name} is built in; choose another name")
     broken = {each.name for each in declared.values() if "broken" in each.fields}
     functions = {each.name: each.fields.get("params", ()) for each in declared.values() if each.kind == "def"}

@@ -11,10 +11,12 @@ from pipebee.ss import strings
 from pipebee.ss.errors import Mistake
 from pipebee.ss.lexer import COMPARISONS, CONSTANTS, SMART_QUOTES, Token
 from pipebee.ss.shapes import schema_of
+from pipebee.ss.signatures import READS, WRITES
 from pipebee.ss.tree import Call, Expression, Statement
 
 _ENDS_ARGUMENTS = {"\n", "->", ":", ")", "]", "}", "and", "or", *COMPARISONS}
 _SYNTAX = ("symbol", "keyword", "newline")
+_TAKE_TEXT = (*READS, *WRITES, "join", "urlencode", "print")
 
 
 class Cursor:
@@ -158,12 +160,18 @@ class Cursor:
                 call.named[name] = self._argument(call)
             else:
                 call.arguments.append(self._argument(call))
-            if self._depth <= 2 or enclosed:
+            if enclosed or (self._depth <= 2 and not self._at_lone_comma()):
                 self.skip(",")
         self._depth -= 1
         if enclosed:
             self.expect(")")
         return self.called(call)
+
+    def _at_lone_comma(self) -> bool:
+        """As in `%join $l ,`, where it is the last argument."""
+        before, after = self.tokens[self.at - 1], self.tokens[self.at + 1 : self.at + 2]
+        is_apart = self.next.offset > before.offset + len(before.text)
+        return self.next.text == "," and is_apart and after[0].text in ("\n", "->")
 
     def at_save(self) -> bool:
         following = self.tokens[self.at : self.at + 3]
@@ -171,12 +179,11 @@ class Cursor:
 
     def _argument(self, call: Call) -> Expression:
         token = self.next
-        if (
-            token.kind == "number"
-            and "." in call.name
-            and not re.fullmatch(r"-?\d{1,18}|-?\d+\.\d{0,9}[1-9]", token.text)
-        ):
-            return ["const", self.take().text]  # 1.10 may be a version: the tool's schema will say
+        may_be_text = "." in call.name or call.name in _TAKE_TEXT  # a tool's schema will say
+        if token.kind == "number" and may_be_text and not re.fullmatch(r"-?\d{1,18}|-?\d+\.\d{0,9}[1-9]", token.text):
+            return ["const", self.take().text]  # 1.10 may be a version or a file's name
+        if self._at_lone_comma():
+            return ["const", self.take().text]
         if token.kind == "call" and self.tokens[self.at + 1].text != "(":
             raise Mistake(token.offset, f"put a call that is an argument in brackets: ({token.text} ...)")
         return self.operand(True)

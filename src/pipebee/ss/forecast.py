@@ -1,6 +1,5 @@
 """What a program's model calls will cost, as far as its text says."""
 
-from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -66,12 +65,7 @@ def sites(program: Program) -> dict[str, list[Site]]:
 
 def _calls(program: Program) -> Iterator[tuple[str, Instruction, list[int | None]]]:
     """Each call, with its function and the lengths of the loops around it."""
-    changes = Counter(each.name for each in program.inputs)
-    for each in program.instructions:
-        changes.update([*each.get("params", ()), each.get("to", "")])
-        if each["op"] == "CALL" and each["name"] == "append":
-            changes[each["args"][0][1]] += 1
-    constant = {each["to"]: each["value"] for each in program.having("ASSIGN") if changes[each["to"]] == 1}
+    constant = program.fixed()
     blocks: list[Instruction] = []
     loops: list[int | None] = []
     for each in program.instructions:
@@ -94,10 +88,11 @@ def _tokens(value: list[Any]) -> int:
 
 
 def cost(calls: int, prompt_tokens: int, client: "Client") -> str:
+    from pipebee.llm import models
     from pipebee.llm.ask import LIKELY_TOKENS
     from pipebee.llm.types import Usage
 
-    model = client.model()
+    model = models.choose(client.config, "ss-vm", client.settings.model)  # also under ss-decode --check
     facts = client.facts(model)
     usd = facts.usd(Usage(prompt_tokens // max(calls, 1), LIKELY_TOKENS)) * calls
     price = f"about {dollars(usd)}" if facts.price_known else "price unknown"

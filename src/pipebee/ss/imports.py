@@ -34,7 +34,7 @@ class Imports:
     """Shared by all runs of one program. A local file that is missing is found here, before anything runs."""
 
     def __init__(self, program: Program, client: Callable[[], "Client"], closing: contextlib.ExitStack) -> None:
-        self._client, self._closing = client, closing
+        self._client, self._closing = client, closing.enter_context(contextlib.ExitStack())
         self._kinds: dict[str, str] = {}
         self._sources: dict[str, str] = {}
         self._instructions: dict[str, str] = {}
@@ -64,6 +64,20 @@ class Imports:
                 self._instructions[name] = _body(_remote_skill(self._sources[name].removeprefix(_REMOTE)))
             return self._instructions[name]
 
+    def close(self) -> None:
+        """End the servers. A later call would start them again."""
+        with self._lock:
+            self._bound, self._tools = {}, {}
+            self._closing.close()
+
+    def only_reads(self, name: str) -> bool:
+        """Whether a call is known to have no effect. That of a server is not, until the server has started."""
+        owner, _, member = name.partition(".")
+        if self._kinds[owner] in ("prompt", "skill"):
+            return member in ("", "instructions")
+        tool = _named(self._tools.get(owner, {}), owner, member)
+        return bool(tool and tool.read_only)
+
     def is_open(self, name: str) -> bool:
         return name in self._bound or name.partition(".")[0] in self._tools
 
@@ -80,10 +94,8 @@ class Imports:
     def _of_server(self, owner: str, member: str) -> Bound:
         if owner not in self._tools:
             self._tools[owner] = self._open(owner)
-        tools = self._tools[owner]
-        member = member or (next(iter(tools)) if len(tools) == 1 else owner)
-        if not (tool := tools.get(member) or tools.get(member.replace("-", "_"))):
-            raise RecordError(f"{owner} has no tool {member}; {suggest(member, tools)}")
+        if not (tool := _named(self._tools[owner], owner, member)):
+            raise RecordError(f"{owner} has no tool {member or owner}; {suggest(member or owner, self._tools[owner])}")
 
         def call(positional: Sequence[Any], named: dict[str, Any]) -> Any:
             given = _arguments(tool, positional, named)
@@ -130,6 +142,11 @@ class Imports:
             return _value(result) if result.is_error or result.structured is None else result.structured
 
         return Bound(call, False)
+
+
+def _named(tools: dict[str, Tool], owner: str, member: str) -> Tool | None:
+    member = member or (next(iter(tools)) if len(tools) == 1 else owner)
+    return tools.get(member) or tools.get(member.replace("-", "_"))
 
 
 def _arguments(tool: Tool, positional: Sequence[Any], named: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """A Program, and its form as JSON Lines. docs/ss-vm.md describes the format."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ from pipebee.core import jsonio
 from pipebee.core import limits as core_limits
 from pipebee.core.errors import UsageError
 from pipebee.ss.shapes import schema_of
-from pipebee.ss.signatures import BUILT_IN, IMPORT_KINDS, INPUT_TYPES, OUTPUT_TYPES, call_fault, import_kind
+from pipebee.ss.signatures import IMPORT_KINDS, INPUT_TYPES, OUTPUT_TYPES, call_fault, import_kind, is_reserved
 
 FORMAT = "pipebee-ss"
 VERSION = 1
@@ -42,6 +43,18 @@ class Program(NamedTuple):
 
     def having(self, op: str) -> Iterator[Instruction]:
         return (each for each in self.instructions if each["op"] == op)
+
+    def fixed(self) -> dict[str, list[Any]]:
+        """The registers that are set in only one place: the expression assigned, or ["input", NAME]."""
+        found = {name: ["input", name] for name in ("prompt", *(each.name for each in self.inputs))}
+        changes = Counter(found.keys())
+        for each in self.instructions:
+            changes.update([*each.get("params", ()), each.get("to", "")])
+            if each["op"] == "CALL" and each["name"] == "append":
+                changes[each["args"][0][1]] += 1
+            elif each["op"] == "ASSIGN":
+                found[each["to"]] = each["value"]
+        return {name: value for name, value in found.items() if changes[name] == 1}
 
 
 def partners(instructions: list[Instruction]) -> dict[int, int]:
@@ -125,7 +138,7 @@ def _check(program: Program) -> None:
     partners(instructions)
     functions = {each["name"]: each["params"] for each in program.having("DEF")}
     imports = {each["name"]: each["kind"] for each in program.having("IMPORT")}
-    names = set(BUILT_IN)
+    names: set[str] = set()
     for index, each in enumerate(instructions):
         op, fault = each["op"], ""
         if op == "CALL":
@@ -134,7 +147,8 @@ def _check(program: Program) -> None:
             wanted = sum(map(len, each["selections"])) if op == "RECOMMEND" else 1
             fault = f"{op} has the wrong number of args" if len(each["args"]) != wanted else ""
         elif op in ("DEF", "IMPORT"):
-            fault = f"the name {each['name']} cannot be used" if each["name"] in names or "." in each["name"] else ""
+            if each["name"] in names or "." in each["name"] or is_reserved(each["name"], op == "DEF"):
+                fault = f"the name {each['name']} cannot be used"
             names.add(each["name"])
             if op == "IMPORT" and import_kind(each["source"], each["kind"] == "skill") != each["kind"]:
                 fault = "its source is not of its kind"

@@ -20,6 +20,7 @@ def digest(value: Any) -> str:
 
 class Journal:
     """JSON Lines: a header, then {"run", "call", "value"}. Calls are numbered in program order, whatever -j is.
+    Before an append there is also {"run", "call", "path", "size"}, by which one that was cut short is completed.
 
     `inputs` are those of the only run; under --each there are none, and each run has a name of its own.
     """
@@ -29,6 +30,7 @@ class Journal:
         code = [{name: value for name, value in each.items() if name != "line"} for each in program.instructions]
         header = {"format": _FORMAT, "version": _VERSION, "program": digest([declared, code]), "inputs": digest(inputs)}
         self.known: dict[tuple[str, int], Any] = {}
+        self._begun: dict[tuple[str, int], tuple[str, int]] = {}
         self._path = path
         self._lock = threading.Lock()
         self._file = open(path, "a+b", opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
@@ -55,15 +57,32 @@ class Journal:
                 whole_bytes += len(line)
                 try:
                     entry = jsonio.loads(line)
-                    self.known[entry["run"], entry["call"]] = entry["value"]
+                    if "size" in entry:
+                        self._begun[entry["run"], entry["call"]] = str(entry["path"]), int(entry["size"])
+                    else:
+                        self.known[entry["run"], entry["call"]] = entry["value"]
+                        self._begun.pop((entry["run"], entry["call"]), None)
                 except (ValueError, KeyError, TypeError):
                     raise UsageError(f"{self._path}:{number}: the journal is damaged here") from None
+        self._begun = {call: (path, size) for call, (path, size) in self._begun.items() if _size(path) > size}
         self._file.truncate(whole_bytes)
         if not whole_bytes:
             self._write(wanted, durable=False)
 
     def add(self, run: str, call: int, value: Any, *, is_effect: bool) -> None:
         self._write(jsonio.dumps({"run": run, "call": call, "value": value}) + b"\n", durable=is_effect)
+
+    def unwritten(self, run: str, call: int, path: str, data: bytes) -> bytes:
+        """What an append has still to write: all of `data`, unless an earlier run was killed at this very call."""
+        path = os.path.abspath(path)
+        begun_at, size = self._begun.get((run, call), ("", 0))
+        if begun_at == path:
+            with open(path, "rb") as file:
+                file.seek(size)
+                if data.startswith(written := file.read(len(data))):
+                    return data[len(written) :]
+        self._write(jsonio.dumps({"run": run, "call": call, "path": path, "size": _size(path)}) + b"\n", durable=False)
+        return data
 
     def _write(self, line: bytes, *, durable: bool) -> None:
         with self._lock:
@@ -76,6 +95,10 @@ class Journal:
     def close(self) -> None:
         with self._lock:
             self._file.close()
+
+
+def _size(path: str) -> int:
+    return os.path.getsize(path) if os.path.isfile(path) else 0
 
 
 def _difference(first: bytes, header: dict[str, Any]) -> str:

@@ -77,7 +77,7 @@ class Machine:
         self._in_turn = host.jobs == 1 or bool(on_statement or on_error)
         self._caller: _Return | None = None
         self._returned: Any = _UNSET
-        self._index = self._calls = 0
+        self.calls = self._index = 0
         self._output_line = 0
 
     def run(self) -> Outcome:
@@ -106,7 +106,10 @@ class Machine:
         """For a subclass: a read or an effect is about to be started."""
 
     def program_ended(self) -> None:
-        """For a subclass: every call has been started."""
+        """Every call has been started. A server is slow to exit, so let it while the model is still at work."""
+        if self.has_pending and any(self.host.program.having("IMPORT")):
+            self.work.wait_for_lane(self.host.tool_lane)
+            self.host.imports.close()
 
     @property
     def instruction(self) -> dict[str, Any]:
@@ -178,9 +181,9 @@ class Machine:
     def call(self, label: str, values: list[Any], planner: Callable[[], calls.Plan]) -> Any:
         """Start a call that reaches outside, unless the journal has its result."""
         host, work = self.host, self.work
-        self._calls += 1
-        about = {"id": self._calls, "name": label, "line": self.line, **({"run": self.name} if self.name else {})}
-        if host.journal and (known := host.journal.known.get((self.name, self._calls), _UNSET)) is not _UNSET:
+        self.calls += 1
+        about = {"id": self.calls, "name": label, "line": self.line, **({"run": self.name} if self.name else {})}
+        if host.journal and (known := host.journal.known.get((self.name, self.calls), _UNSET)) is not _UNSET:
             host.emit({"event": "result", **about, "value": known, "replayed": True})
             return detached(known)
         plan, values = planner(), [detached(value) for value in values]
@@ -197,6 +200,8 @@ class Machine:
         needs += [work.last_effect] if plan.kind == "read" and work.last_effect else []
         lane = host.model_lane if plan.kind == "model" else host.tool_lane
         task = work.start(self._placed(run), lane, needs, is_effect=plan.kind == "effect")
+        if plan.kind == "effect" and label != "%print":  # nothing can read what is printed
+            work.last_effect = task
         if self._in_turn:
             return detached(work.wait(task))
         self.has_pending = True

@@ -27,6 +27,12 @@ BUILT_IN = {
 }
 PURE = ("add", "sum", "append", "join", "urlencode")
 READS = ("read", "list_files")
+WRITES = ("write", "append_to_file")
+
+
+def is_reserved(name: str, by_function: bool) -> bool:
+    """A script's own function may take the name of a built-in, apart from the two that its syntax stands on."""
+    return name in (("append", "append_to_file") if by_function else BUILT_IN)
 
 
 def import_kind(source: str, is_skill: bool = False) -> str:

@@ -22,6 +22,10 @@ class FileText(str):
     path: str
 
 
+def as_path(value: Any) -> str:
+    return value.path if isinstance(value, FileText) else jsonio.as_text(value)
+
+
 def shown(value: Any) -> str:
     return excerpt(jsonio.dumps(value).decode())
 

@@ -5,6 +5,7 @@ import re
 
 from pipebee.core.errors import RecordError
 from pipebee.core.parallel import ordered_map
+from pipebee.llm import models
 from pipebee.llm.ask import TRIES, Question, ask
 from pipebee.llm.client import Client, NotSent, drain
 from pipebee.llm.types import Message
@@ -30,21 +31,25 @@ def rewritten(statements: list[Statement], client: Client, source: str, mistakes
     """The statements, with each vibe line replaced. Each rewrite is reported, and what failed goes to `mistakes`."""
     functions = {each.name: each.fields["params"] for each in statements if each.kind == "def"}
     imports = {each.name: each.fields["kind"] for each in statements if each.kind == "import"}
+    pure = [name for name in PURE if name not in functions]
     usages = [
-        *(f"%{name} {usage}" for name, (_, _, usage) in BUILT_IN.items()),
+        *(f"%{name} {usage}" for name, (_, _, usage) in BUILT_IN.items() if name not in functions),
         *(" $".join([f"%{name}", *params]) for name, params in functions.items()),
         *(f"%{name}{'.TOOL' * (kind in ('server', 'tools'))} key=value" for name, kind in imports.items()),
     ]
     registers = list(dict.fromkeys(f"${name}" for each in statements for name in each.sets))[:_REGISTERS_SHOWN]
-    system = _INSTRUCTIONS.format(pure=", ".join(f"%{name}" for name in PURE), functions="; ".join(usages))
+    system = _INSTRUCTIONS.format(pure=", ".join(f"%{name}" for name in pure), functions="; ".join(usages))
     system += f"\nRegisters: {' '.join(registers)}" if registers else ""
+
+    model = models.choose(client.config, "ss-decode", client.settings.model)  # also under ss-vm -p
+    spec = model.spec if model.chosen_by.startswith("ai.routing") else None
 
     def fault_in(parsed: list[Statement], line: str) -> str:
         if not parsed or any(each.kind != "assign" for each in parsed):
             return "only assignments and calls may stand for it"
         words = set(re.findall(r"[\w-]+", line.casefold()))
         for call in (call for each in parsed for call in each.calls if call.op == "CALL"):
-            if call.name not in PURE and not words.issuperset(call.name.casefold().split(".")):
+            if call.name not in pure and not words.issuperset(call.name.casefold().split(".")):
                 return f"it calls %{call.name}, which the line does not name"
             if fault := call_fault(call.name, call.arguments, call.named, functions, imports):
                 return fault
@@ -54,7 +59,7 @@ def rewritten(statements: list[Statement], client: Client, source: str, mistakes
         messages: tuple[Message, ...] = (Message("user", vibe.vibe),)
         for _ in range(TRIES):
             try:
-                reply = drain(ask(client, Question(messages, system))).text
+                reply = drain(ask(client, Question(messages, system, model=spec))).text
             except NotSent:
                 return "", []
             except RecordError as error:
@@ -69,7 +74,7 @@ def rewritten(statements: list[Statement], client: Client, source: str, mistakes
         return Mistake(vibe.token.offset, f"the model's rewrite is refused: {fault}; write this line as a statement")
 
     vibes = [each for each in statements if each.kind == "vibe"]
-    results = (each for batch in ordered_map(rewrite, vibes, client.jobs(client.model())) for each in batch)
+    results = (each for batch in ordered_map(rewrite, vibes, client.jobs(client.model(spec))) for each in batch)
     replaced: list[Statement] = []
     for statement in statements:
         if statement.kind != "vibe":

@@ -1,7 +1,7 @@
 """The calls that a run has started, and the rules that make their outcome that of one call at a time.
 
 A task starts when the tasks whose values it uses have succeeded. A read also waits for the last effect before
-it, and an effect for every task before it. Of several failures, the one that counts is the first in the program.
+it that it could see, and an effect for every task before it. Of several failures, the first in the program counts.
 """
 
 import contextvars
@@ -69,7 +69,7 @@ class Work:
 
     def __init__(self) -> None:
         self.halted = False
-        self.last_effect: Task | None = None
+        self.last_effect: Task | None = None  # what a read must wait for
         self._changed = threading.Condition()
         self._open: deque[Task] = deque()  # from the first that has not succeeded
         self._last_wanted = float("inf")
@@ -93,7 +93,6 @@ class Work:
                     task.blockers += 1
                     earlier.dependents.append(task)
             self._open.append(task)
-            self.last_effect = task if is_effect else self.last_effect
             self._unblock(task)
         return task
 
@@ -104,6 +103,12 @@ class Work:
             if not task.done:
                 raise Halted
         return task.value
+
+    def wait_for_lane(self, lane: Lane) -> None:
+        with self._changed:
+            tasks = [task for task in self._open if task.lane is lane]
+        for task in tasks:
+            self.wait(task)
 
     def finish(self) -> None:
         """Wait until every task has succeeded, or raise the error of the first that did not."""

@@ -209,6 +209,15 @@ def test_a_kill_in_the_middle_of_an_append_neither_repeats_nor_loses_it(written)
     assert (vm(source, "--journal", "j").status, Path("log").read_text()) == (0, "one\ntwo\n")
 
 
+def test_a_kill_in_the_middle_of_a_write_leaves_no_file_behind():
+    source = "%write d/a 1\n%write d/a 2\n$x = %list_files d"
+    vm(source, "--journal", "j")
+    *kept, scratch, _, _ = Path("j").read_text().splitlines(keepends=True)
+    Path("j").write_text("".join([*kept, scratch]))
+    Path(json.loads(scratch)["scratch"]).write_text("2")
+    assert vm(source, "--journal", "j").texts == ['["d/a"]']
+
+
 def test_routes_follow_the_work_and_not_the_command(provider, configure, monkeypatch):
     monkeypatch.delenv("AI_MODEL")
     configure('[ai.routing]\nss = "compat:runs"\nss-decode = "compat:reads"\n')

@@ -68,7 +68,7 @@ def _put(path: str, text: str, mode: str, unwritten: Callable[[str, bytes], byte
 
 
 @_on_path
-def _write(path: str, value: Any) -> str:
+def _write(path: str, value: Any, note_scratch: Callable[[str], None] = lambda path: None) -> str:
     """A file that is there already is never left half written."""
     folder = os.path.dirname(os.path.realpath(path))
     if (
@@ -77,6 +77,7 @@ def _write(path: str, value: Any) -> str:
         and all(os.access(each, os.W_OK) for each in (path, folder))
     ):
         with replacing(path) as scratch:
+            note_scratch(scratch)
             _put(scratch, jsonio.as_text(value), "wb")
     else:
         _put(path, jsonio.as_text(value), "ab" if path.startswith("/dev/") else "wb")

@@ -98,6 +98,8 @@ def _built_in(machine: "Machine", instruction: Instruction) -> Plan:
     def run(values: list[Any], details: Details) -> Any:
         if journal and name == "append_to_file":
             return FUNCTIONS[name](*values, functools.partial(journal.unwritten, machine.name, call))
+        if journal and name == "write":
+            return FUNCTIONS[name](*values, journal.note_scratch)
         if name != "print":
             return FUNCTIONS[name](*values)
         machine.host.on_print(text := " ".join(map(jsonio.as_text, values)))

@@ -1,5 +1,6 @@
 """The results of calls, kept so that a killed run can go on without making them again."""
 
+import contextlib
 import fcntl
 import hashlib
 import os
@@ -20,7 +21,8 @@ def digest(value: Any) -> str:
 
 class Journal:
     """JSON Lines: a header, then {"run", "call", "value"}. Calls are numbered in program order, whatever -j is.
-    Before an append there is also {"run", "call", "path", "size"}, by which one that was cut short is completed.
+    Before an append there is also {"run", "call", "path", "size"}, by which one that was cut short is completed,
+    and before a file is replaced {"scratch"}, the file that a kill would leave beside it.
 
     `inputs` are those of the only run; under --each there are none, and each run has a name of its own.
     """
@@ -57,7 +59,10 @@ class Journal:
                 whole_bytes += len(line)
                 try:
                     entry = jsonio.loads(line)
-                    if "size" in entry:
+                    if "scratch" in entry:
+                        with contextlib.suppress(OSError):
+                            os.unlink(entry["scratch"])
+                    elif "size" in entry:
                         self._begun[entry["run"], entry["call"]] = str(entry["path"]), int(entry["size"])
                     else:
                         self.known[entry["run"], entry["call"]] = entry["value"]
@@ -83,6 +88,9 @@ class Journal:
                     return data[len(written) :]
         self._write(jsonio.dumps({"run": run, "call": call, "path": path, "size": _size(path)}) + b"\n", durable=False)
         return data
+
+    def note_scratch(self, path: str) -> None:
+        self._write(jsonio.dumps({"scratch": path}) + b"\n", durable=False)
 
     def _write(self, line: bytes, *, durable: bool) -> None:
         with self._lock:

@@ -34,16 +34,17 @@ class Turns:
         calls = [each for each in program.having("CALL") if each["name"] not in functions]
         self.paths = [each["args"][0] for each in calls if each["name"] in WRITES]
         self.paths += [each.path for each in program.outputs if each.path]
-        self.tools = {each["name"] for each in calls if each["name"].partition(".")[0] in owners}
+        self._tools = {each["name"] for each in calls if each["name"].partition(".")[0] in owners}
+        self.uncalled = set(self._tools)
         self._prints = any(each["name"] == "print" for each in calls)
         self.unfinished: deque[InTurn] = deque()
         self.lane = Lane(2 * host.jobs)  # a run may be waiting both to read and to have an effect
-        self.changed = threading.Condition()
+        self.lock = threading.RLock()
         self.ended = False
 
     @property
     def tools_may_write(self) -> bool:
-        return not all(self.host.imports.only_reads(name) for name in self.tools)
+        return not all(self.host.imports.only_reads(name) for name in self._tools)
 
     @property
     def matter(self) -> bool:
@@ -51,8 +52,9 @@ class Turns:
         return bool(self.paths) or self._prints or self.tools_may_write
 
     def wake(self) -> None:
-        with self.changed:
-            self.changed.notify_all()
+        with self.lock:
+            for run in self.unfinished:
+                run.woken.notify_all()
 
     def end(self) -> None:
         """A run that is waiting for another is stopped."""
@@ -60,7 +62,7 @@ class Turns:
         self.wake()
 
     def close(self) -> None:
-        with self.changed:
+        with self.lock:
             for run in self.unfinished:
                 run.stop()
         self.end()
@@ -74,13 +76,15 @@ class InTurn(Machine):
         super().__init__(turns.host, inputs, name=name)
         self._turns, self._inputs = turns, inputs
         self._has_passed = self._is_first = self._awaits_turn = False
-        with turns.changed:
+        self.woken = threading.Condition(turns.lock)
+        with turns.lock:
             turns.unfinished.append(self)
 
     def before_call(self, kind: str) -> None:
         """The wait is a task, so that the program goes on to its model calls."""
         turns, work, name = self._turns, self.work, self.instruction.get("name")
-        if name in turns.tools:
+        if name in turns.uncalled:
+            turns.uncalled.discard(name)
             turns.wake()  # its server may just have said which tools only read
         if self._is_first or (kind == "effect" and self._awaits_turn):
             return
@@ -102,23 +106,25 @@ class InTurn(Machine):
 
     def pass_turn(self) -> None:
         """This run will touch nothing more."""
-        with self._turns.changed:
+        with self._turns.lock:
             self._has_passed, unfinished = True, self._turns.unfinished
             while unfinished and unfinished[0]._has_passed:
                 unfinished.popleft()
-            self._turns.changed.notify_all()
+            self.woken.notify_all()
+            if unfinished:  # waking all would cost more than a read that waits a little longer
+                unfinished[0].woken.notify_all()
 
     def _hold(self, is_free: Callable[[], bool], needs: list[Task]) -> Task | None:
         """A task that ends once `is_free`, unless that is so already."""
         turns = self._turns
 
         def wait() -> None:
-            with turns.changed:
-                turns.changed.wait_for(lambda: turns.ended or self._has_passed or is_free())
+            with turns.lock:
+                self.woken.wait_for(lambda: turns.ended or self._has_passed or is_free())
                 if not (self._has_passed or is_free()):
                     self.stop()
 
-        with turns.changed:
+        with turns.lock:
             if is_free():
                 return None
         return self.work.start(wait, turns.lane, needs)

@@ -3,11 +3,11 @@ import os
 import platform
 import tempfile
 
-from bench import attachments, bees, cluster, judgement, media, operators, plumbing, scripts, skills, tools
+from bench import attachments, bees, cluster, debugger, judgement, media, operators, plumbing, scripts, skills, tools
 from bench.harness import Bench
 from support.provider import Provider
 
-MODULES = (plumbing, operators, attachments, media, tools, skills, scripts, bees, cluster, judgement)
+MODULES = (plumbing, operators, attachments, media, tools, skills, scripts, debugger, bees, cluster, judgement)
 SUITES = {name: suite for module in MODULES for name, suite in module.SUITES.items()}
 
 parser = argparse.ArgumentParser(prog="make bench BENCH=...")

@@ -5,9 +5,8 @@ import os
 import socket
 from typing import Any
 
-from pipebee.core import jsonio
+from pipebee.core import jsonio, limits
 from pipebee.core.errors import UsageError
-from pipebee.ss.debug import limits
 from pipebee.ss.debug.port import Say, editors
 from pipebee.ss.debug.session import Session, script_path
 from pipebee.ss.debug.wire import Message, Wire, field

@@ -8,8 +8,8 @@ import socket
 import sys
 from collections.abc import Callable, Generator
 
+from pipebee.core import limits
 from pipebee.core.errors import UsageError
-from pipebee.ss.debug import limits
 from pipebee.ss.debug.wire import Wire
 
 Say = Callable[[str], object]

@@ -9,9 +9,9 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from pipebee.core import limits
 from pipebee.core.errors import EXIT_INTERRUPTED, PipebeeError, UsageError
 from pipebee.core.text import inert
-from pipebee.ss.debug import limits
 from pipebee.ss.debug.breakpoints import Breakpoint, Breakpoints
 from pipebee.ss.debug.stepper import Stepper
 from pipebee.ss.debug.wire import Message, Wire, field

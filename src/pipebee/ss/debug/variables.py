@@ -5,10 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from pipebee.core import jsonio
+from pipebee.core import jsonio, limits
 from pipebee.core.errors import UsageError
 from pipebee.core.text import inert
-from pipebee.ss.debug import limits
 from pipebee.ss.debug.wire import Message, field
 from pipebee.ss.lexer import CONSTANTS, NAME
 from pipebee.ss.machine import Machine

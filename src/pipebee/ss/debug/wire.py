@@ -6,11 +6,10 @@ import threading
 from collections.abc import Iterator
 from typing import IO, Any
 
-from pipebee.core import jsonio
+from pipebee.core import jsonio, limits
 from pipebee.core.errors import UsageError
 from pipebee.core.text import excerpt
 from pipebee.core.writer import Output
-from pipebee.ss.debug import limits
 
 Message = dict[str, Any]
 

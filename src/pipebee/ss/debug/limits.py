@@ -1,9 +1,0 @@
-"""The debugger's limits."""
-
-from pipebee.core.limits import MIB
-
-DAP_MESSAGE_BYTES = 16 * MIB
-DAP_GREETING_SECONDS = 2
-DAP_SILENT_CONNECTIONS = 16
-DAP_PARTING_SECONDS = 2
-DAP_PREVIEW_CHARACTERS = 1000

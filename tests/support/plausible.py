@@ -7,6 +7,13 @@ import subprocess
 from support.shell import ROOT
 
 _BY_TYPE = {"string": "some text", "integer": 1, "number": 1.5, "boolean": True, "null": None}
+SCRIPT = """\
+# Answer a question.
+input $question as string
+output $answer as string
+
+$answer = infer "Answer briefly: $question"
+"""
 
 
 def instance(schema, root):
@@ -36,6 +43,8 @@ def plausible(call):
     """An answer of the shape that was asked for. Every record meets every criterion."""
     if call.texts[0].startswith("You are a bee"):
         return decision(call)
+    if call.texts[0].startswith("You write scripts"):
+        return f"It asks the model once.\n\n```ss\n{SCRIPT}```"
     if schema := call.body.get("response_format", {}).get("json_schema", {}).get("schema"):
         return instance(schema, schema)
     instructions = call.texts[0]

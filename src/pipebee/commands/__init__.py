@@ -28,5 +28,7 @@ NAMES = (
     "skep-view",
     "ss-decode",
     "ss-vm",
+    "ss-create",
+    "ss-web",
     "pipebee",
 )

@@ -1,0 +1,67 @@
+"""ss-create: have a model write a .ss script."""
+
+from typing import Any
+
+import click
+
+from pipebee.commands import options
+from pipebee.commands.base import command, say
+
+
+@command(
+    examples=[
+        'ss-create "answer a question in three bullet points" -o bullets.ss',
+        'ss-create "route a support message" -c agents -c notes.md',
+        'ss-create --edit bullets.ss "answer in French"',
+    ]
+)
+@click.argument("description")
+@click.option(
+    "-c",
+    "--context",
+    multiple=True,
+    type=click.Path(readable=False),
+    metavar="URL|FILE|DIR",
+    help="Show the model this as reference material. Repeatable.",
+)
+@click.option("--edit", type=click.Path(readable=False), metavar="FILE", help="Change this script, in place unless -o.")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(readable=False, allow_dash=True),
+    metavar="FILE",
+    help="Write this new file; - is standard output.",
+)
+@options.max_tokens
+@options.model
+def main(description: str, edit: str | None, output: str | None, **flags: Any) -> int:
+    """Have a model write the script that DESCRIPTION asks for, to standard output or a new file.
+
+    The model is shown its errors until the script decodes. The script is never run: read it before you do so.
+    A change made in place is shown as a diff on standard error.
+    """
+    import difflib
+    import os
+
+    from pipebee.commands.run import Run
+    from pipebee.llm.client import NotSent
+    from pipebee.ss.create import create
+    from pipebee.ss.host import to_stderr
+
+    def show_retry(event: dict[str, Any]) -> None:
+        if event["event"] == "retry":
+            say("ss-create", f"asking again: {event['problems'][0]}")
+
+    with Run.of("ss-create", flags) as run:
+        output = "-" if run.dry_run or (output is None and edit is None) else output
+        listener = show_retry if run.verbose or os.isatty(2) else None
+        try:
+            old, new = create(run.client, description, edit=edit, output=output, on_event=listener, **flags)
+        except NotSent:
+            return 0
+        if output == "-":
+            run.output.write_text("" if run.dry_run else new)
+        elif edit and output is None:
+            diff = difflib.unified_diff(old.split("\n"), new.split("\n"), edit, edit, lineterm="")
+            to_stderr("\n".join(diff) or f"ss-create: the model left {edit} as it was")
+    return 0

@@ -1,0 +1,133 @@
+"""Work that may spend: each job has a thread, a client and so a budget of its own, and ends with its request."""
+
+import asyncio
+import contextlib
+import dataclasses
+import secrets
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from starlette.types import Receive, Scope, Send
+
+from pipebee.core import jsonio
+from pipebee.llm.client import Client, Settings
+from pipebee.ss.create import limits
+from pipebee.ss.errors import Stopped
+from pipebee.ss.web.failures import Refused, described
+from pipebee.ss.web.protocol import Usage
+
+Event = dict[str, Any]
+_EVENTS_HELD = 256
+_POLL_SECONDS = 0.1
+
+
+class Jobs:
+    """The jobs that are under way. `log` gets a line for each that ends."""
+
+    def __init__(self, settings: Settings, log: Callable[[str], object]) -> None:
+        self.settings, self.log = settings, log
+        self.running: dict[str, Job] = {}
+
+    def stop(self, name: str) -> None:
+        if not (job := self.running.get(name)):
+            raise Refused(404, "there is no such run; it may have ended")
+        job.stop()
+
+
+class Job:
+    """An ASGI response: the result of `work`, or if `stream` its events as JSON Lines and then the result."""
+
+    def __init__(self, jobs: Jobs, operation: str, label: str, work: Callable[["Job"], Event], *, stream: bool) -> None:
+        if len(jobs.running) >= limits.SS_WEB_JOBS:
+            raise Refused(429, f"{limits.SS_WEB_JOBS} runs are under way; wait for one to end")
+        settings = dataclasses.replace(
+            jobs.settings,
+            guard=self.check,
+            report=lambda line: self.emit({"event": "note", "text": line}),
+            progress=lambda: None,
+        )
+        self.client = Client(operation, settings)
+        self._jobs, self._label, self._work, self._stream = jobs, label, work, stream
+        self._stopped = threading.Event()
+        self._on_stop: Callable[[], object] = lambda: None
+        self._room = threading.Semaphore(_EVENTS_HELD)  # a slow reader slows the run, and fills no memory
+        self._loop = asyncio.get_running_loop()
+        self._queue: asyncio.Queue[tuple[int, bytes]] = asyncio.Queue()  # only the last has a status
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self._on_stop()
+
+    def on_stop(self, action: Callable[[], object]) -> None:
+        self._on_stop = action
+        self.check()
+
+    def check(self) -> None:
+        if self._stopped.is_set():
+            raise Stopped("the run was stopped")
+
+    def usage(self) -> Event:
+        return {name: getattr(self.client.totals, name) for name in Usage.model_fields}
+
+    def emit(self, event: Event) -> None:
+        """From any thread."""
+        while self._stream and not self._stopped.is_set():
+            if self._room.acquire(timeout=_POLL_SECONDS):
+                self._put(0, event)
+                return
+
+    def _put(self, status: int, event: Event) -> None:
+        line = jsonio.dumps(event) + b"\n"
+        with contextlib.suppress(RuntimeError):  # the server has ended
+            self._loop.call_soon_threadsafe(self._queue.put_nowait, (status, line))
+
+    def _perform(self) -> None:
+        started = time.monotonic()
+
+        def finish(status: int, body: Event) -> None:
+            kind = {"event": "done" if status == 200 else "error"} if self._stream else {}
+            self._put(status, {**kind, **body, "usage": self.usage(), "seconds": round(time.monotonic() - started, 3)})
+            self._jobs.log(f"{self._label}: {body.get('error', 'done')}; {self.client.totals.describe()}")
+
+        try:
+            with self.client:
+                result = self._work(self)
+            finish(200, result)
+        except BaseException as error:  # a user's tool may raise anything, and the request must still end
+            finish(*described(error))
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def watch() -> None:
+            while (await receive())["type"] != "http.disconnect":
+                pass
+            self.stop()
+
+        name = secrets.token_hex(8)
+        self._jobs.running[name] = self
+        watcher = asyncio.create_task(watch())
+        try:
+            self.emit({"event": "started", "run": name})
+            threading.Thread(target=self._perform, daemon=True).start()
+            await self._answer(send)
+        finally:
+            del self._jobs.running[name]
+            watcher.cancel()
+            self.stop()
+
+    async def _answer(self, send: Send) -> None:
+        status, is_first = 0, True
+        while not status:
+            lines: list[bytes] = []
+            while not (status or (lines and self._queue.empty())):
+                status, line = await self._queue.get()
+                lines.append(line)
+            if is_first:
+                headers = [(b"content-type", b"application/x-ndjson" if self._stream else b"application/json")]
+                await send(
+                    {"type": "http.response.start", "status": 200 if self._stream else status, "headers": headers}
+                )
+            await send({"type": "http.response.body", "body": b"".join(lines), "more_body": not status})
+            self._room.release(len(lines))
+            is_first = False

@@ -1,0 +1,173 @@
+"""The routes, and serving them on loopback."""
+
+import dataclasses
+import functools
+import os
+import re
+import secrets
+import socket
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import pydantic
+import uvicorn
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from pipebee.core import jsonio, limits
+from pipebee.core.errors import PipebeeError, UsageError
+from pipebee.llm.client import Client, Settings
+from pipebee.ss.web import STATIC, protocol, showing, static, work
+from pipebee.ss.web.failures import Refused, described
+from pipebee.ss.web.guard import guarded
+from pipebee.ss.web.jobs import Job, Jobs
+from pipebee.ss.web.shelf import Shelf
+
+_TOKEN = re.compile(r"[A-Za-z0-9_-]{16,}")
+_PATH_VARIABLES = ("AI_CONFIG", "AI_MOCK", "PIPEBEE_HOME")
+
+
+class Service:
+    """A method for each of `protocol.OPERATIONS`. Only `run` and `create` are given a model."""
+
+    def __init__(self, shelf: Shelf, jobs: Jobs, *, strict: bool) -> None:
+        self._shelf, self._jobs, self._strict = shelf, jobs, strict
+
+    def run(self, body: protocol.RunRequest) -> Job:
+        task = functools.partial(work.run, request=body, shelf=self._shelf, strict=self._strict)
+        return Job(self._jobs, "ss-vm", body.agent or "script", task, stream=body.stream)
+
+    def create(self, body: protocol.CreateRequest) -> Job:
+        return Job(self._jobs, "ss-create", "chat", functools.partial(work.create, request=body), stream=body.stream)
+
+    def stop(self, run: str) -> dict[str, Any]:
+        self._jobs.stop(run)
+        return {}
+
+    def agents(self) -> dict[str, Any]:
+        try:
+            with Client("ss-vm", self._jobs.settings) as client:
+                model = client.model().spec
+        except PipebeeError:  # a script that asks no model still runs
+            model = ""
+        return {**self._shelf.listing(), "model": model}
+
+    def agent(self, name: str) -> dict[str, Any]:
+        saved = self._shelf.read(name)
+        return {"name": name, **saved._asdict(), **showing.checked(saved.text, strict=self._strict)}
+
+    def save(self, body: protocol.SaveRequest, name: str) -> dict[str, Any]:
+        return self._shelf.save(name, body.text, body.version)
+
+    def check(self, body: protocol.CheckRequest) -> dict[str, Any]:
+        return showing.checked(body.text, strict=self._strict)
+
+    def diff(self, body: protocol.DiffRequest) -> dict[str, Any]:
+        return {"lines": showing.diff(body.old, body.new)}
+
+
+def _json(body: Any, status: int = 200) -> Response:
+    return Response(jsonio.dumps(body), status, media_type="application/json")
+
+
+async def _body(request: Request, model: type[protocol.Body]) -> protocol.Body:
+    data = bytearray()
+    async for chunk in request.stream():
+        data += chunk
+        if len(data) > limits.RECORD_BYTES:
+            raise Refused(413, f"the request is over the limit of {limits.RECORD_BYTES // limits.MIB} MiB")
+    try:
+        return model.model_validate(jsonio.loads(bytes(data)))
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        raise UsageError(f"{'.'.join(map(str, first['loc'])) or 'the body'}: {first['msg']}") from None
+    except ValueError as error:
+        raise UsageError(f"the body is not valid JSON: {error}") from None
+
+
+def _endpoint(operation: protocol.Operation, service: Service) -> Callable[[Request], Awaitable[Any]]:
+    method = getattr(service, operation.name)
+
+    async def endpoint(request: Request) -> Any:
+        try:
+            bodies = [await _body(request, operation.body)] if operation.body else []
+            if operation.name in ("run", "create"):
+                return method(*bodies)
+            return _json(await run_in_threadpool(method, *bodies, **request.path_params))
+        except Exception as error:
+            status, body = described(error)
+            return _json(body, status)
+
+    return endpoint
+
+
+def _application(service: Service, token: str) -> Starlette:
+    def refuse(request: Request, error: Any) -> Response:
+        return _json({"error": error.detail}, error.status_code)
+
+    routes = [
+        Route("/", lambda _: HTMLResponse(static("index.html").replace("TOKEN", token))),
+        Route("/guide", lambda _: _json({"html": showing.guide()})),
+        Route("/openapi.json", lambda request: _json(protocol.openapi(f"http://{request.headers['host']}"))),
+        Mount(f"/static/{token}", StaticFiles(directory=STATIC)),
+        *(
+            Route(each.path.replace("{name}", "{name:path}"), _endpoint(each, service), methods=[each.method])
+            for each in protocol.OPERATIONS
+        ),
+    ]
+    return Starlette(routes=routes, exception_handlers={HTTPException: refuse})
+
+
+def _move_to(folder: str, settings: Settings) -> Settings:
+    """Make `folder` the working folder of every run. The paths in our own settings keep their meaning."""
+
+    def anchored(path: str) -> str:
+        return os.path.abspath(os.path.expanduser(path))
+
+    def model(spec: str) -> str:
+        path = spec.removeprefix("local:")
+        return f"local:{anchored(path)}" if path != spec and os.path.exists(path) else spec
+
+    os.environ.update({name: anchored(os.environ[name]) for name in _PATH_VARIABLES if os.environ.get(name)})
+    if spec := os.environ.get("AI_MODEL"):
+        os.environ["AI_MODEL"] = model(spec)
+    settings = dataclasses.replace(
+        settings, config=settings.config and anchored(settings.config), model=settings.model and model(settings.model)
+    )
+    os.chdir(folder)
+    return settings
+
+
+def serve(
+    folder: str,
+    port: int,
+    settings: Settings,
+    *,
+    commits: bool,
+    strict: bool,
+    verbose: bool,
+    on_listening: Callable[[str], object],
+) -> None:
+    """Serve until interrupted. This takes over the process's working folder."""
+    token = os.environ.pop("SS_WEB_TOKEN", "").strip() or secrets.token_hex(24)  # no script's child inherits it
+    if not _TOKEN.fullmatch(token):
+        raise UsageError("SS_WEB_TOKEN must be 16 or more letters, digits, - and _")
+    shelf = Shelf(folder, commits=commits)
+    jobs = Jobs(_move_to(shelf.root, settings), settings.report if verbose else lambda line: None)
+    app = guarded(_application(Service(shelf, jobs, strict=strict), token), token)
+    try:
+        listener = socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        raise UsageError(f"port {port}: {os.strerror(error.errno or 0)}; choose another with --port") from None
+    with listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or a reply's body waits 40 ms for its head
+        on_listening(f"http://127.0.0.1:{listener.getsockname()[1]}/?token={token}")
+        config = uvicorn.Config(
+            app, log_level="critical", lifespan="off", ws="none", proxy_headers=False, timeout_graceful_shutdown=1
+        )
+        uvicorn.Server(config).run([listener])

@@ -1,0 +1,117 @@
+"""Scripts and the guide, made ready to be shown. Nothing here asks a model or opens an import."""
+
+import difflib
+import functools
+import html
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from pipebee.ss import lexer, reference
+from pipebee.ss.compiler import compile_program
+from pipebee.ss.create.saving import plain
+from pipebee.ss.create.writing import HEREDOC
+from pipebee.ss.decode import decode
+from pipebee.ss.errors import DecodeError
+from pipebee.ss.ir import Declared, Program
+from pipebee.ss.parser import parse
+from pipebee.ss.web.failures import located
+
+Piece = tuple[str, str]
+
+# Pygments' classes, so that one style sheet serves scripts and the guide's shell.
+_CLASSES = {"keyword": "k", "register": "nv", "call": "nf", "key": "na", "number": "m", "constant": "kc"}
+_CLASSES |= {"string": "s", "prompt": "s", "heredoc": "s", "comment": "c", "prose": "ge", "symbol": "o"}
+_INSERTED = r"\\.|(\$\{[\w.]+\}|\$" + lexer.NAME + ")"
+_INSIDE = {"string": _INSERTED, "prompt": _INSERTED, "heredoc": rf'{_INSERTED}|(</?\w+|(?<=[\w"])/?>)'}
+
+
+def _pieces(text: str) -> Iterator[Piece]:
+    at = 0
+    for token in lexer.tokens(text):
+        if (name := _CLASSES.get(token.kind)) and token.offset >= at:
+            yield "", text[at : token.offset]
+            at = 0
+            for match in re.finditer(_INSIDE[token.kind], token.text) if token.kind in _INSIDE else ():
+                if match.lastindex:
+                    yield name, token.text[at : match.start()]
+                    yield "nv" if match[1] else "nt", match[0]
+                    at = match.end()
+            yield name, token.text[at:]
+            at = token.offset + len(token.text)
+    yield "", text[at:]
+
+
+def highlighted(text: str) -> list[list[Piece]]:
+    """Each line in pieces, which joined are that line."""
+    lines: list[list[Piece]] = [[]]
+    for name, piece in _pieces(text):
+        for index, part in enumerate(piece.split("\n")):
+            lines += [[]] * bool(index)
+            lines[-1] += [(name, part)] * bool(part)
+    return lines
+
+
+def checked(text: str, *, strict: bool) -> dict[str, Any]:
+    """A script's problems, inputs, outputs and highlighted lines. Unless `strict`, a vibe line is no error."""
+    text, problems = plain(text), []
+    program: Program | None = None
+    try:
+        program = decode(text)
+    except DecodeError as error:
+        mistakes: list[Any] = []
+        statements = parse(text, mistakes)
+        vibes = {} if strict else {each.token.line: each.vibe for each in statements if each.kind == "vibe"}
+        for problem in error.problems:
+            note = {"message": "a vibe line: a model will rewrite it when the script is run", "vibe": True}
+            problems.append(located(problem) | (note if problem.line in vibes and "vibe" in problem.message else {}))
+        if not mistakes and all("vibe" in each for each in problems):
+            program = compile_program([each for each in statements if each.kind != "vibe"], "script", ".")
+            if not program.inputs and any(re.search(r"\$prompt\b", each) for each in vibes.values()):
+                program = program._replace(inputs=[Declared("prompt", "string", 1)])
+    declared = {
+        key: program and [{"name": each.name, "type": each.type} for each in getattr(program, key)]
+        for key in ("inputs", "outputs")
+    }
+    return {**declared, "problems": problems, "lines": highlighted(text)}
+
+
+def diff(old: str, new: str) -> list[tuple[str, list[Piece]]]:
+    """Every line of both, marked " ", "-" or "+"."""
+    old, new = (plain(each).removesuffix("\n") for each in (old, new))
+    before, after = highlighted(old), highlighted(new)
+    matcher = difflib.SequenceMatcher(None, *(each.split("\n") if each else [] for each in (old, new)))
+    lines = []
+    for change, start, end, new_start, new_end in matcher.get_opcodes():
+        lines += [("-", each) for each in before[start:end] if change != "equal"]
+        lines += [(" " if change == "equal" else "+", each) for each in after[new_start:new_end]]
+    return lines
+
+
+@functools.cache
+def guide() -> str:
+    """The language reference as HTML."""
+    from markdown_it import MarkdownIt
+
+    markdown = MarkdownIt("js-default", {"highlight": _example})
+    for rule in ("link_open", "link_close"):  # they lead to pages of the manual, which is not served
+        markdown.add_render_rule(rule, lambda *_: "")
+    return str(markdown.render(reference()))
+
+
+def _example(code: str, language: str, attributes: str) -> str:
+    """Shell, with the scripts that it writes."""
+    import pygments
+    from pygments.formatters import HtmlFormatter
+    from pygments.lexers import get_lexer_by_name
+
+    def outside(text: str) -> str:
+        shown = get_lexer_by_name(language or "text", stripnl=False)
+        return str(pygments.highlight(text, shown, HtmlFormatter(nowrap=True)))
+
+    parts, at = [], 0
+    for match in HEREDOC.finditer(code):
+        parts.append(outside(code[at : match.start(1)]))
+        parts += [f'<span class="{name}">{html.escape(piece)}</span>' for name, piece in _pieces(match[1])]
+        at = match.end(1)
+    return "".join([*parts, outside(code[at:])])

@@ -1,0 +1,65 @@
+"""The two kinds of job: running a script, and having one written."""
+
+import os
+import tempfile
+from contextlib import ExitStack
+from typing import Any
+
+from pipebee.core.errors import UsageError
+from pipebee.ss.create.saving import plain
+from pipebee.ss.create.writing import Brief, write
+from pipebee.ss.decode import decode
+from pipebee.ss.host import Host
+from pipebee.ss.inputs import bind, by_name
+from pipebee.ss.machine import Machine
+from pipebee.ss.web.jobs import Event, Job
+from pipebee.ss.web.protocol import CreateRequest, RunRequest
+from pipebee.ss.web.shelf import Shelf
+
+
+def run(job: Job, request: RunRequest, shelf: Shelf, *, strict: bool) -> Event:
+    name, text = request.agent, request.text
+    if text is None:
+        if name is None:
+            raise UsageError("give the agent to run, or a script's text")
+        text = shelf.read(name).text
+    folder = shelf.root if name is None else os.path.dirname(shelf.script(name))
+    program = decode(text, name or "script", folder, None if strict else lambda: job.client)
+
+    def on_event(event: Event) -> None:
+        job.emit(event if event["event"] == "call" else {**event, "usage": job.usage()})
+
+    with ExitStack() as stack:
+        given = by_name(program, request.arguments, request.inputs)
+        for each in program.inputs:
+            if each.type == "file" and each.name in given:
+                given[each.name] = _file(given[each.name], shelf, stack)
+        inputs = bind(program, given)
+        # What is printed is also the result of its call, so the events have it.
+        host = Host(program, lambda: job.client, jobs=job.client.settings.jobs, on_event=on_event, on_print=len)
+        machine = Machine(stack.enter_context(host), inputs)
+        job.on_stop(machine.stop)
+        outcome = machine.run()
+    return {"text": outcome.text, "outputs": outcome.outputs, "registers": outcome.registers}
+
+
+def _file(value: Any, shelf: Shelf, stack: ExitStack) -> str:
+    """The path of a file in the folder, or of an uploaded one, which lasts as long as the run."""
+    match value:
+        case str():
+            return shelf.input_file(value)
+        case {"name": str(name), "text": str(text)} if name.isprintable() and os.path.basename(name).strip("."):
+            path = os.path.join(stack.enter_context(tempfile.TemporaryDirectory()), os.path.basename(name))
+            with open(path, "wb") as file:
+                file.write(text.encode(errors="backslashreplace"))
+            return path
+    raise UsageError('a file input is a path in the served folder, or {"name": ..., "text": ...}')
+
+
+def create(job: Job, request: CreateRequest) -> Event:
+    def on_event(event: Event) -> None:
+        job.check()
+        job.emit(event)
+
+    brief = Brief(request.description, plain(request.text), earlier=request.earlier)
+    return write(job.client, brief, on_event=on_event)._asdict()

@@ -1,0 +1,84 @@
+// The panel in which a model is asked for a script, or for a change to one.
+import { count, dollars, failure, fill, h, server } from "./common.js";
+
+export class Chat {
+  #log = h("div.log");
+  #hint = h("p.faint");
+  #send = h("button.primary", {}, "Send");
+  #stop = h("button", { type: "button", hidden: true }, "Stop");
+  #earlier = [];
+  busy = false;
+
+  /** `script()` gives the text to change, and `propose(text, request)` takes the model's. */
+  constructor(script, propose) {
+    Object.assign(this, { script, propose });
+    this.input = h("textarea", { ariaLabel: "Request", required: true });
+    const form = h("form", {}, this.input, h("div.row", {}, this.#send, this.#stop, h("span.status", {}, "Shift+Enter for a new line")));
+    form.onsubmit = (event) => {
+      event.preventDefault();
+      if (!this.busy && this.input.value.trim()) this.#ask(this.input.value.trim());
+    };
+    this.input.onkeydown = (event) => {
+      if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+      event.preventDefault();
+      form.requestSubmit();
+    };
+    this.#log.append(h("h2", {}, "Ask the model"), this.#hint);
+    this.element = h("div.panel.chat", {}, this.#log, form);
+  }
+
+  /** Word the panel for a script that is empty, or not. */
+  greet(isEmpty) {
+    this.input.placeholder = isEmpty ? "Summarize each file in a folder, then list the open questions" : "Also output a one-line title";
+    this.#hint.textContent = `${isEmpty ? "Say what the agent should do." : "Say what to change."} You will see a diff to accept. Nothing is saved or run until you say so.`;
+  }
+
+  /** The requests behind a proposal that was turned down no longer describe the script. */
+  forget(proposals) {
+    this.#earlier.length = Math.max(0, this.#earlier.length - proposals);
+  }
+
+  async #ask(request) {
+    const aborter = new AbortController();
+    const thought = h("div.thought"), text = h("pre"), retries = h("div");
+    const reply = h("div.reply.writing", {}, retries, thought, text);
+    const onEvent = (event) => {
+      const isAtEnd = this.#log.scrollHeight - this.#log.scrollTop - this.#log.clientHeight < 60;
+      if (event.event === "text") text.append(event.text);
+      if (event.event === "thought") thought.append(event.text);
+      if (event.event === "retry") {
+        retries.append(h("p.faint", {}, `Asking again: ${event.problems[0]}`));
+        fill(text);
+      }
+      if (isAtEnd) this.#toEnd();
+    };
+    this.#stop.onclick = () => aborter.abort();
+    this.#log.append(h("p.request", {}, request), reply);
+    this.input.value = "";
+    this.#setBusy(true);
+    try {
+      const made = await server.create(request, { text: this.script(), earlier: this.#earlier, onEvent, signal: aborter.signal });
+      const { input_tokens, output_tokens, usd, cached } = made.usage;
+      const used = cached ? "From the cache" : `${count(input_tokens + output_tokens, "token")} · cost ${dollars(usd)}`;
+      const reasoning = thought.hasChildNodes() && h("details", {}, h("summary.faint", {}, "Reasoning"), thought);
+      fill(reply, retries, reasoning, h("p", {}, made.remark || "Here is the script."), h("small", {}, used));
+      this.#earlier.push(request);
+      await this.propose(made.text, request);
+    } catch (error) {
+      fill(reply, retries, aborter.signal.aborted ? h("p.faint", {}, "Stopped.") : failure(error));
+      this.input.value ||= request;
+    }
+    reply.classList.remove("writing");
+    this.#setBusy(false);
+  }
+
+  #setBusy(busy) {
+    this.busy = this.#send.disabled = busy;
+    this.#stop.hidden = !busy;
+    this.#toEnd();
+  }
+
+  #toEnd() {
+    this.#log.scrollTop = this.#log.scrollHeight;
+  }
+}

@@ -1,0 +1,43 @@
+// What every part of the page uses: the server, elements and numbers.
+import { Client } from "./client.js";
+
+export const token = new URL(import.meta.url).pathname.split("/")[2];
+export let server = new Client(location.href, token);
+
+// After a restart, another tab brings the new token, and unsaved work here can still be saved.
+addEventListener("storage", (event) => {
+  if (event.key === "token" && event.newValue) server = new Client(location.href, event.newValue);
+});
+
+/** An element. A string among its children is always text. */
+export function h(name, properties, ...children) {
+  const [tag, ...classes] = name.split(".");
+  const element = document.createElement(tag);
+  if (classes.length) element.className = classes.join(" ");
+  return fill(Object.assign(element, properties), children);
+}
+
+/** Replace the children of an element, leaving out those that are false or empty. */
+export function fill(element, ...children) {
+  const fragment = new DocumentFragment();
+  for (const child of children.flat(3)) if (child) fragment.append(child);
+  element.replaceChildren(fragment);
+  return element;
+}
+
+export const link = (tab, name) => `#/${tab}/${name.split("/").map(encodeURIComponent).join("/")}`;
+export const asText = (value, indent) => (typeof value === "string" ? value : JSON.stringify(value, null, indent));
+export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+export const cut = (text, length) => (text.length > length ? `${text.slice(0, length)}…` : text);
+
+export function dollars(usd) {
+  if (usd === null) return "unknown";
+  return `$${usd.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: usd < 0.001 ? 6 : 4 })}`;
+}
+
+export function explain(error) {
+  if (error.status === 401) return "ss-web was started again, with a new token. Open the address that it printed in a new tab, then try again here.";
+  return error.name === "TypeError" ? "Cannot reach ss-web. Is it still running?" : error.message;
+}
+
+export const failure = (error) => h("p.notice.bad", { role: "alert" }, explain(error));

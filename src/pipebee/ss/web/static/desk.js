@@ -1,0 +1,191 @@
+// One agent: its text, whether that is saved, and the panels beside it. It lives on while others are shown.
+import { Chat } from "./chat.js";
+import { count, explain, fill, h, link, server } from "./common.js";
+import { diffView, Editor } from "./editor.js";
+import { Runner } from "./runner.js";
+
+const CHECK_AFTER_MS = 80;
+const FILLER = /^(a|an|the|that|which|to|of|in|for|and|me|my|make|write|create|agent|script)$/;
+
+function nameFor(request) {
+  const words = (request.toLowerCase().match(/[\p{L}\p{N}]+/gu) ?? []).filter((word) => !FILLER.test(word));
+  return `${words.slice(0, 3).join("-").slice(0, 40) || "agent"}.ss`;
+}
+
+export class Desk {
+  #saved = { text: "", version: null };
+  #proposal = null;
+  #proposals = 0;
+  #isSaving = false;
+  #timer;
+  #title = h("h1");
+  #newName = h("input.name", { ariaLabel: "File name", placeholder: "name.ss", spellcheck: false });
+  #state = h("span.status", { role: "status" });
+  #tabs = h("nav.tabs");
+  #save = h("button", { onclick: () => this.save() }, "Save");
+  #notice = h("div");
+  #review = h("div.review", { hidden: true });
+  #problems = h("div.problems", { role: "status" });
+
+  /** `name` is null until a new agent is saved. `onSaved(desk, wasNew)` follows each save. */
+  constructor(name, onSaved) {
+    Object.assign(this, { name, onSaved });
+    this.editor = new Editor(() => this.#changed());
+    this.editor.input.placeholder = "Write a script here, or ask the model for one.";
+    this.runner = new Runner(this.editor, () => ({ name: this.name, text: this.editor.text }));
+    this.chat = new Chat(() => this.#proposal ?? this.editor.text, (text, request) => this.#propose(text, request));
+    const header = h("header", {}, this.#title, this.#state, this.#save, this.#tabs);
+    const source = h("div.source", {}, this.#notice, this.#review, this.editor.element, this.#problems);
+    this.element = h("div.desk", {}, header, source, this.runner.element, this.chat.element);
+  }
+
+  get isDirty() {
+    return this.editor.text !== this.#saved.text;
+  }
+
+  /** Whether closing the page would lose something. */
+  get isInUse() {
+    return this.isDirty || this.#proposal !== null || this.runner.busy || this.chat.busy;
+  }
+
+  /** `tab` is "view" or "edit". */
+  show(tab) {
+    this.tab = this.element.dataset.tab = tab;
+    this.editor.input.readOnly = this.chat.element.hidden = tab === "view";
+    this.runner.element.hidden = tab === "edit";
+    fill(this.#title, this.name ?? this.#newName);
+    const tabs = Object.entries(this.name ? { view: "Run", edit: "Edit" } : {});
+    fill(this.#tabs, tabs.map(([each, label]) => h("a", { href: link(each, this.name), ariaCurrent: each === tab ? "page" : null }, label)));
+    this.#refresh();
+  }
+
+  /** Take up what is on disk, unless that would lose an edit. */
+  async load() {
+    if (!this.name || this.isDirty || this.#isSaving) return;
+    const known = this.#saved, agent = await server.agent(this.name);
+    if (!this.isDirty && known === this.#saved && agent.version !== known.version) this.#take(agent);
+  }
+
+  async save(version = this.#saved.version) {
+    if (this.#isSaving) return;
+    const typed = this.#newName.value.trim(), text = this.editor.text, wasNew = !this.name;
+    if (wasNew && !typed) {
+      this.#newName.focus();
+      return this.#say("Give the agent a file name.");
+    }
+    const name = this.name ?? (typed.endsWith(".ss") ? typed : `${typed}.ss`);
+    this.#isSaving = true;
+    try {
+      const stored = await server.save(name, text, version);
+      this.name = name;
+      this.#saved = { text, version: stored.version };
+      this.#say(stored.warning);
+      this.#refresh(stored.commit ? `Saved and committed as ${stored.commit}` : "Saved");
+      this.onSaved(this, wasNew);
+    } catch (error) {
+      if (error.status === 409 && !wasNew) await this.#conflict().catch((cause) => this.#say(explain(cause)));
+      else this.#say(explain(error));
+    }
+    this.#isSaving = false;
+  }
+
+  #take(agent) {
+    this.#saved = agent;
+    this.editor.text = agent.text;
+    this.#mark(agent);
+    this.#refresh();
+  }
+
+  #say(message) {
+    fill(this.#notice, message && h("p.notice.bad", { role: "alert" }, message));
+  }
+
+  #refresh(state = "") {
+    this.#state.textContent = this.isDirty ? "Unsaved changes" : state;
+    this.#save.hidden = this.tab === "view" && !this.isDirty;
+    this.#save.disabled = !this.isDirty;
+    this.editor.element.hidden = this.#problems.hidden = this.tab === "edit" && !this.#review.hidden;
+    this.chat.greet(!this.editor.text.trim());
+  }
+
+  #changed() {
+    this.#refresh();
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(() => this.#check(), CHECK_AFTER_MS);
+  }
+
+  async #check() {
+    const text = this.editor.text;
+    try {
+      const checked = await server.check(text);
+      if (text === this.editor.text) this.#mark(checked);
+    } catch (error) {
+      fill(this.#problems, h("p", {}, explain(error)));
+    }
+  }
+
+  #mark(checked) {
+    this.editor.mark(checked);
+    this.runner.declare(checked.inputs);
+    const rows = checked.problems.map(({ line, column, message, vibe }) =>
+      h(vibe ? "button.vibe" : "button", { onclick: () => this.editor.goTo(line, column) }, h("b", {}, `${line}:${column}`), message),
+    );
+    fill(this.#problems, rows);
+  }
+
+  /** Show a diff in place of the editor. `choices` are [label, action], the likeliest first. */
+  async #offer(message, old, next, choices) {
+    const { lines } = await server.request("POST", "/diff", { old, new: next });
+    const [added, removed] = ["+", "-"].map((wanted) => lines.filter(([sign]) => sign === wanted).length);
+    const buttons = choices.map(([label, action], index) => {
+      const onclick = () => {
+        this.#review.hidden = true;
+        this.#refresh();
+        action();
+        this.#proposal = null;
+        this.#proposals = 0;
+      };
+      return h(index ? "button" : "button.primary", { onclick }, label);
+    });
+    const summary = h("p", {}, h("b", {}, message), h("span.status", {}, `${count(added, "line")} added, ${removed} removed`));
+    fill(this.#review, h("header", {}, summary, h("div.row", {}, buttons)), diffView(lines)).hidden = false;
+    this.#refresh();
+    this.#review.querySelector("ins, del")?.scrollIntoView({ block: "nearest" });
+  }
+
+  #propose(text, request) {
+    this.#proposal = text;
+    this.#proposals++;
+    this.#newName.value ||= nameFor(request);
+    const accept = () => {
+      this.#replace(text);
+      this.save();
+    };
+    return this.#offer("The model's proposal", this.editor.text, text, [
+      ["Accept and save", accept],
+      ["Discard", () => this.chat.forget(this.#proposals)],
+    ]);
+  }
+
+  #replace(text) {
+    this.editor.replace(text);
+    this.#changed();
+  }
+
+  async #conflict() {
+    const theirs = await server.agent(this.name).catch((error) => {
+      if (error.status !== 404) throw error;
+      return { text: "", version: null };
+    });
+    const take = () => {
+      this.#saved = theirs;
+      this.#replace(theirs.text);
+    };
+    location.hash = link("edit", this.name);
+    await this.#offer(`Not saved: the file ${theirs.version ? "has changed on disk" : "was removed"}`, theirs.text, this.editor.text, [
+      ["Keep editing", () => {}],
+      ...(theirs.version ? [["Load the file", take]] : []),
+      [theirs.version ? "Overwrite it" : "Save it again", () => this.save(theirs.version)],
+    ]);
+  }
+}

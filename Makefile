@@ -34,8 +34,10 @@ test: lint
 	$(VENV)/cram --shell=bash tests/*.t
 	$(VENV)/pytest --quiet --numprocesses 4
 
-test-interop: setup $(PEERS)/llama.cpp $(PEERS)/ollama $(PEERS)/mcp
-	PATH="$(PEERS)/llama.cpp/bin:$(PEERS)/ollama/bin:$(MCP_PATH)" $(VENV)/pytest --quiet --maxfail 3 -m interop
+test-interop: setup $(PEERS)/llama.cpp $(PEERS)/ollama $(PEERS)/mcp $(PEERS)/playwright \
+		$(if $(shell command -v chromium),,$(PEERS)/chromium)
+	PATH="$(PEERS)/llama.cpp/bin:$(PEERS)/ollama/bin:$(MCP_PATH):$(PEERS)/chromium/bin" \
+		$(VENV)/pytest --quiet --maxfail 3 -m interop
 
 bench: setup $(PEERS)/aichat $(PEERS)/llm $(PEERS)/mcp $(PEERS)/structured-skills
 	PYTHONPATH=tests PATH="$(PEERS)/aichat/bin:$(MCP_PATH):$(PEERS)/llm/bin:$(PEERS)/structured-skills/bin" \
@@ -47,6 +49,12 @@ $(PEERS)/llama.cpp $(PEERS)/ollama:
 
 $(PEERS)/aichat:
 	tests/support/conda-install.sh $@ aichat
+
+$(PEERS)/chromium:
+	tests/support/chromium-install.sh $@
+
+$(PEERS)/playwright: | .venv/installed
+	$(VENV)/pip install --quiet --target $@ 'playwright>=1.50,<2' || { rm -rf $@; exit 1; }
 
 $(PEERS)/llm:
 	$(PYTHON) -m venv $@ && $@/bin/pip install --quiet llm || { rm -rf $@; exit 1; }

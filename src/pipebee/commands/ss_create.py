@@ -38,7 +38,7 @@ def main(description: str, edit: str | None, output: str | None, **flags: Any) -
     """Have a model write the script that DESCRIPTION asks for, to standard output or a new file.
 
     The model is shown its errors until the script decodes. The script is never run: read it before you do so.
-    A change made in place is shown as a diff on standard error.
+    A change that is saved is shown as a diff on standard error.
     """
     import difflib
     import os
@@ -61,7 +61,7 @@ def main(description: str, edit: str | None, output: str | None, **flags: Any) -
             return 0
         if output == "-":
             run.output.write_text("" if run.dry_run else new)
-        elif edit and output is None:
-            diff = difflib.unified_diff(old.split("\n"), new.split("\n"), edit, edit, lineterm="")
+        elif edit:
+            diff = difflib.unified_diff(old.split("\n"), new.split("\n"), edit, output or edit, lineterm="")
             to_stderr("\n".join(diff) or f"ss-create: the model left {edit} as it was")
     return 0

@@ -12,6 +12,7 @@ from typing import Any
 from starlette.types import Receive, Scope, Send
 
 from pipebee.core import jsonio
+from pipebee.core.limits import STOP_SECONDS
 from pipebee.llm.client import Client, Settings
 from pipebee.ss.create import limits
 from pipebee.ss.errors import Stopped
@@ -21,6 +22,7 @@ from pipebee.ss.web.protocol import Usage
 Event = dict[str, Any]
 _EVENTS_HELD = 256
 _POLL_SECONDS = 0.1
+_STOPPED = "the run was stopped"
 
 
 class Jobs:
@@ -50,13 +52,20 @@ class Job:
         )
         self.client = Client(operation, settings)
         self._jobs, self._label, self._work, self._stream = jobs, label, work, stream
-        self._stopped = threading.Event()
+        self._started, self._stopped = time.monotonic(), threading.Event()
         self._on_stop: Callable[[], object] = lambda: None
         self._room = threading.Semaphore(_EVENTS_HELD)  # a slow reader slows the run, and fills no memory
         self._loop = asyncio.get_running_loop()
         self._queue: asyncio.Queue[tuple[int, bytes]] = asyncio.Queue()  # only the last has a status
 
     def stop(self) -> None:
+        """From any thread. The request ends soon even if the work cannot, as when a server is slow to start."""
+        self._halt()
+        self._loop.call_soon_threadsafe(
+            self._loop.call_later, STOP_SECONDS, self._finish, *described(Stopped(_STOPPED))
+        )
+
+    def _halt(self) -> None:
         self._stopped.set()
         self._on_stop()
 
@@ -66,7 +75,7 @@ class Job:
 
     def check(self) -> None:
         if self._stopped.is_set():
-            raise Stopped("the run was stopped")
+            raise Stopped(_STOPPED)
 
     def usage(self) -> Event:
         return {name: getattr(self.client.totals, name) for name in Usage.model_fields}
@@ -83,20 +92,20 @@ class Job:
         with contextlib.suppress(RuntimeError):  # the server has ended
             self._loop.call_soon_threadsafe(self._queue.put_nowait, (status, line))
 
+    def _finish(self, status: int, body: Event) -> None:
+        kind = {"event": "done" if status == 200 else "error"} if self._stream else {}
+        seconds = round(time.monotonic() - self._started, 3)
+        self._put(status, {**kind, **body, "usage": self.usage(), "seconds": seconds})
+
     def _perform(self) -> None:
-        started = time.monotonic()
-
-        def finish(status: int, body: Event) -> None:
-            kind = {"event": "done" if status == 200 else "error"} if self._stream else {}
-            self._put(status, {**kind, **body, "usage": self.usage(), "seconds": round(time.monotonic() - started, 3)})
-            self._jobs.log(f"{self._label}: {body.get('error', 'done')}; {self.client.totals.describe()}")
-
         try:
             with self.client:
-                result = self._work(self)
-            finish(200, result)
+                body = self._work(self)
+            self._finish(200, body)
         except BaseException as error:  # a user's tool may raise anything, and the request must still end
-            finish(*described(error))
+            status, body = described(error)
+            self._finish(status, body)
+        self._jobs.log(f"{self._label}: {body.get('error', 'done')}; {self.client.totals.describe()}")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def watch() -> None:
@@ -114,7 +123,7 @@ class Job:
         finally:
             del self._jobs.running[name]
             watcher.cancel()
-            self.stop()
+            self._halt()
 
     async def _answer(self, send: Send) -> None:
         status, is_first = 0, True

@@ -158,7 +158,8 @@ _FAILURES = (
 
 
 def openapi(url: str) -> dict[str, Any]:
-    models = dict.fromkeys([Failure, *(model for each in OPERATIONS for model in (each.body, each.reply) if model)])
+    models: list[type[BaseModel]] = [Failure, *(each.reply for each in OPERATIONS)]
+    models += [each.body for each in OPERATIONS if each.body]
     references, schemas = models_json_schema(
         [(model, "validation") for model in models], ref_template="#/components/schemas/{model}"
     )

@@ -80,7 +80,7 @@ def diff(old: str, new: str) -> list[tuple[str, list[Piece]]]:
     """Every line of both, marked " ", "-" or "+"."""
     old, new = (plain(each).removesuffix("\n") for each in (old, new))
     before, after = highlighted(old), highlighted(new)
-    matcher = difflib.SequenceMatcher(None, *(each.split("\n") if each else [] for each in (old, new)))
+    matcher = difflib.SequenceMatcher(None, old.split("\n") if old else [], new.split("\n") if new else [])
     lines = []
     for change, start, end, new_start, new_end in matcher.get_opcodes():
         lines += [("-", each) for each in before[start:end] if change != "equal"]

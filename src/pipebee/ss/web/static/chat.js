@@ -61,7 +61,8 @@ export class Chat {
       const { input_tokens, output_tokens, usd, cached } = made.usage;
       const used = cached ? "From the cache" : `${count(input_tokens + output_tokens, "token")} · cost ${dollars(usd)}`;
       const reasoning = thought.hasChildNodes() && h("details", {}, h("summary.faint", {}, "Reasoning"), thought);
-      fill(reply, retries, reasoning, h("p", {}, made.remark || "Here is the script."), h("small", {}, used));
+      const remark = (made.remark || "Here is the script.").split(/`([^`\n]+)`/).map((part, index) => (index % 2 ? h("code", {}, part) : part));
+      fill(reply, retries, reasoning, h("p", {}, remark), h("small", {}, used));
       this.#earlier.push(request);
       await this.propose(made.text, request);
     } catch (error) {

@@ -1,4 +1,4 @@
-// A client of ss-web, for Node.js 18 or later and for its own page.
+// A client of ss-web, for Node.js 22 or later and for its own page.
 
 /** A request failed. It has the server's fields: status, exit_status, line, problems, usage. */
 export class Failure extends Error {
@@ -6,6 +6,12 @@ export class Failure extends Error {
     super(error);
     Object.assign(this, fields);
   }
+}
+
+/** A whole number that a Number would round becomes a BigInt, where the engine shows its digits. */
+function parse(json) {
+  const isLong = (value, source) => typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(source);
+  return JSON.parse(json, (key, value, context) => (isLong(value, context?.source) ? BigInt(context.source) : value));
 }
 
 export class Client {
@@ -63,7 +69,7 @@ export class Client {
       body: body && JSON.stringify(onEvent ? { ...body, stream: true } : body),
     });
     if (!response.ok) throw new Failure({ status: response.status, ...(await response.json()) });
-    if (!onEvent) return response.json();
+    if (!onEvent) return parse(await response.text());
     const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
     try {
       for (let part, held = ""; !(part = await reader.read()).done; ) {
@@ -71,7 +77,7 @@ export class Client {
         lines[0] = held + lines[0];
         held = lines.pop();
         for (const line of lines) {
-          const { event, ...fields } = JSON.parse(line);
+          const { event, ...fields } = parse(line);
           if (event === "done") return fields;
           if (event === "error") throw new Failure(fields);
           onEvent({ event, ...fields });

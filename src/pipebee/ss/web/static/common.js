@@ -14,7 +14,7 @@ export function h(name, properties, ...children) {
   const [tag, ...classes] = name.split(".");
   const element = document.createElement(tag);
   if (classes.length) element.className = classes.join(" ");
-  return fill(Object.assign(element, properties), children);
+  return Object.assign(fill(element, children), properties);
 }
 
 /** Replace the children of an element, leaving out those that are false or empty. */
@@ -26,7 +26,8 @@ export function fill(element, ...children) {
 }
 
 export const link = (tab, name) => `#/${tab}/${name.split("/").map(encodeURIComponent).join("/")}`;
-export const asText = (value, indent) => (typeof value === "string" ? value : JSON.stringify(value, null, indent));
+const digits = (key, value) => (typeof value === "bigint" ? JSON.rawJSON(value) : value);
+export const asText = (value, indent) => (typeof value === "string" ? value : JSON.stringify(value, digits, indent));
 export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 export const cut = (text, length) => (text.length > length ? `${text.slice(0, length)}…` : text);
 

@@ -59,11 +59,11 @@ export class Desk {
     this.#refresh();
   }
 
-  /** Take up what is on disk, unless that would lose an edit. */
+  /** Take up what is on disk, unless an edit, a proposal or a run rests on the text that is shown. */
   async load() {
-    if (!this.name || this.isDirty || this.#isSaving) return;
+    if (!this.name || this.isInUse || this.#isSaving) return;
     const known = this.#saved, agent = await server.agent(this.name);
-    if (!this.isDirty && known === this.#saved && agent.version !== known.version) this.#take(agent);
+    if (!this.isInUse && known === this.#saved && agent.version !== known.version) this.#take(agent);
   }
 
   async save(version = this.#saved.version) {

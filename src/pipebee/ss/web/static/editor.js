@@ -7,8 +7,11 @@ const textOf = (pieces) => pieces.map(([, text]) => text).join("");
 /** The pieces of a line between two offsets. */
 function slice(pieces, start, end = Infinity) {
   let at = 0;
-  const parts = pieces.map(([kind, text]) => [kind, text.slice(Math.max(0, start - at), Math.max(0, end - (at += text.length) + text.length))]);
-  return parts.filter(([, text]) => text);
+  return pieces.flatMap(([kind, text]) => {
+    const part = text.slice(Math.max(0, start - at), Math.max(0, end - at));
+    at += text.length;
+    return part ? [[kind, part]] : [];
+  });
 }
 
 /** How many items two sequences share at the start, and how many of the rest at the end. */

@@ -232,9 +232,7 @@ def test_a_run_that_is_stopped_or_left_does_no_more(provider, how):
 
 
 def test_a_run_can_be_stopped_while_its_server_starts_and_the_server_ends_with_ours(server):
-    with server.events(
-        "/run", text="import s from \"stdio:sh -c 'echo $$ > pid; exec sleep 60'\"\n%s.go"
-    ) as events:
+    with server.events("/run", text="import s from \"stdio:sh -c 'echo $$ > pid; exec sleep 60'\"\n%s.go") as events:
         started = next(events)
         wait_until(lambda: (FOLDER / "pid").exists() and (FOLDER / "pid").read_text())
         server.post(f"/runs/{started['run']}/stop")

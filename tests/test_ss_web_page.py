@@ -77,14 +77,15 @@ def test_pick_run_watch_and_read_the_result(page, expect, priced):
     page.get_by_label("Filter the agents").fill("support")
     expect(page.locator("#agents a")).to_have_count(1)
     page.locator("#agents a").click()
-    page.get_by_label("message").fill("My card was charged twice")
+    page.get_by_label("message").press_sequentially("Charged twice")
     assert priced.requests == 0
-    page.button("Run").click()
+    page.keyboard.press("Control+Enter")
     expect(page.locator(".step[data-state=busy]")).to_have_count(2)
     expect(page.locator(".line.busy")).to_have_count(2)
     answer.set()
     expect(page.locator(".output .value")).to_have_text(["some text", "billing", "true"])
     expect(page.locator(".registers")).to_contain_text('{"team":"billing"}')
+    assert "Charged twice" in priced.calls[0].prompt
     used = ["3", str(priced.input_tokens), str(priced.output_tokens), f"${priced.bill():.4f}"]
     expect(page.locator(".usage dd")).to_have_text(used)
 
@@ -119,8 +120,7 @@ def test_edit_see_the_error_mend_it_and_save(page, expect, priced):
     page.visit("edit/ask.ss")
     page.get_by_label("Script").click()
     page.keyboard.press("Control+End")
-    page.keyboard.type('if "😀" == $answr:\nreturn 1\n')
-    page.keyboard.type("end")
+    page.keyboard.type('if "😀" == $answr:\nreturn 1\nend')
     expect(page.locator(".line.wrong u")).to_have_text("$answr")
     page.locator(".problems button", has_text="did you mean $answer?").click()
     for _ in "$answ":

@@ -27,8 +27,8 @@ class Server(httpx2.Client):
 
 
 @contextlib.contextmanager
-def ss_web(*arguments):
-    with start("ss-web", *arguments, "--port", 0) as process:
+def ss_web(*arguments, **options):
+    with start("ss-web", *arguments, "--port", 0, **options) as process:
         try:
             with Server(process) as server:
                 yield server

@@ -90,7 +90,9 @@ history.replaceState(null, "", `/${location.hash}`);
 
 $("#filter").oninput = drawList;
 $("#menu").onclick = () => ($("#menu").ariaExpanded = $("#menu").ariaExpanded !== "true");
-$("aside").onclick = (event) => event.target.closest("a") && ($("#menu").ariaExpanded = false);
+$("aside").onclick = (event) => {
+  if (event.target.closest("a")) $("#menu").ariaExpanded = false;
+};
 addEventListener("hashchange", route);
 addEventListener("focus", () => Promise.allSettled([list(), current?.load()]));
 addEventListener("beforeunload", (event) => [...desks.values()].some((desk) => desk.isInUse) && event.preventDefault());

@@ -75,7 +75,9 @@ export class Runner {
       event.preventDefault();
       if (!this.#start.disabled) this.#run();
     };
-    form.onkeydown = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && form.requestSubmit();
+    form.onkeydown = (event) => {
+      if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) form.requestSubmit();
+    };
     this.element = h("div.panel.runner", {}, form, this.#usage, this.#result, this.#progress, this.#registers);
   }
 

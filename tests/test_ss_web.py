@@ -261,6 +261,12 @@ def test_a_script_is_streamed_as_it_is_written_and_is_not_saved(server, provider
     assert sorted(os.listdir(FOLDER)) == ["ask.ss", "sub"]
 
 
+def test_a_script_that_is_cut_off_names_the_flag_that_mends_it():
+    with ss_web("--max-tokens", 5) as server:
+        reply = server.post("/create", json={"description": "answer"})
+    assert (reply.status_code, "5 tokens; raise --max-tokens" in reply.json()["error"]) == (422, True)
+
+
 def test_a_port_in_use_and_a_weak_token_are_one_line(monkeypatch):
     monkeypatch.setenv("SS_WEB_TOKEN", "chosen-by-the-user")
     with ss_web() as server:

@@ -62,6 +62,7 @@ def main(description: str, edit: str | None, output: str | None, **flags: Any) -
         if output == "-":
             run.output.write_text("" if run.dry_run else new)
         elif edit:
-            diff = difflib.unified_diff(old.split("\n"), new.split("\n"), edit, output or edit, lineterm="")
+            before, after = (each.removesuffix("\n").split("\n") for each in (old, new))
+            diff = difflib.unified_diff(before, after, edit, output or edit, lineterm="")
             to_stderr("\n".join(diff) or f"ss-create: the model left {edit} as it was")
     return 0

@@ -16,6 +16,7 @@ from pipebee.commands.ss_decode import strict
 @options.flag("--git", help="Commit each script that is saved.")
 @options.flag("--print-openapi", help="Print the description of the HTTP interface, and do not serve.")
 @options.flag("--print-client", help="Print the JavaScript client, and do not serve.")
+@options.whole_number("--max-tokens", help="The most tokens in a script that the chat writes.")
 @strict
 @options.model
 def main(
@@ -45,6 +46,7 @@ def main(
             run.client.settings,
             commits=git,
             strict=strict,
+            max_tokens=flags["max_tokens"],
             verbose=run.verbose or os.isatty(2),
             on_listening=lambda url: say("ss-web", f"listening at {url}"),
         )

@@ -35,15 +35,16 @@ _PATH_VARIABLES = ("AI_CONFIG", "AI_MOCK", "PIPEBEE_HOME")
 class Service:
     """A method for each of `protocol.OPERATIONS`. Only `run` and `create` are given a model."""
 
-    def __init__(self, shelf: Shelf, jobs: Jobs, *, strict: bool) -> None:
-        self._shelf, self._jobs, self._strict = shelf, jobs, strict
+    def __init__(self, shelf: Shelf, jobs: Jobs, *, strict: bool, max_tokens: int | None) -> None:
+        self._shelf, self._jobs, self._strict, self._max_tokens = shelf, jobs, strict, max_tokens
 
     def run(self, body: protocol.RunRequest) -> Job:
         task = functools.partial(work.run, request=body, shelf=self._shelf, strict=self._strict)
         return Job(self._jobs, "ss-vm", body.agent or "script", task, stream=body.stream)
 
     def create(self, body: protocol.CreateRequest) -> Job:
-        return Job(self._jobs, "ss-create", "chat", functools.partial(work.create, request=body), stream=body.stream)
+        task = functools.partial(work.create, request=body, max_tokens=self._max_tokens)
+        return Job(self._jobs, "ss-create", "chat", task, stream=body.stream)
 
     def stop(self, run: str) -> dict[str, Any]:
         self._jobs.stop(run)
@@ -150,6 +151,7 @@ def serve(
     *,
     commits: bool,
     strict: bool,
+    max_tokens: int | None,
     verbose: bool,
     on_listening: Callable[[str], object],
 ) -> None:
@@ -159,7 +161,7 @@ def serve(
         raise UsageError("SS_WEB_TOKEN must be 16 or more letters, digits, - and _")
     shelf = Shelf(folder, commits=commits)
     jobs = Jobs(_move_to(shelf.root, settings), settings.report if verbose else lambda line: None)
-    app = guarded(_application(Service(shelf, jobs, strict=strict), token), token)
+    app = guarded(_application(Service(shelf, jobs, strict=strict, max_tokens=max_tokens), token), token)
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:

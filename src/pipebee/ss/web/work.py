@@ -56,10 +56,10 @@ def _file(value: Any, shelf: Shelf, stack: ExitStack) -> str:
     raise UsageError('a file input is a path in the served folder, or {"name": ..., "text": ...}')
 
 
-def create(job: Job, request: CreateRequest) -> Event:
+def create(job: Job, request: CreateRequest, max_tokens: int | None) -> Event:
     def on_event(event: Event) -> None:
         job.check()
         job.emit(event)
 
     brief = Brief(request.description, plain(request.text), earlier=request.earlier)
-    return write(job.client, brief, on_event=on_event)._asdict()
+    return write(job.client, brief, max_tokens=max_tokens, on_event=on_event)._asdict()

@@ -14,7 +14,10 @@ async function list() {
   const listing = await server.agents();
   $("#model").textContent = listing.model || "none is set";
   $("#folder").textContent = $("#folder").title = listing.folder;
-  fill(files, listing.files.map((value) => h("option", { value })));
+  fill(
+    files,
+    listing.files.map((value) => h("option", { value })),
+  );
   if (JSON.stringify(agents) === JSON.stringify(listing.agents)) return;
   agents = listing.agents;
   drawList();
@@ -42,9 +45,20 @@ function onSaved(desk, wasNew) {
 
 async function home() {
   await list();
-  const about = agents.length ? "Pick one to run or edit, or describe a new one." : "This folder has no .ss script yet. Describe one, and a model will write it.";
-  const first = h("a.new", { href: "#/new" }, h("b", {}, "New agent"), h("small", {}, "Describe it, or write it yourself"));
-  return h("div.page", {}, h("article", {}, h("h1", {}, "Agents"), h("p.faint", {}, about), h("div.cards", {}, agents.map(entry), first)));
+  const about = agents.length
+    ? "Pick one to run or edit, or describe a new one."
+    : "This folder has no .ss script yet. Describe one, and a model will write it.";
+  const first = h(
+    "a.new",
+    { href: "#/new" },
+    h("b", {}, "New agent"),
+    h("small", {}, "Describe it, or write it yourself"),
+  );
+  return h(
+    "div.page",
+    {},
+    h("article", {}, h("h1", {}, "Agents"), h("p.faint", {}, about), h("div.cards", {}, agents.map(entry), first)),
+  );
 }
 
 async function guidePage() {
@@ -62,7 +76,9 @@ async function guidePage() {
 async function route() {
   const own = ++visit;
   let [, tab = "", ...rest] = location.hash.split("/");
-  let page, name = null, desk = null;
+  let page,
+    name = null,
+    desk = null;
   try {
     if (tab === "new" || ((tab === "view" || tab === "edit") && (name = decodeURIComponent(rest.join("/"))))) {
       if (!desks.has(name)) desks.set(name, new Desk(name, onSaved));

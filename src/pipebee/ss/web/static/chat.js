@@ -13,7 +13,12 @@ export class Chat {
   constructor(script, propose) {
     Object.assign(this, { script, propose });
     this.input = h("textarea", { ariaLabel: "Request", required: true });
-    const form = h("form", {}, this.input, h("div.row", {}, this.#send, this.#stop, h("span.status", {}, "Shift+Enter for a new line")));
+    const form = h(
+      "form",
+      {},
+      this.input,
+      h("div.row", {}, this.#send, this.#stop, h("span.status", {}, "Shift+Enter for a new line")),
+    );
     form.onsubmit = (event) => {
       event.preventDefault();
       if (!this.busy && this.input.value.trim()) this.#ask(this.input.value.trim());
@@ -29,7 +34,9 @@ export class Chat {
 
   /** Word the panel for a script that is empty, or not. */
   greet(isEmpty) {
-    this.input.placeholder = isEmpty ? "Summarize each file in a folder, then list the open questions" : "Also output a one-line title";
+    this.input.placeholder = isEmpty
+      ? "Summarize each file in a folder, then list the open questions"
+      : "Also output a one-line title";
     this.#hint.textContent = `${isEmpty ? "Say what the agent should do." : "Say what to change."} You will see a diff to accept. Nothing is saved or run until you say so.`;
   }
 
@@ -40,7 +47,9 @@ export class Chat {
 
   async #ask(request) {
     const aborter = new AbortController();
-    const thought = h("div.thought"), text = h("pre"), retries = h("div");
+    const thought = h("div.thought"),
+      text = h("pre"),
+      retries = h("div");
     const reply = h("div.reply.writing", {}, retries, thought, text);
     const onEvent = (event) => {
       const isAtEnd = this.#log.scrollHeight - this.#log.scrollTop - this.#log.clientHeight < 60;
@@ -57,11 +66,18 @@ export class Chat {
     this.input.value = "";
     this.#setBusy(true);
     try {
-      const made = await server.create(request, { text: this.script(), earlier: this.#earlier, onEvent, signal: aborter.signal });
+      const made = await server.create(request, {
+        text: this.script(),
+        earlier: this.#earlier,
+        onEvent,
+        signal: aborter.signal,
+      });
       const { input_tokens, output_tokens, usd, cached } = made.usage;
       const used = cached ? "From the cache" : `${count(input_tokens + output_tokens, "token")} · cost ${dollars(usd)}`;
       const reasoning = thought.hasChildNodes() && h("details", {}, h("summary.faint", {}, "Reasoning"), thought);
-      const remark = (made.remark || "Here is the script.").split(/`([^`\n]+)`/).map((part, index) => (index % 2 ? h("code", {}, part) : part));
+      const remark = (made.remark || "Here is the script.")
+        .split(/`([^`\n]+)`/)
+        .map((part, index) => (index % 2 ? h("code", {}, part) : part));
       fill(reply, retries, reasoning, h("p", {}, remark), h("small", {}, used));
       this.#earlier.push(request);
       await this.propose(made.text, request);

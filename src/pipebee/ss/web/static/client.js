@@ -47,7 +47,12 @@ export class Client {
 
   /** {text, outputs, registers, usage}. `inputs` is by name, or a list in order. Aborting `signal` stops the run. */
   run(agent, inputs = {}, { text, ...options } = {}) {
-    return this.request("POST", "/run", { agent, text, [Array.isArray(inputs) ? "arguments" : "inputs"]: inputs }, options);
+    return this.request(
+      "POST",
+      "/run",
+      { agent, text, [Array.isArray(inputs) ? "arguments" : "inputs"]: inputs },
+      options,
+    );
   }
 
   /** Stop the run that a "started" event named. */
@@ -72,7 +77,7 @@ export class Client {
     if (!onEvent) return parse(await response.text());
     const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
     try {
-      for (let part, held = ""; !(part = await reader.read()).done; ) {
+      for (let part, held = ""; !(part = await reader.read()).done;) {
         const lines = part.value.split("\n");
         lines[0] = held + lines[0];
         held = lines.pop();

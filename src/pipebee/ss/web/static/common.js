@@ -37,7 +37,8 @@ export function dollars(usd) {
 }
 
 export function explain(error) {
-  if (error.status === 401) return "ss-web was started again, with a new token. Open the address that it printed in a new tab, then try again here.";
+  if (error.status === 401)
+    return "ss-web was started again, with a new token. Open the address that it printed in a new tab, then try again here.";
   return error.name === "TypeError" ? "Cannot reach ss-web. Is it still running?" : error.message;
 }
 

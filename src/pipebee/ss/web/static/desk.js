@@ -33,7 +33,10 @@ export class Desk {
     this.editor = new Editor(() => this.#changed());
     this.editor.input.placeholder = "Write a script here, or ask the model for one.";
     this.runner = new Runner(this.editor, () => ({ name: this.name, text: this.editor.text }));
-    this.chat = new Chat(() => this.#proposal ?? this.editor.text, (text, request) => this.#propose(text, request));
+    this.chat = new Chat(
+      () => this.#proposal ?? this.editor.text,
+      (text, request) => this.#propose(text, request),
+    );
     const header = h("header", {}, this.#title, this.#state, this.#save, this.#tabs);
     const source = h("div.source", {}, this.#notice, this.#review, this.editor.element, this.#problems);
     this.element = h("div.desk", {}, header, source, this.runner.element, this.chat.element);
@@ -55,20 +58,28 @@ export class Desk {
     this.runner.element.hidden = tab === "edit";
     fill(this.#title, this.name ?? this.#newName);
     const tabs = Object.entries(this.name ? { view: "Run", edit: "Edit" } : {});
-    fill(this.#tabs, tabs.map(([each, label]) => h("a", { href: link(each, this.name), ariaCurrent: each === tab ? "page" : null }, label)));
+    fill(
+      this.#tabs,
+      tabs.map(([each, label]) =>
+        h("a", { href: link(each, this.name), ariaCurrent: each === tab ? "page" : null }, label),
+      ),
+    );
     this.#refresh();
   }
 
   /** Take up what is on disk, unless an edit, a proposal or a run rests on the text that is shown. */
   async load() {
     if (!this.name || this.isInUse || this.#isSaving) return;
-    const known = this.#saved, agent = await server.agent(this.name);
+    const known = this.#saved,
+      agent = await server.agent(this.name);
     if (!this.isInUse && known === this.#saved && agent.version !== known.version) this.#take(agent);
   }
 
   async save(version = this.#saved.version) {
     if (this.#isSaving) return;
-    const typed = this.#newName.value.trim(), text = this.editor.text, wasNew = !this.name;
+    const typed = this.#newName.value.trim(),
+      text = this.editor.text,
+      wasNew = !this.name;
     if (wasNew && !typed) {
       this.#newName.focus();
       return this.#say("Give the agent a file name.");
@@ -128,7 +139,12 @@ export class Desk {
     this.editor.mark(checked);
     this.runner.declare(checked.inputs);
     const rows = checked.problems.map(({ line, column, message, vibe }) =>
-      h(vibe ? "button.vibe" : "button", { onclick: () => this.editor.goTo(line, column) }, h("b", {}, `${line}:${column}`), message),
+      h(
+        vibe ? "button.vibe" : "button",
+        { onclick: () => this.editor.goTo(line, column) },
+        h("b", {}, `${line}:${column}`),
+        message,
+      ),
     );
     fill(this.#problems, rows);
   }
@@ -147,7 +163,12 @@ export class Desk {
       };
       return h(index ? "button" : "button.primary", { onclick }, label);
     });
-    const summary = h("p", {}, h("b", {}, message), h("span.status", {}, `${count(added, "line")} added, ${removed} removed`));
+    const summary = h(
+      "p",
+      {},
+      h("b", {}, message),
+      h("span.status", {}, `${count(added, "line")} added, ${removed} removed`),
+    );
     fill(this.#review, h("header", {}, summary, h("div.row", {}, buttons)), diffView(lines)).hidden = false;
     this.#refresh();
     this.#review.querySelector("ins, del")?.scrollIntoView({ block: "nearest" });
@@ -182,10 +203,15 @@ export class Desk {
       this.#replace(theirs.text);
     };
     location.hash = link("edit", this.name);
-    await this.#offer(`Not saved: the file ${theirs.version ? "has changed on disk" : "was removed"}`, theirs.text, this.editor.text, [
-      ["Keep editing", () => {}],
-      ...(theirs.version ? [["Load the file", take]] : []),
-      [theirs.version ? "Overwrite it" : "Save it again", () => this.save(theirs.version)],
-    ]);
+    await this.#offer(
+      `Not saved: the file ${theirs.version ? "has changed on disk" : "was removed"}`,
+      theirs.text,
+      this.editor.text,
+      [
+        ["Keep editing", () => {}],
+        ...(theirs.version ? [["Load the file", take]] : []),
+        [theirs.version ? "Overwrite it" : "Save it again", () => this.save(theirs.version)],
+      ],
+    );
   }
 }

@@ -17,7 +17,8 @@ function slice(pieces, start, end = Infinity) {
 /** How many items two sequences share at the start, and how many of the rest at the end. */
 function shared(a, b) {
   const most = Math.min(a.length, b.length);
-  let head = 0, tail = 0;
+  let head = 0,
+    tail = 0;
   while (head < most && a[head] === b[head]) head++;
   while (head + tail < most && a.at(-1 - tail) === b.at(-1 - tail)) tail++;
   return [head, tail];
@@ -28,7 +29,11 @@ function retyped(pieces, text) {
   const old = textOf(pieces);
   const [head, tail] = shared(old, text);
   const before = slice(pieces, 0, head);
-  return [...before, [before.at(-1)?.[0] ?? "", text.slice(head, text.length - tail)], ...slice(pieces, old.length - tail)];
+  return [
+    ...before,
+    [before.at(-1)?.[0] ?? "", text.slice(head, text.length - tail)],
+    ...slice(pieces, old.length - tail),
+  ];
 }
 
 export const spans = (pieces) => pieces.map(([className, text]) => (className ? h("span", { className }, text) : text));
@@ -38,7 +43,11 @@ function row({ pieces, problem }) {
   const text = textOf(pieces);
   const start = [...text].slice(0, problem.column - 1).join("").length;
   const end = start + text.slice(start).match(/^[$%]?[\p{L}\p{N}_.-]+|^\s*\S*/u)[0].length;
-  const marked = [spans(slice(pieces, 0, start)), h("u", {}, spans(slice(pieces, start, end))), spans(slice(pieces, end))];
+  const marked = [
+    spans(slice(pieces, 0, start)),
+    h("u", {}, spans(slice(pieces, start, end))),
+    spans(slice(pieces, end)),
+  ];
   const note = h("i", {}, problem.vibe ? "vibe line" : problem.message);
   return h(problem.vibe ? "div.line.vibe" : "div.line.wrong", {}, problem.vibe ? spans(pieces) : marked, note);
 }
@@ -97,9 +106,15 @@ export class Editor {
   }
 
   #follow() {
-    const old = this.#lines, texts = this.text.split("\n");
-    const [head, tail] = shared(old.map(({ pieces }) => textOf(pieces)), texts);
-    const changed = texts.slice(head, texts.length - tail).map((text) => ({ pieces: retyped(old[head]?.pieces ?? [], text) }));
+    const old = this.#lines,
+      texts = this.text.split("\n");
+    const [head, tail] = shared(
+      old.map(({ pieces }) => textOf(pieces)),
+      texts,
+    );
+    const changed = texts
+      .slice(head, texts.length - tail)
+      .map((text) => ({ pieces: retyped(old[head]?.pieces ?? [], text) }));
     this.#draw([...old.slice(0, head), ...changed, ...old.slice(old.length - tail)]);
   }
 
@@ -116,7 +131,8 @@ export class Editor {
   #key(event) {
     const mayLeave = this.#mayLeave;
     this.#mayLeave = event.key === "Escape";
-    if (this.input.readOnly || event.isComposing || event.shiftKey || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (this.input.readOnly || event.isComposing || event.shiftKey || event.ctrlKey || event.metaKey || event.altKey)
+      return;
     const { selectionStart: start, selectionEnd: end } = this.input;
     let typed;
     if (event.key === "Tab" && !mayLeave && start === end) typed = INDENT;
@@ -131,5 +147,13 @@ export class Editor {
 /** The lines of a diff, as the server gives them. */
 export function diffView(lines) {
   const tags = { " ": "div.line", "+": "ins.line", "-": "del.line" };
-  return h("div.code.diff", { tabIndex: 0 }, h("div.lines", {}, lines.map(([sign, pieces]) => h(tags[sign], {}, spans(pieces)))));
+  return h(
+    "div.code.diff",
+    { tabIndex: 0 },
+    h(
+      "div.lines",
+      {},
+      lines.map(([sign, pieces]) => h(tags[sign], {}, spans(pieces))),
+    ),
+  );
 }

@@ -8,9 +8,18 @@ const HINTS = { number: "0", json: '{"a": 1}', repo: "A path or an address", fil
 /** An input's row of the form, with a `read` that gives its value. */
 function field({ name, type }) {
   const isLong = type === "string" || type === "json";
-  const control = h(isLong ? "textarea" : "input", { name, ariaLabel: name, placeholder: HINTS[type] ?? "", required: type !== "string" });
+  const control = h(isLong ? "textarea" : "input", {
+    name,
+    ariaLabel: name,
+    placeholder: HINTS[type] ?? "",
+    required: type !== "string",
+  });
   if (type === "number") Object.assign(control, { type: "number", step: "any" });
-  const row = h("div.field", {}, h("label", { onclick: () => control.focus() }, h("code", {}, `$${name}`), h("small", {}, type)));
+  const row = h(
+    "div.field",
+    {},
+    h("label", { onclick: () => control.focus() }, h("code", {}, `$${name}`), h("small", {}, type)),
+  );
   let upload;
   if (type === "file") {
     const picker = h("input", { type: "file", hidden: true });
@@ -20,7 +29,15 @@ function field({ name, type }) {
     };
     control.oninput = () => (upload = undefined);
     control.setAttribute("list", "files");
-    row.append(h("div.row", {}, control, h("button", { type: "button", onclick: () => ((picker.value = ""), picker.click()) }, "Upload"), picker));
+    row.append(
+      h(
+        "div.row",
+        {},
+        control,
+        h("button", { type: "button", onclick: () => ((picker.value = ""), picker.click()) }, "Upload"),
+        picker,
+      ),
+    );
   } else row.append(control);
   row.read = async () => [name, upload ? { name: upload.name, text: await uploaded(upload) } : control.value];
   return row;
@@ -40,7 +57,11 @@ function shown(value) {
 }
 
 function output([name, value]) {
-  const copy = h("button.quiet", { onclick: () => navigator.clipboard.writeText(asText(value, 2)).then(() => (copy.textContent = "Copied")) }, "Copy");
+  const copy = h(
+    "button.quiet",
+    { onclick: () => navigator.clipboard.writeText(asText(value, 2)).then(() => (copy.textContent = "Copied")) },
+    "Copy",
+  );
   return h("div.output", {}, h("header", {}, h("code", {}, name), copy), shown(value));
 }
 
@@ -70,7 +91,13 @@ export class Runner {
   /** `script()` gives the name and the text to run. */
   constructor(editor, script) {
     Object.assign(this, { editor, script });
-    const form = h("form", {}, h("h2", {}, "Inputs"), this.#inputs, h("div.row", {}, this.#start, this.#stop, this.#status));
+    const form = h(
+      "form",
+      {},
+      h("h2", {}, "Inputs"),
+      this.#inputs,
+      h("div.row", {}, this.#start, this.#stop, this.#status),
+    );
     form.onsubmit = (event) => {
       event.preventDefault();
       if (!this.#start.disabled) this.#run();
@@ -91,7 +118,11 @@ export class Runner {
       return this.#fields.get(key);
     });
     const old = [...this.#inputs.children];
-    if (!rows.length) fill(this.#inputs, h("p.faint", {}, inputs ? "This script takes no input." : "Mend the script's errors to run it."));
+    if (!rows.length)
+      fill(
+        this.#inputs,
+        h("p.faint", {}, inputs ? "This script takes no input." : "Mend the script's errors to run it."),
+      );
     else if (old.length !== rows.length || rows.some((row, index) => row !== old[index])) fill(this.#inputs, rows);
   }
 
@@ -106,7 +137,9 @@ export class Runner {
     fill(this.#result);
     const onEvent = (event) => (event.event === "started" ? (run = event.run) : this.#event(event));
     try {
-      const inputs = Object.fromEntries(await Promise.all([...this.#inputs.querySelectorAll(".field")].map((row) => row.read())));
+      const inputs = Object.fromEntries(
+        await Promise.all([...this.#inputs.querySelectorAll(".field")].map((row) => row.read())),
+      );
       this.#finish(await server.run(name, inputs, { text, onEvent, signal: aborter.signal }));
     } catch (error) {
       const wasStopped = error.exit_status === 130 || aborter.signal.aborted;
@@ -146,7 +179,10 @@ export class Runner {
       "Tokens out": usage.output_tokens.toLocaleString("en"),
       Cost: dollars(usage.usd),
     };
-    fill(this.#usage, Object.entries(cells).map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value)))).hidden = false;
+    fill(
+      this.#usage,
+      Object.entries(cells).map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value))),
+    ).hidden = false;
   }
 
   #add(row) {
@@ -163,7 +199,12 @@ export class Runner {
     if (event.event === "call") {
       const call = { line: event.line, used: h("small") };
       const given = event.arguments.map((value) => asText(value));
-      const summary = [h("b", {}, String(event.line)), h("code", {}, event.name), h("span", {}, cut(given.join(" "), 200)), call.used];
+      const summary = [
+        h("b", {}, String(event.line)),
+        h("code", {}, event.name),
+        h("span", {}, cut(given.join(" "), 200)),
+        call.used,
+      ];
       call.row = folded("step", summary, () => [shown(given.join("\n")), "value" in call && shown(call.value)]);
       call.row.dataset.state = "busy";
       this.#calls.set(event.id, call);
@@ -176,9 +217,16 @@ export class Runner {
     call.value = event.error ?? event.value;
     call.row.dataset.state = event.event;
     call.row.refresh();
-    const tokens = "input_tokens" in event && (event.cached ? "cached" : count(event.input_tokens + event.output_tokens, "token"));
-    call.used.textContent = [tokens, event.seconds >= 0.05 && `${event.seconds.toFixed(1)} s`].filter(Boolean).join(" · ");
-    this.editor.flag(event.line, "busy", [...this.#calls.values()].some(({ line }) => line === event.line));
+    const tokens =
+      "input_tokens" in event && (event.cached ? "cached" : count(event.input_tokens + event.output_tokens, "token"));
+    call.used.textContent = [tokens, event.seconds >= 0.05 && `${event.seconds.toFixed(1)} s`]
+      .filter(Boolean)
+      .join(" · ");
+    this.editor.flag(
+      event.line,
+      "busy",
+      [...this.#calls.values()].some(({ line }) => line === event.line),
+    );
     this.#showUsage(event.usage);
   }
 }

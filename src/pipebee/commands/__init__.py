@@ -29,5 +29,7 @@ NAMES = (
     "ss-decode",
     "ss-vm",
     "ss-debug",
+    "ss-create",
+    "ss-web",
     "pipebee",
 )

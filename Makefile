@@ -32,9 +32,10 @@ lint: setup
 test: lint
 	bin/pipebee pull tiny > /dev/null
 	$(VENV)/cram --shell=bash tests/*.t
-	$(VENV)/pytest --quiet --numprocesses 4
+	$(VENV)/pytest --quiet tests/test_tiny.py  # alone, since its threads spin while they wait for a core
+	$(VENV)/pytest --quiet --numprocesses 4 --ignore tests/test_tiny.py
 
-test-interop: setup $(PEERS)/llama.cpp $(PEERS)/ollama $(PEERS)/mcp $(PEERS)/playwright \
+test-interop: setup $(PEERS)/llama.cpp $(PEERS)/ollama $(PEERS)/mcp $(PEERS)/dap $(PEERS)/playwright \
 		$(if $(shell command -v chromium),,$(PEERS)/chromium)
 	PATH="$(PEERS)/llama.cpp/bin:$(PEERS)/ollama/bin:$(MCP_PATH):$(PEERS)/chromium/bin" \
 		$(VENV)/pytest --quiet --maxfail 3 -m interop
@@ -69,6 +70,10 @@ $(PEERS)/mcp: | $(PEERS)/nodejs
 	$(PYTHON) -m venv $@ && $@/bin/pip install --quiet mcp-server-{time,git,fetch} \
 		&& PATH="$(MCP_PATH)" npm install --silent --prefix $@ \
 			@modelcontextprotocol/{server-everything@2026.8.31,inspector@0.15.0,conformance@0.1.16} || { rm -rf $@; exit 1; }
+
+$(PEERS)/dap: | $(PEERS)/nodejs
+	PATH="$(MCP_PATH)" npm install --silent --prefix $@ @vscode/{debugadapter-testsupport,debugprotocol}@1.68.0 \
+		vscode-textmate@9.4.1 vscode-oniguruma@2.0.1 typescript@5.9.3 || { rm -rf $@; exit 1; }
 
 generate: setup
 	$(VENV)/python -m pipebee.commands.manuals .

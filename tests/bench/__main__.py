@@ -2,13 +2,13 @@ import argparse
 import os
 import platform
 import tempfile
+from importlib import import_module
 
-from bench import attachments, bees, cluster, debugger, judgement, media, operators, plumbing, scripts, skills, tools
 from bench.harness import Bench
 from support.provider import Provider
 
-MODULES = (plumbing, operators, attachments, media, tools, skills, scripts, debugger, bees, cluster, judgement)
-SUITES = {name: suite for module in MODULES for name, suite in module.SUITES.items()}
+MODULES = "plumbing operators attachments media tools skills scripts debugger web bees cluster judgement"
+SUITES = {name: suite for each in MODULES.split() for name, suite in import_module(f"bench.{each}").SUITES.items()}
 
 parser = argparse.ArgumentParser(prog="make bench BENCH=...")
 parser.add_argument("--data", metavar="CSV", help="messages in a column named text; the default is made-up ones")

@@ -1,6 +1,7 @@
 """The Python interface. `import pipebee` loads it on first use."""
 
 from pipebee.api.asking import ai, ai_requests, ai_stream, ask
+from pipebee.api.creating import ss_create
 from pipebee.api.mcp import connect, serve
 from pipebee.api.media import Files, ai_image, ai_moderate, ai_speak, ai_transcribe
 from pipebee.api.operators import ai_classify, ai_dedupe, ai_filter, ai_join, ai_map, ai_reduce, ai_sort
@@ -54,5 +55,6 @@ __all__ = [
     "prompt",
     "resource",
     "serve",
+    "ss_create",
     "tool",
 ]

@@ -29,8 +29,12 @@ class Folder:
         found: list[str] = []
         for folder, folders, names in os.walk(os.path.join(self.root, below)):
             folders[:] = [name for name in folders if name[0] != "." and name not in ("__pycache__", "node_modules")]
-            found += [os.path.relpath(os.path.join(folder, name), self.root) for name in names if name[0] != "."]
-        return sorted(path for path in found if self.holds(path) and os.path.isfile(self._real(path)))
+            inner, is_held = os.path.relpath(folder, self.root), self.holds(folder)
+            for name in (name for name in names if name[0] != "."):
+                path = os.path.join(folder, name)
+                if os.path.isfile(path) and (self.holds(path) if os.path.islink(path) else is_held):
+                    found.append(name if inner == "." else os.path.join(inner, name))
+        return sorted(found)
 
     def read_file(self, path: str) -> str:
         """Read a text file in the working folder, or list a folder there (. is the working folder)."""

@@ -84,7 +84,8 @@ def load_module(path: str) -> ModuleType:
     spec = importlib.util.spec_from_file_location(name, full)
     assert spec and spec.loader
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    sys.path.append(os.path.dirname(full))  # last, so that a neighbour called json.py cannot shadow what we import
+    if os.path.dirname(full) not in sys.path:
+        sys.path.append(os.path.dirname(full))  # last, so that a neighbour called json.py cannot shadow what we import
     try:
         with contextlib.redirect_stdout(sys.stderr):
             spec.loader.exec_module(module)

@@ -5,10 +5,9 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from urllib.parse import urlsplit
 
-from pipebee.core import jsonio
+from pipebee.core import jsonio, limits
 from pipebee.core.errors import RecordError, UsageError
 from pipebee.core.text import count, public_address
-from pipebee.ss.create import limits
 from pipebee.ss.create.git import git
 from pipebee.tools.folder import Folder
 

@@ -1,8 +1,8 @@
 """Asking git about a folder that may be a stranger's."""
 
+from pipebee.core import limits
 from pipebee.core import limits as core_limits
 from pipebee.core.process import Finished, run_bounded
-from pipebee.ss.create import limits
 
 _RUN_NOTHING = ("-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null")
 

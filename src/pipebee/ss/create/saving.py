@@ -6,10 +6,10 @@ import os
 from codecs import BOM_UTF8
 from typing import NamedTuple
 
+from pipebee.core import limits
 from pipebee.core.errors import UsageError
 from pipebee.core.files import locked, replacing
 from pipebee.core.state import state_path
-from pipebee.ss.create import limits
 
 
 class Conflict(UsageError):

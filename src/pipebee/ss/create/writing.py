@@ -7,13 +7,13 @@ import re
 from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from pipebee.core import limits
 from pipebee.core.errors import RecordError, UsageError
 from pipebee.core.text import excerpt
 from pipebee.llm import ask
 from pipebee.llm.client import Client, drain
 from pipebee.llm.types import Message
 from pipebee.ss import reference
-from pipebee.ss.create import limits
 from pipebee.ss.create.saving import plain
 from pipebee.ss.decode import decode
 from pipebee.ss.errors import DecodeError

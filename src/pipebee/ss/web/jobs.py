@@ -11,10 +11,9 @@ from typing import Any
 
 from starlette.types import Receive, Scope, Send
 
-from pipebee.core import jsonio
+from pipebee.core import jsonio, limits
 from pipebee.core.limits import STOP_SECONDS
 from pipebee.llm.client import Client, Settings
-from pipebee.ss.create import limits
 from pipebee.ss.errors import Stopped
 from pipebee.ss.web.failures import Refused, described
 from pipebee.ss.web.protocol import Usage

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.json_schema import models_json_schema
 
-from pipebee.core import __version__
-from pipebee.ss.create import limits
+from pipebee.core import __version__, limits
 
 
 def _script(default: Any = ..., description: str = "A script's text.") -> Any:

@@ -5,9 +5,10 @@ import re
 import threading
 from typing import Any
 
+from pipebee.core import limits
 from pipebee.core.errors import UsageError
 from pipebee.core.text import excerpt
-from pipebee.ss.create import limits, saving
+from pipebee.ss.create import saving
 from pipebee.ss.create.git import git
 from pipebee.ss.web.failures import Refused
 from pipebee.tools.folder import Folder

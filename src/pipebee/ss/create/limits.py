@@ -1,8 +1,0 @@
-"""The limits of ss-create and ss-web."""
-
-SS_CREATE_TRIES = 4
-SS_CONTEXT_CHARACTERS = 200_000
-SS_EDITED_BYTES = 1 << 20
-SS_GIT_SECONDS = 60.0
-SS_WEB_JOBS = 64
-SS_WEB_FILES = 2000

@@ -186,3 +186,33 @@ def test_a_dry_run_shows_the_discount(batches, command):
 def test_without_batches_nothing_is_bought_at_full_price(provider, flags, message):
     result = run("ai", "-n", "--batch", *flags, "hello")
     assert (result.status, message in result.err, provider.requests) == (2, True, 0)
+
+
+def test_an_earlier_job_of_the_same_size_is_not_taken_for_one_whose_id_was_lost(batches, provider):
+    run(*FILTER, input="item 1\n")
+    batches.on_job = lambda job: setattr(job, "created", job.created + 60)
+    batches.intercept = lambda method, path, reply: DROP if method == "POST" else reply
+    assert run(*FILTER, input="item 7\n").texts == ["item 7"]
+    assert (len(batches.jobs), spent()) == (2, provider.half_bill())
+
+
+@pytest.mark.parametrize("reply", [Http(503), Http(429), Http(200, b"<html>")])
+def test_a_service_that_is_down_from_the_start_ends_the_run_and_the_next_works(batches, reply):
+    batches.route = lambda *request: reply
+    result = run(*FILTER, input="item 7\n")
+    assert (result.status, "batches are unavailable" in result.err, result.err.count("\n")) == (2, True, 1)
+    del batches.route
+    assert run(*FILTER, input="item 7\n").texts == ["item 7"]
+
+
+def test_the_last_of_a_budget_is_not_spent_in_ever_smaller_jobs(batches):
+    result = run(*FILTER, "--max-cost", 2, input=lines(range(40_000)))
+    assert (result.status, "too little for another batch" in result.err, 1.8 <= spent() <= 2) == (4, True, True)
+    assert len(batches.jobs[-1].entries) > 1
+
+
+def test_one_models_reservation_does_not_stop_another_model(batches, provider):
+    provider.script = lambda call: call.prompt.upper()
+    requests = [{"prompt": item, "model": name} for name in ("anthropic", "openai") for item in ITEMS[:20]]
+    result = run("ai", "--batch", input=jsonl(requests))
+    assert (result.status, len(result.records), len(batches.jobs)) == (0, 40, 2)

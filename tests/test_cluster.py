@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import signal
 import threading
 
 import psutil
@@ -11,7 +12,7 @@ import pytest
 import pipebee
 from support.cluster import Cluster
 from support.provider import Http, Provider, each
-from support.shell import finish, free_port, lines, run, start, wait_until
+from support.shell import finish, free_port, jsonl, lines, run, start, wait_until
 
 ITEMS = [f"item {number}" for number in range(600)]
 SEVENS = [item for item in ITEMS if "7" in item]
@@ -71,6 +72,37 @@ def test_a_killed_worker_loses_and_doubles_nothing(cluster, configure):
         result = finish(process)
     assert (result.status, result.texts, sorted(survivor.items)) == (0, SEVENS, sorted(ITEMS))
     assert scope.spent >= sum(each.input_tokens * 10 + each.output_tokens * 50 for each in (doomed, survivor)) / 1e6
+
+
+@pytest.mark.interop
+@pytest.mark.parametrize("fault", [signal.SIGSTOP, signal.SIGKILL])
+def test_a_scheduler_that_freezes_or_dies_ends_the_run_in_our_words(cluster, fault):
+    provider = cluster.add(script=lambda call: (cluster.scheduler.send_signal(fault), HAS_SEVEN(call))[1])
+    result = run(*FILTER, cluster.address, "-j", 2, input=lines(ITEMS))
+    assert (result.status, provider.requests > 0, result.err.count("\n")) == (2, True, 1)
+    assert "the scheduler is gone" in result.err
+
+
+@pytest.mark.interop
+def test_a_frozen_worker_is_left_behind(cluster):
+    cluster.add(script=lambda call: (cluster.workers[0].send_signal(signal.SIGSTOP), HAS_SEVEN(call))[1])
+    cluster.add(script=HAS_SEVEN)
+    result = run(*FILTER, cluster.address, "-j", 2, input=lines(ITEMS))
+    assert (result.status, result.texts, "no sign of life" in result.err) == (0, SEVENS, True)
+
+
+@pytest.mark.interop
+def test_a_dearer_worker_cannot_join_a_run_uncounted(cluster, tmp_path):
+    cluster.add(script=HAS_SEVEN)
+    process = start(*FILTER, cluster.address)
+    process.stdin.write(b'{"text": "first 7"}\n')
+    process.stdin.flush()
+    assert b"first 7" in process.stdout.readline()
+    (tmp_path / "config/pipebee").mkdir(parents=True)
+    (tmp_path / "config/pipebee/config.toml").write_text(PRICED)
+    dearer = cluster.add(script=HAS_SEVEN)
+    result = finish(process, jsonl({"text": item} for item in ITEMS))
+    assert (result.texts, dearer.requests, "its price is above" in result.err) == (SEVENS, 0, True)
 
 
 @pytest.mark.parametrize(

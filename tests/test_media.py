@@ -162,7 +162,7 @@ def test_the_budget_holds_under_parallel_requests(server):
 @pytest.mark.parametrize(
     ("arguments", "usd"),
     [
-        (["ai-image", "x", "-m", "openai:gpt-image-2.5-flare"], (100 * 5 + 500 * 30) / 1e6),
+        (["ai-image", "x", "-m", "openai"], (100 * 5 + 500 * 30) / 1e6),
         (["ai-image", "x", "-m", "gemini:gemini-nano-banana-2.1"], (100 * 1.5 + 500 * 30) / 1e6),
         (["ai-speak", "x", "-m", "gemini:gemini-2.5-flash-tts"], (100 * 0.5 + 500 * 10) / 1e6),
         (["ai-transcribe", "0.wav", "-m", "openai"], 0.27 / 3600),

@@ -275,3 +275,15 @@ def test_a_vendors_option_is_sent_and_tells_pictures_apart(server):
     for seed in (1, 2):
         assert run("ai-image", "a bee", "-m", "gemini", "--option", f"generationConfig.seed={seed}").status == 0
     assert [call.body["generationConfig"]["seed"] for call in server.calls] == [1, 2]
+
+
+@pytest.mark.parametrize("option", ["n=4", "quality=max", "model=other", "generationConfig.maxOutputTokens=99999"])
+def test_an_option_cannot_buy_more_than_was_reserved(option, server):
+    result = run("ai-image", "a bee", "--option", option)
+    assert (result.status, "--option cannot set" in result.err, server.calls) == (2, True, [])
+
+
+@pytest.mark.parametrize(("flags", "tokens"), [((), 23_719), (("--size", "1024x1024", "--quality", "max"), 7024)])
+def test_the_dearest_picture_that_openai_could_choose_is_reserved(flags, tokens, server):
+    draw = ("ai-image", "a bee", "-m", "openai:gpt-image-2.5-flare", *flags, "--max-cost")
+    assert [run(*draw, tokens * 30e-6 + more).status for more in (0, 0.001)] == [4, 0]

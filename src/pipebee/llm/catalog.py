@@ -169,9 +169,13 @@ MEDIA = {
 }
 VOICES = {"gemini": "Kore", "compat": "alloy"}
 LISTS_LANGUAGES = "gpt-transcribe"  # it takes `languages` where others take `language`
-# OpenAI takes no limit on a picture's tokens. These are our allowances, by quality, for up to IMAGE_PIXELS.
-IMAGE_TOKENS = {"low": 1000, "medium": 3000, "high": 9000, "xhigh": 18_000, "max": 36_000, "auto": 9000}
-IMAGE_PIXELS = 1536 * 1024
+# OpenAI takes no limit on a picture's tokens. It counts a grid of cells, each at (2,000,000 + pixels) / 4,000,000.
+# These are the most cells that any of its models has at each quality.
+IMAGE_CELLS = {"low": 1076, "medium": 2304, **dict.fromkeys(("high", "xhigh", "max", "auto"), 9216)}
+USUAL_IMAGE_PIXELS = 1536 * 1024
+MOST_IMAGE_PIXELS = 3840 * 2160
 INPUT_IMAGE_TOKENS = 8000
+# Models that genai-prices does not list yet, and a listed one that has the same rates.
+PRICED_LIKE = {"gpt-image-2.6-flare": "gpt-image-2.5-flare", "gpt-image-2.6-sunburst": "gpt-image-2.5-sunburst"}
 
 BATCH_PRICE_FACTORS = {"anthropic": 0.5, "openai": 0.5}

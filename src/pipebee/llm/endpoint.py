@@ -64,7 +64,7 @@ class Endpoint:
         if seconds := request.timeout_seconds or timeout_seconds:
             request = dataclasses.replace(request, timeout_seconds=min(seconds, limits.MAX_TIMEOUT_SECONDS))
         if options and (request.max_tokens or request.errand):
-            options = options if request.errand else vendor_options.placed(model.wire, options)
+            options = vendor_options.placed(None if request.errand else model.wire, options)
             request = dataclasses.replace(request, options=options)
         if model.wire == "ollama":
             chosen = (request.options or {}).get("options", {}).get("num_ctx")

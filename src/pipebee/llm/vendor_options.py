@@ -17,6 +17,13 @@ _OURS = {
     **dict.fromkeys(("truncate", "truncation", "shift"), "input is never cut silently"),
     "model": "use -m",
 }
+# On a media route, these would buy more than was reserved.
+_OURS_IN_ERRANDS = {
+    **{name: _OURS[name] for name in ("model", "n", "candidatecount", "input", "contents", "stream")},
+    **{name: f"use --{name}" for name in ("quality", "size")},
+    "outputformat": "use --format",
+    "maxoutputtokens": "pipebee sets it",
+}
 _GROUPS = ("options", "generationConfig", "generation_config")
 
 
@@ -41,10 +48,13 @@ def merged(ours: Any, theirs: Any) -> Any:
     return ours + theirs if isinstance(ours, list) and isinstance(theirs, list) else theirs
 
 
-def placed(wire: str, options: Mapping[str, Any]) -> dict[str, Any]:
-    """Options where a chat `wire` wants them: some keep sampling settings in a group. Raises UsageError."""
+def placed(wire: str | None, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Options where a chat `wire` wants them, or with None an errand: some keep settings in a group.
+
+    Raises UsageError.
+    """
     for key in (*options, *(key for group in _GROUPS for key in options.get(group, ()))):
-        if reason := _OURS.get(key.replace("_", "").lower()):
+        if reason := (_OURS if wire else _OURS_IN_ERRANDS).get(key.replace("_", "").lower()):
             raise UsageError(f"--option cannot set {key}; {reason}")
     if wire not in catalog.OPTION_GROUPS:
         return dict(options)

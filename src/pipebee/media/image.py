@@ -161,8 +161,8 @@ def _settings(
     is_gemini = model.provider == "gemini"
     if size and not re.fullmatch(rf"{_PIXELS}|\d+:\d+|\dK" if is_gemini else f"{_PIXELS}|auto", size):
         raise UsageError(f"--size is WIDTHxHEIGHT{', a shape such as 16:9, or 1K, 2K or 4K' if is_gemini else ''}")
-    if quality and quality not in catalog.IMAGE_TOKENS:
-        raise UsageError(f"--quality is one of {', '.join(catalog.IMAGE_TOKENS)}")
+    if quality and quality not in catalog.IMAGE_CELLS:
+        raise UsageError(f"--quality is one of {', '.join(catalog.IMAGE_CELLS)}")
     for flag, given in (("--mask", has_mask), ("--quality", quality), ("--transparent", transparent)):
         if given and is_gemini:
             raise UsageError(f"gemini has nothing like {flag}; say it in the prompt, or use -m openai")
@@ -173,13 +173,18 @@ def _settings(
     return {name: value for name, value in named.items() if value}
 
 
+def _most_tokens(settings: dict[str, str], unnamed_pixels: int) -> int:
+    size = re.fullmatch(_PIXELS, settings.get("size", ""))
+    pixels = int(size[1]) * int(size[2]) if size else unnamed_pixels
+    return math.ceil(catalog.IMAGE_CELLS[settings.get("quality", "auto")] * (2e6 + pixels) / 4e6)
+
+
 def _ask(client: Client, model: Model, order: _Order) -> bytes:
     shown = (len(order.images) + bool(order.mask)) * catalog.INPUT_IMAGE_TOKENS
-    pixels = re.fullmatch(_PIXELS, order.settings.get("size", ""))
-    scale = max(1.0, int(pixels[1]) * int(pixels[2]) / catalog.IMAGE_PIXELS) if pixels else 1
-    most = math.ceil(catalog.IMAGE_TOKENS[order.settings.get("quality", "auto")] * scale)
+    usual = _most_tokens(order.settings, catalog.USUAL_IMAGE_PIXELS)
+    most = _most_tokens(order.settings, catalog.MOST_IMAGE_PIXELS) if model.provider == "openai" else usual
     worst = Used(tokens.byte_length(order.prompt) + 64 + shown, most, shown, output_image_tokens=most)
-    likely = Used(tokens.estimate(order.prompt) + shown // 4, most // 4, shown // 4, output_image_tokens=most // 4)
+    likely = Used(tokens.estimate(order.prompt) + shown // 4, usual // 4, shown // 4, output_image_tokens=usual // 4)
 
     def run(call: Call) -> Outcome:
         outcome = (

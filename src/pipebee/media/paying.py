@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pipebee.llm import catalog
+from pipebee.llm import catalog, prices
 from pipebee.llm.client import Client
 from pipebee.llm.models import Model
 from pipebee.llm.types import Errand, Reply, Usage
@@ -97,7 +97,7 @@ def _encodable(value: Any) -> Any:
 
 def _listed_usd(client: Client, model: Model, used: Used) -> float | None:
     """The client's own prices are for text; pictures, sound and minutes have other rates."""
-    declared = any(client.config.get("ai", "prices", name) for name in (model.spec, model.provider))
+    declared = prices.declared(model, client.config)
     prices_id = catalog.PROVIDERS[model.provider].prices_id
     if declared or (model.on_this_machine and not prices_id):
         return None
@@ -113,4 +113,4 @@ def _quote(name: str, prices_id: str, base_url: str, used: Used) -> float | None
     try:
         return round(float(genai_prices.calc_price(usage, name, **place).total_price), 9)
     except LookupError:
-        return None
+        return _quote(catalog.PRICED_LIKE[name], prices_id, base_url, used) if name in catalog.PRICED_LIKE else None

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import fcntl
+import functools
 import itertools
 import os
 import time
@@ -11,16 +12,17 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from pipebee.core import jsonio, limits
-from pipebee.core.errors import RecordError, UsageError
-from pipebee.core.text import count, public_address
+from pipebee.core.errors import BudgetError, RecordError, UsageError
+from pipebee.core.text import count, dollars, public_address
 from pipebee.llm import checks, features
 from pipebee.llm.batch.jobs import Job, Jobs, Line
 from pipebee.llm.batch.services import SERVICES, Service, Status
+from pipebee.llm.budget import over_budget
 from pipebee.llm.client import Client, NotSent
 from pipebee.llm.models import Model
 from pipebee.llm.providers import adapter_for, body_for
 from pipebee.llm.replies import set_thinking_apart
-from pipebee.llm.types import BadReply, NotFound, Rejected, Reply, Request, Transient, Unreachable
+from pipebee.llm.types import BadReply, NotFound, RateLimited, Rejected, Reply, Request, Transient, Unreachable
 
 T = TypeVar("T")
 Keys = tuple[bytes, ...]
@@ -29,6 +31,9 @@ Outcomes = Iterator[tuple[Keys, Reply | RecordError]]
 _FIRST_POLL_SECONDS = 0.1
 _LONGEST_POLL_SECONDS = 30.0
 _ATTEMPTS_TO_SUBMIT = 4
+_SECONDS_TO_FIND = 2.0
+_SLIVER = 0.1  # a job is not worth its wait if under this share of the money is left, to buy this share of the rest
+_MALFORMED = (LookupError, TypeError, ValueError, AttributeError)
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,12 @@ class Order:
     keys: Keys
     request: Request
     likely_tokens: int
+
+
+def _explained(error: Exception) -> Transient:
+    if isinstance(error, Transient):
+        return error
+    return Transient(str(error) if isinstance(error, RecordError) else "the service sent a malformed reply")
 
 
 class Desk:
@@ -52,6 +63,8 @@ class Desk:
         self._orders: Iterator[Order] = iter(())
         self._unfit: list[tuple[Keys, RecordError]] = []
         self._hinted = Request((), 0)
+        self._first_room = 0.0
+        self._strangers: set[str] = set()
 
     def start(
         self,
@@ -75,10 +88,12 @@ class Desk:
                 for order in self._orders:
                     self._client.totals.add_estimate(self._endpoint.facts, order.request, order.likely_tokens)
                 raise NotSent
-            self._submit()
+            self._first_room = 0.0
+            with contextlib.suppress(BudgetError):  # another model's job may give some back before the next try
+                self._submit()
         return self._outcomes(request_of)
 
-    @property
+    @functools.cached_property
     def _service(self) -> Service:
         return SERVICES[self._model.provider](self._model, self._endpoint.transport())
 
@@ -100,7 +115,7 @@ class Desk:
             if not job.lines or job.token in self._used:
                 continue
             if not self._client.settings.dry_run:
-                if not (job.id or self._patiently(self._find, job)):
+                if not (job.id or self._find(job)):
                     self._give_up(job)
                     continue
                 self._client.settings.report(f"collecting batch {job.id}, which an earlier run sent")
@@ -110,15 +125,16 @@ class Desk:
 
     def _find(self, job: Job) -> bool:
         """Whether a job did start, though we never heard its id."""
-        known = {other.id for other in self._jobs.all()}
-        for job_id in self._service.find(job.token, job.requests, job.created):
+        known = self._jobs.ids() | self._strangers
+        for job_id in self._patiently(self._service.find, job.token, job.requests, job.created, most=_SECONDS_TO_FIND):
             if job_id not in known:
                 self._jobs.name(job, job_id)
                 return True
         return False
 
     def _give_up(self, job: Job) -> None:
-        self._jobs.settle(job, 0)
+        with self._client.ledger.store.transaction():
+            self._jobs.settle(job, 0)
         self._jobs.forget(job)
 
     def _fitted(self, orders: Iterable[Order]) -> Iterator[Order]:
@@ -134,7 +150,8 @@ class Desk:
             yield dataclasses.replace(order, request=request)
 
     def _entry(self, request_id: str, request: Request) -> bytes:
-        return self._service.entry(request_id, body_for(self._model, request, False))
+        entry = self._service.entry(request_id, body_for(self._model, request, False))
+        return bytes(memoryview(entry))  # orjson's own holds 4 KiB, however short it is
 
     def _next_orders(self) -> list[Order]:
         """As many as one job may hold, which stay in `_unsent`."""
@@ -151,9 +168,13 @@ class Desk:
         """Send all whose worst case the budget covers. The rest wait for what a job gives back."""
         client = self._client
         while orders := self._next_orders():
-            requests, usd = self._affordable([order.request for order in orders])
+            tightest, room = client.ledger.tightest(client.ceilings())
+            requests, usd = self._affordable([order.request for order in orders], room)
             if self._waiting and len(requests) < len(orders):
                 return
+            self._first_room = self._first_room or room
+            if 0 < room < _SLIVER * self._first_room and len(requests) < _SLIVER * len(orders):
+                raise over_budget(tightest, f"{dollars(room)} is left, too little for another batch")
             # With no lifetime, nobody waits for this reservation, as they would for a request in flight.
             hold = client.ledger.reserve(client.ceilings(), usd, 0, (0, 0), 0, client.check)
             lines = {n: Line(orders[n].keys, request.max_tokens) for n, request in enumerate(requests)}
@@ -170,9 +191,8 @@ class Desk:
                 f"if this is stopped, run it again to collect it{held_back if len(requests) < len(orders) else ''}"
             )
 
-    def _affordable(self, requests: list[Request]) -> tuple[list[Request], float]:
+    def _affordable(self, requests: list[Request], room: float) -> tuple[list[Request], float]:
         """The first that fit the budget, or else the very first, with output lowered if need be; their worst USD."""
-        _, room = self._client.ledger.tightest(self._client.ceilings())
         costs = [self._endpoint.worst_case(request) for request in requests]
         most_usd = sum(cost[0] + cost[1] * each.max_tokens for cost, each in zip(costs, requests, strict=True))
         if most_usd <= room:
@@ -194,13 +214,14 @@ class Desk:
             try:
                 self._jobs.name(job, self._service.create(entries, job.token))
                 return
-            except Transient as error:
-                self._client.pause(min(error.wait_seconds or 0.1 * 2**attempt, limits.RETRY_AFTER_SECONDS))
-                if not isinstance(error, Unreachable) and self._patiently(self._find, job):
+            except (Transient, *_MALFORMED) as error:
+                fault = _explained(error)
+                self._client.pause(min(fault.wait_seconds or 0.1 * 2**attempt, limits.RETRY_AFTER_SECONDS))
+                if not isinstance(fault, Unreachable | RateLimited) and self._find(job):
                     return
                 if attempt == _ATTEMPTS_TO_SUBMIT:
                     self._give_up(job)
-                    raise UsageError(f"the batch could not be sent: {error}; run again later") from None
+                    raise UsageError(f"batches are unavailable: {fault}; run again later") from None
             except (Rejected, UsageError) as error:
                 self._give_up(job)
                 if not isinstance(error, Rejected | NotFound):
@@ -208,21 +229,23 @@ class Desk:
                 cause = str(error).partition("; check")[0]
                 raise UsageError(f"batches are unavailable: {cause}; without --batch the full price applies") from None
 
-    def _patiently(self, call: Callable[..., T], *arguments: Any) -> T:
+    def _patiently(self, call: Callable[..., T], *arguments: Any, most: float = limits.BATCH_OUTAGE_SECONDS) -> T:
         """The result of a call that costs nothing. A wait of hours should outlast a broken connection."""
         started, seconds = time.monotonic(), _FIRST_POLL_SECONDS
         while True:
             try:
                 return call(*arguments)
-            except (Transient, Rejected, LookupError, TypeError, ValueError) as error:
-                if not isinstance(error, Transient) or time.monotonic() - started > limits.BATCH_OUTAGE_SECONDS:
-                    cause = error if isinstance(error, RecordError) else "the batch service sent a malformed reply"
-                    raise UsageError(f"{cause}; the batch is saved, so run again later") from None
-                self._client.pause(seconds := min(2 * seconds, _LONGEST_POLL_SECONDS))
+            except (Transient, Rejected, *_MALFORMED) as error:
+                fault = _explained(error)
+                if not isinstance(error, Transient) or time.monotonic() - started > most:
+                    raise UsageError(f"batches are unavailable: {fault}; ours is saved, so run again later") from None
+                seconds = min(2 * seconds, _LONGEST_POLL_SECONDS)
+                self._client.pause(max(seconds, min(fault.wait_seconds or 0, limits.RETRY_AFTER_SECONDS)))
 
     def _outcomes(self, request_of: Callable[[Keys], Request]) -> Outcomes:
-        while self._waiting:
-            yield from self._collect(self._waiting.pop(0), request_of)
+        while self._waiting or self._unsent:
+            if self._waiting:
+                yield from self._collect(self._waiting.pop(0), request_of)
             with self._turn():
                 self._submit()
         while self._unfit:
@@ -241,12 +264,21 @@ class Desk:
         except NotFound:
             self._jobs.forget(job)
             raise UsageError(f"{self._model.provider} no longer has batch {job.id}; run again to send anew") from None
+        if results is None:
+            self._strangers.add(job.id)
+            self._jobs.name(job, "")
+            if self._find(job):
+                self._waiting.insert(0, job)
+            else:
+                self._give_up(job)
+            return
         replies = [(request, reply) for request, reply in results.values() if isinstance(reply, Reply)]
         costs = [self._endpoint.price(*pair) for pair in replies]
-        if self._jobs.settle(job, None if None in costs else sum(filter(None, costs))):
-            for request, reply in replies:
-                self._client.totals.add(self._model, reply)
-                self._client.log(self._model, reply.stop, reply, time.time() - job.created, request)
+        with self._client.ledger.store.transaction():  # so that no run, however it ends, logs a part of a job
+            if self._jobs.settle(job, None if None in costs else sum(filter(None, costs))):
+                for request, reply in replies:
+                    self._client.totals.add(self._model, reply)
+                    self._client.log(self._model, reply.stop, reply, time.time() - job.created, request)
         outcomes = [(line.keys, self._outcome(line, *results[n])) for n, line in job.lines.items() if n in results]
         yield from outcomes
         refusals = [str(outcome) for _, outcome in outcomes if isinstance(outcome, Rejected)]
@@ -260,23 +292,26 @@ class Desk:
 
     def _download(
         self, job: Job, status: Status, request_of: Callable[[Keys], Request]
-    ) -> dict[int, tuple[Request, Reply | RecordError]]:
+    ) -> dict[int, tuple[Request, Reply | RecordError]] | None:
+        """The results by line, or None if they show that `_find` took another job for this one."""
         results: dict[int, tuple[Request, Reply | RecordError]] = {}
+        is_ours = None
         for request_id, body in itertools.chain.from_iterable(map(self._service.results, status.results)):
             token, _, number = request_id.partition("-")
-            if token == job.token:
+            is_ours = bool(is_ours) or token == job.token
+            if token == job.token and body is not None:
                 line = job.lines.get(int(number))
                 request = request_of(line.keys) if line else Request((), 0)
                 sent = dataclasses.replace(request, max_tokens=line.max_tokens) if line else request
                 results[int(number)] = request, body if isinstance(body, RecordError) else self._parsed(body, sent)
-        return results
+        return None if is_ours is False else results
 
     def _parsed(self, body: Any, request: Request) -> Reply | RecordError:
         try:
             return dataclasses.replace(adapter_for(self._model).parse(body, request), native=None)
         except RecordError as error:
             return error
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except _MALFORMED:
             return Reply("", "the reply is malformed")
 
     def _outcome(self, line: Line, request: Request, result: Reply | RecordError) -> Reply | RecordError:

@@ -44,6 +44,10 @@ class Jobs:
             sql = "SELECT token, id, created, requests FROM batches WHERE model = ? ORDER BY created"
             return [Job(t, i, at, n, self._lines(t)) for t, i, at, n in self._store.run(sql, [self._model])]
 
+    def ids(self) -> set[str]:
+        """The provider's ids of every saved job, whatever its model."""
+        return {job_id for (job_id,) in self._store.run("SELECT id FROM batches")}
+
     def add(self, job: Job, budget_ids: tuple[str, ...], nano_usd: int) -> None:
         """Save a job before it is sent, with what has been reserved for it."""
         with self._store.transaction():
@@ -58,12 +62,14 @@ class Jobs:
         self._store.run("UPDATE batches SET id = ? WHERE token = ?", (job_id, job.token))
 
     def settle(self, job: Job, usd: float | None) -> bool:
-        """Give back what a job did not cost; with None, nothing. False if some run has already settled it."""
-        with self._store.transaction():
-            rows = self._store.run("SELECT budgets, held FROM batches WHERE token = ? AND held >= 0", [job.token])
-            for budgets, held in rows:
-                self._store.run("UPDATE batches SET held = -1 WHERE token = ?", [job.token])
-                self._ledger.correct(jsonio.loads(budgets.encode()), held, usd)
+        """Give back what a job did not cost; with None, nothing. False if some run has already settled it.
+
+        Call it within a transaction.
+        """
+        rows = self._store.run("SELECT budgets, held FROM batches WHERE token = ? AND held >= 0", [job.token])
+        for budgets, held in rows:
+            self._store.run("UPDATE batches SET held = -1 WHERE token = ?", [job.token])
+            self._ledger.correct(jsonio.loads(budgets.encode()), held, usd)
         return bool(rows)
 
     def forget(self, job: Job, numbers: list[int] | None = None) -> None:

@@ -1,6 +1,7 @@
 """Whole questions, answered through batches."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -33,9 +34,10 @@ def ask_all(client: Client, questions: Sequence[Question]) -> tuple[list[Result]
     """The outcome of each question, None if it was not asked; and what stopped the run, if anything did."""
     asked: dict[bytes, _Open] = {}
     places: list[Answer | RecordError | _Open] = []
+    model_of = functools.cache(client.model)
     for question in questions:
         try:
-            model = client.model(question.model)
+            model = model_of(question.model)
             request = ask.request_for(model, question)
             key = ask.key_of(client, model, request, question)
             known = ask.scripted(client, model, question) or ask.cached(client, model, key, question)
@@ -57,7 +59,7 @@ def ask_all(client: Client, questions: Sequence[Question]) -> tuple[list[Result]
 
 
 def _rounds(client: Client, asked: dict[bytes, _Open]) -> PipebeeError | None:
-    desks = {model: Desk(client, model) for model in {each.model for each in asked.values()}}
+    desks = {model: Desk(client, model) for model in dict.fromkeys(each.model for each in asked.values())}
     try:
         for tries in range(ask.TRIES):
             least = 10**9 if tries else _LEAST_TOKENS if len(asked) > 1 else 16

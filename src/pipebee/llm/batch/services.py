@@ -16,7 +16,7 @@ from pipebee.llm.types import Rejected, Transient
 if TYPE_CHECKING:
     from pipebee.llm.transport import Transport
 
-_CLOCK_SKEW_SECONDS = 300
+_SENDING_SECONDS = limits.TIMEOUT_SECONDS + 300  # the longest upload, and clocks that differ
 _INPUT_FILE_SECONDS = 2 * 24 * 3600
 
 
@@ -41,7 +41,7 @@ class Service(Protocol):
     def status(self, job_id: str) -> Status: ...
 
     def results(self, route: str) -> Iterator[tuple[str, Any]]:
-        """Each request's id, with the body of its reply or a RecordError."""
+        """Each request's id, with the body of its reply, a RecordError, or None if it was not tried."""
 
 
 class _Routes:
@@ -71,13 +71,13 @@ class Anthropic(_Routes):
         return str(self._call("POST", self._root, content=content, headers={"content-type": "application/json"})["id"])
 
     def find(self, token: str, requests: int, since: float) -> list[str]:
-        # A job bears no mark of ours. If we take another's, its results have the wrong ids and are passed over.
-        return [
-            job["id"]
-            for job in reversed(self._call("GET", self._root, params={"limit": 100})["data"])
+        # A job bears no mark of ours. If we take another's, its results have the wrong ids, and we look again.
+        apart = {
+            job["id"]: abs(datetime.fromisoformat(job["created_at"]).timestamp() - since)
+            for job in self._call("GET", self._root, params={"limit": 100})["data"]
             if sum(job["request_counts"].values()) == requests
-            and abs(datetime.fromisoformat(job["created_at"]).timestamp() - since) < _CLOCK_SKEW_SECONDS
-        ]
+        }
+        return sorted((job_id for job_id in apart if apart[job_id] < _SENDING_SECONDS), key=apart.__getitem__)
 
     def status(self, job_id: str) -> Status:
         route = f"{self._root}/{quote(job_id, safe='')}"
@@ -93,6 +93,8 @@ class Anthropic(_Routes):
             elif result["type"] == "errored":
                 error = result["error"]["error"]
                 yield line["custom_id"], _failure(error, is_final=error["type"] == "invalid_request_error")
+            else:
+                yield line["custom_id"], None
 
 
 class OpenAI(_Routes):

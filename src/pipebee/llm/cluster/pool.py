@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pipebee.core import __version__, limits
 from pipebee.core.errors import PipebeeError, UsageError
 from pipebee.llm.cluster import worker as remote
-from pipebee.llm.cluster.link import Link, Lost
+from pipebee.llm.cluster.link import Link, Lost, Silent
 from pipebee.llm.prices import Facts
 from pipebee.llm.throttle import Throttle
 from pipebee.llm.types import RateLimited, Reply, Request, TimedOut, Transient, Unreachable
@@ -39,6 +39,10 @@ class _Worker:
         return 1 if resting else self.in_flight / self.throttle.limit
 
 
+def _price(facts: Facts) -> float:
+    return facts.tiers[0].input + facts.tiers[0].output
+
+
 class Pool:
     """Workers may join and leave during a run. One that cannot reach the model is left out, and said to be."""
 
@@ -54,6 +58,7 @@ class Pool:
         self._calling_roll = threading.Lock()
         self._roll_called_at = float("-inf")
         self._staffed_at = time.monotonic()
+        self._most_price = float("inf")
         self._call_roll()
         while not self._workers:
             time.sleep(_POLL_SECONDS)
@@ -62,9 +67,14 @@ class Pool:
         self.jobs = sum(offer.jobs for offer in self._offers)
 
     def facts(self, callers: Facts, *, own_price: bool) -> Facts:
-        """The smallest window that anyone knows of, and the highest price, unless the caller has its own."""
+        """The smallest window that anyone knows of, and the highest price, unless the caller has its own.
+
+        From then on, a worker with a higher price is not taken in.
+        """
         known = [callers, *(offer.facts for offer in self._offers)]
-        dearest = max(known, key=lambda facts: facts.tiers[0].input + facts.tiers[0].output)
+        dearest = max(known, key=_price)
+        if not own_price:
+            self._most_price = _price(dearest)
         window = min((facts.context_tokens for facts in known if facts.context_tokens), default=None)
         return dataclasses.replace(callers if own_price else dearest, context_tokens=window)
 
@@ -92,7 +102,7 @@ class Pool:
         try:
             result: Reply | PipebeeError = self._link.call(worker.address, seconds, remote.send, self._terms, request)
         except Lost as error:
-            self._drop(worker.address, f"it stopped answering ({error})", for_good=False)
+            self._drop(worker.address, str(error), for_good=isinstance(error, Silent))
             raise Transient(f"the worker {worker.address} was lost", billed=True) from None
         if isinstance(result, PipebeeError):
             raise result
@@ -159,13 +169,23 @@ class Pool:
         """Why a worker cannot serve, or "" if it now does or may yet."""
         try:
             offer = self._link.call(address, limits.TIMEOUT_SECONDS, remote.offer, self._terms)
+        except Silent as error:
+            offer = error
         except Lost:
             return ""
-        if isinstance(offer, remote.Offer) and offer.version == __version__:
+        if cause := self._objection(offer):
+            self._left_out[address] = cause
+        else:
             with self._changed:
                 self._workers[address] = _Worker(address, offer, Throttle(offer.jobs))
                 self._changed.notify_all()
-            return ""
-        other_version = isinstance(offer, remote.Offer)
-        self._left_out[address] = f"it has pipebee {offer.version}, not {__version__}" if other_version else str(offer)
-        return self._left_out[address]
+        return cause
+
+    def _objection(self, offer: remote.Offer | Exception) -> str:
+        if not isinstance(offer, remote.Offer):
+            return str(offer)
+        if offer.version != __version__:
+            return f"it has pipebee {offer.version}, not {__version__}"
+        if _price(offer.facts) > self._most_price:
+            return "its price is above the one that this run counts; run again to use it"
+        return ""

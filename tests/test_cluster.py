@@ -5,6 +5,7 @@ import contextlib
 import os
 import signal
 import threading
+import time
 
 import psutil
 import pytest
@@ -101,6 +102,7 @@ def test_a_dearer_worker_cannot_join_a_run_uncounted(cluster, tmp_path):
     (tmp_path / "config/pipebee").mkdir(parents=True)
     (tmp_path / "config/pipebee/config.toml").write_text(PRICED)
     dearer = cluster.add(script=HAS_SEVEN)
+    time.sleep(1)  # new workers are looked for once a second
     result = finish(process, jsonl({"text": item} for item in ITEMS))
     assert (result.texts, dearer.requests, "its price is above" in result.err) == (SEVENS, 0, True)
 

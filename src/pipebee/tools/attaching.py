@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import stat
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
@@ -53,7 +54,8 @@ class Reach:
             path = os.path.realpath(name)
             inside = [os.path.relpath(path, folder.root) for folder in self._folders if folder.holds(path)]
             if not inside:
-                raise RecordError(f"{shown} is outside the working folder; permit its folder with --allow-dir")
+                holder = shlex.quote(excerpt(os.path.dirname(path), 200))
+                raise RecordError(f"{shown} is outside the working folder; to permit it, add --allow-dir {holder}")
             if all(re.search(r"(^|/)\.[^/]", relative) for relative in inside):
                 raise RecordError(f"{shown} is hidden; a record can name only a hidden folder that --allow-dir does")
             if not stat.S_ISREG(os.stat(path).st_mode):  # a pipe or a device might never end

@@ -1,8 +1,10 @@
 """--batch, against both vendors' routes."""
 
+import os
 import re
 import signal
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -189,7 +191,8 @@ def test_without_batches_nothing_is_bought_at_full_price(provider, flags, messag
 
 
 def test_an_earlier_job_of_the_same_size_is_not_taken_for_one_whose_id_was_lost(batches, provider):
-    run(*FILTER, input="item 1\n")
+    run(*FILTER, input="item 1\n", env={**os.environ, "PIPEBEE_HOME": "elsewhere"})
+    provider.reset()
     batches.on_job = lambda job: setattr(job, "created", job.created + 60)
     batches.intercept = lambda method, path, reply: DROP if method == "POST" else reply
     assert run(*FILTER, input="item 7\n").texts == ["item 7"]
@@ -216,3 +219,20 @@ def test_one_models_reservation_does_not_stop_another_model(batches, provider):
     requests = [{"prompt": item, "model": name} for name in ("anthropic", "openai") for item in ITEMS[:20]]
     result = run("ai", "--batch", input=jsonl(requests))
     assert (result.status, len(result.records), len(batches.jobs)) == (0, 40, 2)
+
+
+@pytest.mark.parametrize("is_other_done", [False, True])
+def test_what_waited_for_the_budget_is_not_sent_if_another_run_has_sent_it(batches, provider, is_other_done):
+    many = [f"item {number}" for number in range(300)]
+    Path("many.txt").write_text(lines(many))
+    batches.ready.clear()
+    with start(*FILTER, "--max-cost", 0.15, "many.txt") as short, start(*FILTER) as other:
+        assert b"the rest wait" in short.stderr.readline()
+        wait_until(lambda: batches.polls)
+        if is_other_done:
+            short.send_signal(signal.SIGSTOP)
+        batches.on_job = lambda job: batches.ready.set()
+        answered = finish(other, lines(many))
+        short.send_signal(signal.SIGCONT)
+        assert finish(short).texts == answered.texts == [item for item in many if "7" in item]
+    assert (sorted(provider.items), spent()) == (sorted(many), provider.half_bill())

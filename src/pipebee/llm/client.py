@@ -76,6 +76,7 @@ class Client:
                 raise UsageError(f"{name} is for {', '.join(operations)}, and not for {operation}")
         self.operation = operation
         self.settings = settings
+        self.began_at = time.time()
         self.config = config = Config(settings.config)
         self.mock = SCOPED_MOCK.get() or Mock()
         self.totals = Totals()

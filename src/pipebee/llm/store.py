@@ -13,9 +13,12 @@ _MIGRATIONS = (
     CREATE INDEX spend_by_age ON spend (touched);
     CREATE TABLE holds (id INTEGER PRIMARY KEY AUTOINCREMENT, owner INTEGER, budgets TEXT, expires REAL);
     CREATE TABLE batches (
-        token TEXT PRIMARY KEY, model TEXT, id TEXT, created REAL, requests INTEGER, budgets TEXT, held INTEGER
+        token TEXT PRIMARY KEY, model TEXT, id TEXT, created REAL, requests INTEGER, budgets TEXT, held INTEGER,
+        collected REAL
     ) WITHOUT ROWID;
-    CREATE TABLE batch_lines (token TEXT, number INTEGER, keys BLOB, max_tokens INTEGER, PRIMARY KEY (token, number));
+    CREATE TABLE batch_lines (
+        token TEXT, number INTEGER, keys BLOB, max_tokens INTEGER, collected REAL, PRIMARY KEY (token, number)
+    ) WITHOUT ROWID;
     CREATE TABLE facts (model TEXT PRIMARY KEY, looked_up REAL, facts TEXT) WITHOUT ROWID;
     CREATE TABLE history (
         id INTEGER PRIMARY KEY, time REAL, operation TEXT, model TEXT, status TEXT, input_tokens INTEGER,

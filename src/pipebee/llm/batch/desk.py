@@ -52,13 +52,15 @@ def _explained(error: Exception) -> Transient:
 
 
 class Desk:
-    """A job is saved before it is sent, and forgotten when its answers are safe: in the cache, or written."""
+    """A job is saved before it is sent, and marked as collected when its answers are safe: in the cache, or written."""
 
     def __init__(self, client: Client, model: Model) -> None:
         self._client, self._model, self._endpoint = client, model, client.endpoint(model)
-        self._jobs = Jobs(client.ledger, jsonio.as_text([model.spec, model.wire, public_address(model.base_url)]))
+        place = jsonio.as_text([model.spec, model.wire, public_address(model.base_url)])
+        self._jobs = Jobs(client.ledger, place, client.began_at)
         self._used: set[str] = set()
         self._waiting: list[Job] = []
+        self._unasked: set[bytes] = set()
         self._unsent: list[Order] = []
         self._orders: Iterator[Order] = iter(())
         self._unfit: list[tuple[Keys, RecordError]] = []
@@ -79,11 +81,25 @@ class Desk:
         Keys that get no outcome were not answered, and may be asked again. A job's request may also hold keys
         that are not wanted. `request_of` is for replies that can only be read beside their request.
         """
-        wanted = set(keys)
+        self._unasked = set(keys)
+
+        def plan() -> None:
+            self._recall(alone)
+            self._unsent, self._orders = [], self._fitted(orders([key for key in keys if key in self._unasked]))
+
+        def outcomes() -> Outcomes:
+            while self._waiting or self._unsent:
+                if self._waiting:
+                    yield from self._collect(self._waiting.pop(0), request_of)
+                if self._unsent:
+                    with self._turn():
+                        plan()  # another run may have sent what we held back
+                        self._submit()
+            while self._unfit:
+                yield self._unfit.pop()
+
         with self._turn():
-            self._waiting = self._recalled(wanted, alone)
-            covered = {key for job in self._waiting for line in job.lines.values() for key in line.keys}
-            self._orders = self._fitted(orders([key for key in keys if key not in covered]))
+            plan()
             if self._client.settings.dry_run:
                 for order in self._orders:
                     self._client.totals.add_estimate(self._endpoint.facts, order.request, order.likely_tokens)
@@ -91,7 +107,7 @@ class Desk:
             self._first_room = 0.0
             with contextlib.suppress(BudgetError):  # another model's job may give some back before the next try
                 self._submit()
-        return self._outcomes(request_of)
+        return outcomes()
 
     @functools.cached_property
     def _service(self) -> Service:
@@ -107,21 +123,25 @@ class Desk:
         finally:
             os.close(descriptor)
 
-    def _recalled(self, wanted: set[bytes], alone: bool) -> list[Job]:
-        found = []
-        for job in self._jobs.all():
+    def _recall(self, alone: bool) -> None:
+        """Wait for the jobs of other runs that ask what we have yet to."""
+        wanted = set(self._unasked)
+        for job in self._jobs.all_but(self._used):
             lines = [(n, line) for n, line in job.lines.items() if len(line.keys) == 1 or not alone]
             job.lines = {n: line for n, line in lines if wanted.intersection(line.keys)}
-            if not job.lines or job.token in self._used:
+            if not job.lines:
                 continue
             if not self._client.settings.dry_run:
                 if not (job.id or self._find(job)):
                     self._give_up(job)
                     continue
-                self._client.settings.report(f"collecting batch {job.id}, which an earlier run sent")
-            self._used.add(job.token)
-            found.append(job)
-        return found
+                self._client.settings.report(f"collecting batch {job.id}, which another run sent")
+            self._await(job)
+
+    def _await(self, job: Job) -> None:
+        self._used.add(job.token)
+        self._waiting.append(job)
+        self._unasked.difference_update(*(line.keys for line in job.lines.values()))
 
     def _find(self, job: Job) -> bool:
         """Whether a job did start, though we never heard its id."""
@@ -144,6 +164,7 @@ class Desk:
                 request = self._client.fitted(self._model, request)
             except RecordError as error:
                 self._unfit.append((order.keys, error))
+                self._unasked.difference_update(order.keys)
                 continue
             least = min(order.request.min_tokens, request.max_tokens)
             request = dataclasses.replace(request, min_tokens=least, **self._endpoint.refused_hints)
@@ -182,8 +203,7 @@ class Desk:
             self._jobs.add(job, hold.budget_ids, hold.nano_usd)
             self._create(job, [self._entry(f"{job.token}-{n}", request) for n, request in enumerate(requests)])
             self._hinted = dataclasses.replace(requests[0], messages=())
-            self._used.add(job.token)
-            self._waiting.append(job)
+            self._await(job)
             del self._unsent[: len(requests)]
             held_back = "; the rest wait, since the budget does not cover their worst case too"
             client.settings.report(
@@ -242,15 +262,6 @@ class Desk:
                 seconds = min(2 * seconds, _LONGEST_POLL_SECONDS)
                 self._client.pause(max(seconds, min(fault.wait_seconds or 0, limits.RETRY_AFTER_SECONDS)))
 
-    def _outcomes(self, request_of: Callable[[Keys], Request]) -> Outcomes:
-        while self._waiting or self._unsent:
-            if self._waiting:
-                yield from self._collect(self._waiting.pop(0), request_of)
-            with self._turn():
-                self._submit()
-        while self._unfit:
-            yield self._unfit.pop()
-
     def _ended(self, job: Job) -> Status:
         seconds = _FIRST_POLL_SECONDS
         while not (status := self._patiently(self._service.status, job.id)).ended:
@@ -284,9 +295,9 @@ class Desk:
         refusals = [str(outcome) for _, outcome in outcomes if isinstance(outcome, Rejected)]
         fault = status.fault or (refusals[0] if len(refusals) == job.requests > 2 else "")
         if self._client.cache.writes or fault:
-            self._jobs.forget(job, list(job.lines))
+            self._jobs.mark_collected(job)
         else:
-            self._client.on_success.append(lambda: self._jobs.forget(job, list(job.lines)))
+            self._client.on_success.append(lambda: self._jobs.mark_collected(job))
         if fault:
             raise UsageError(f"batch {job.id} is incomplete: {fault}; run again to ask for the rest")
 

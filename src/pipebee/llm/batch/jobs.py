@@ -1,4 +1,4 @@
-"""The jobs that have been paid for and not yet collected. They are kept beside the ledger."""
+"""The jobs that have been paid for. They are kept beside the ledger."""
 
 import time
 from dataclasses import dataclass
@@ -8,6 +8,8 @@ from pipebee.llm.budget import Ledger
 
 _KEY_BYTES = 16
 _KEEP_SECONDS = 30 * 24 * 3600  # as long as the providers keep results
+_KEEP_COLLECTED_SECONDS = 2 * 24 * 3600  # longer than any run waits between two looks
+_SHOWS = "(collected IS NULL OR collected > ?)"
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,19 +32,22 @@ class Job:
 
 
 class Jobs:
-    """The saved jobs of one model."""
+    """The saved jobs of one model, as a run that began at `since` sees them.
 
-    def __init__(self, ledger: Ledger, model: str) -> None:
-        self._ledger, self._store, self._model = ledger, ledger.store, model
+    What another run has collected since then still shows, as this one looked in the cache too early to find it.
+    """
 
-    def all(self) -> list[Job]:
+    def __init__(self, ledger: Ledger, model: str, since: float) -> None:
+        self._ledger, self._store, self._model, self._since = ledger, ledger.store, model, since
+
+    def all_but(self, tokens: set[str]) -> list[Job]:
         with self._store.transaction():
-            for (token,) in self._store.run(
-                "SELECT token FROM batches WHERE created < ?", [time.time() - _KEEP_SECONDS]
-            ):
+            oldest = (time.time() - _KEEP_SECONDS, time.time() - _KEEP_COLLECTED_SECONDS)
+            for (token,) in self._store.run("SELECT token FROM batches WHERE created < ? OR collected < ?", oldest):
                 self._delete(token)
-            sql = "SELECT token, id, created, requests FROM batches WHERE model = ? ORDER BY created"
-            return [Job(t, i, at, n, self._lines(t)) for t, i, at, n in self._store.run(sql, [self._model])]
+            sql = f"SELECT token, id, created, requests FROM batches WHERE model = ? AND {_SHOWS} ORDER BY created"
+            rows = self._store.run(sql, (self._model, self._since))
+            return [Job(t, i, at, n, self._lines(t)) for t, i, at, n in rows if t not in tokens]
 
     def ids(self) -> set[str]:
         """The provider's ids of every saved job, whatever its model."""
@@ -52,10 +57,10 @@ class Jobs:
         """Save a job before it is sent, with what has been reserved for it."""
         with self._store.transaction():
             row = (job.token, self._model, job.id, job.created, job.requests, jsonio.as_text(budget_ids), nano_usd)
-            self._store.run("INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+            self._store.run("INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?, NULL)", row)
             for number, line in job.lines.items():
                 values = (job.token, number, b"".join(line.keys), line.max_tokens)
-                self._store.run("INSERT INTO batch_lines VALUES (?, ?, ?, ?)", values)
+                self._store.run("INSERT INTO batch_lines VALUES (?, ?, ?, ?, NULL)", values)
 
     def name(self, job: Job, job_id: str) -> None:
         job.id = job_id
@@ -72,20 +77,28 @@ class Jobs:
             self._ledger.correct(jsonio.loads(budgets.encode()), held, usd)
         return bool(rows)
 
-    def forget(self, job: Job, numbers: list[int] | None = None) -> None:
-        """Drop these lines, or all. The job goes with its last."""
+    def mark_collected(self, job: Job) -> None:
+        """Its `lines` are not for later runs. The job is collected with its last."""
         with self._store.transaction():
-            for number in numbers or ():
-                self._store.run("DELETE FROM batch_lines WHERE token = ? AND number = ?", (job.token, number))
-            if numbers is None or not self._store.run("SELECT 1 FROM batch_lines WHERE token = ? LIMIT 1", [job.token]):
-                self._delete(job.token)
+            now = time.time()
+            for number in job.lines:
+                sql = "UPDATE batch_lines SET collected = ? WHERE token = ? AND number = ?"
+                self._store.run(sql, (now, job.token, number))
+            left = "SELECT 1 FROM batch_lines WHERE token = ?2 AND collected IS NULL"
+            sql = f"UPDATE batches SET collected = ?1 WHERE token = ?2 AND NOT EXISTS ({left})"
+            self._store.run(sql, (now, job.token))
+
+    def forget(self, job: Job) -> None:
+        with self._store.transaction():
+            self._delete(job.token)
 
     def _delete(self, token: str) -> None:
         self._store.run("DELETE FROM batch_lines WHERE token = ?", [token])
         self._store.run("DELETE FROM batches WHERE token = ?", [token])
 
     def _lines(self, token: str) -> dict[int, Line]:
-        rows = self._store.run("SELECT number, keys, max_tokens FROM batch_lines WHERE token = ?", [token])
+        sql = f"SELECT number, keys, max_tokens FROM batch_lines WHERE token = ? AND {_SHOWS}"
+        rows = self._store.run(sql, (token, self._since))
         return {
             number: Line(tuple(keys[at : at + _KEY_BYTES] for at in range(0, len(keys), _KEY_BYTES)), max_tokens)
             for number, keys, max_tokens in rows

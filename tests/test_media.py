@@ -177,7 +177,7 @@ def test_pictures_sound_and_minutes_have_their_own_prices(arguments, usd, server
 
 def test_an_unknown_price_counts_its_tokens_at_the_high_rate(server, monkeypatch):
     monkeypatch.setattr("pipebee.llm.models.is_loopback", lambda url: False)
-    with pipebee.budget(1) as budget:
+    with pipebee.budget(2) as budget:
         pipebee.ai_image("a bee", model="openai:unlisted")
     assert budget.spent == pytest.approx((100 * 10 + 500 * 50) / 1e6)
     assert run("pipebee", "history").records[0]["usd"] is None

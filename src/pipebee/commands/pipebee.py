@@ -1,6 +1,7 @@
 """pipebee: housekeeping, and a way to run any command of the suite."""
 
 import os
+import textwrap
 from collections.abc import Iterable
 from typing import Any
 
@@ -29,7 +30,7 @@ if os.environ.get("_PIPEBEE_COMPLETE"):  # otherwise `launch` runs these without
     for _name in NAMES[:-1]:
         main.add_command(load(_name), _name)
 main.add_command(files.main)
-main.epilog = f"The suite: {', '.join(NAMES)}."
+main.epilog = "\b\n" + textwrap.fill(f"The suite: {', '.join(NAMES)}.", 76, break_on_hyphens=False)
 
 
 @main.command(

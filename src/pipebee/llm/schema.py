@@ -7,7 +7,7 @@ from typing import Any
 
 from pipebee.core import jsonio
 from pipebee.core.errors import UsageError, suggest
-from pipebee.core.files import read_text
+from pipebee.core.files import parse_json, read_text
 from pipebee.core.text import excerpt
 from pipebee.llm.types import BadReply
 
@@ -66,10 +66,7 @@ class Schema:
             text = read_text(name)
         elif not text.startswith("{"):
             return Schema(_from_short_form(text))
-        try:
-            return Schema(jsonio.loads(text.encode(errors="replace")))
-        except ValueError as error:
-            raise UsageError(f"{excerpt(name)}: the schema is not valid JSON: {error}") from None
+        return Schema(parse_json(text, f"the schema {excerpt(name)}"))
 
     @property
     def fields(self) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from pipebee.core import jsonio
 from pipebee.core.errors import UsageError
-from pipebee.core.files import read_text
+from pipebee.core.files import parse_json, read_text
 from pipebee.core.records import Batches, Record, Stream, check_fields, check_unused, view
 from pipebee.core.text import excerpt
 from pipebee.llm.client import Client
@@ -41,10 +41,7 @@ def _from_file(path: str) -> list[Any]:
     if not text.lstrip().startswith(("{", "[")):
         lines = [line for line in text.split("\n") if line.strip() and not line.startswith("# ")]
         return _described(lines[0].split(",") if len(lines) == 1 and not re.search(": |\t", lines[0]) else lines)
-    try:
-        listed = jsonio.loads(text.encode())
-    except ValueError as error:
-        raise UsageError(f"{path}: not valid JSON: {error}") from None
+    listed = parse_json(text, path)
     return list(listed.items()) if isinstance(listed, dict) else [(label, "") for label in listed]
 
 

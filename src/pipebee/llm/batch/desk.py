@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import fcntl
 import functools
 import itertools
 import os
@@ -13,6 +12,7 @@ from typing import Any, TypeVar
 
 from pipebee.core import jsonio, limits
 from pipebee.core.errors import BudgetError, RecordError, UsageError
+from pipebee.core.files import locked
 from pipebee.core.text import count, dollars, public_address
 from pipebee.llm import checks, features
 from pipebee.llm.batch.jobs import Job, Jobs, Line
@@ -113,15 +113,9 @@ class Desk:
     def _service(self) -> Service:
         return SERVICES[self._model.provider](self._model, self._endpoint.transport())
 
-    @contextlib.contextmanager
-    def _turn(self) -> Iterator[None]:
+    def _turn(self) -> contextlib.AbstractContextManager[object]:
         """Two runs over the same input must not both find that nothing has been sent."""
-        descriptor = os.open(self._client.ledger.store.path + "-batches", os.O_CREAT | os.O_RDWR, 0o600)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-            yield
-        finally:
-            os.close(descriptor)
+        return locked(self._client.ledger.store.path + "-batches")
 
     def _recall(self, alone: bool) -> None:
         """Wait for the jobs of other runs that ask what we have yet to."""

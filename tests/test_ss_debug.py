@@ -243,3 +243,15 @@ def test_what_is_not_the_protocol_is_one_line(data):
 def test_flags_that_cannot_be_debugged():
     assert "--each" in run("ss-vm", "-p", "a.ss", "--each", "--debug-port", 0).err
     assert "ss-vm --dry-run" in run("ss-debug", "--dry-run").err
+
+
+def test_our_own_paths_keep_their_meaning_in_the_folder_of_a_launch(monkeypatch):
+    os.mkdir("sub")
+    for path, reply in ("mock.jsonl", "ours"), ("sub/mock.jsonl", "the folder's"):
+        Path(path).write_text(json.dumps({"match": "", "reply": reply}))
+    for name, value in ("AI_MOCK", "mock.jsonl"), ("AI_MODEL", "mock"), ("PIPEBEE_HOME", "home"):
+        monkeypatch.setenv(name, value)
+    with adapter() as editor:
+        editor.begin('return infer "x"', program="../a.ss", cwd="sub")
+        assert (editor.stop(), json.loads(editor.output("stdout"))) == (("exited", 0), {"text": "ours"})
+    assert os.listdir("sub") == ["mock.jsonl"]

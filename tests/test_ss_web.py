@@ -13,6 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import pipebee
 from pipebee.ss.web.showing import highlighted
 from support.plausible import SCRIPT, plausible
 from support.provider import Say
@@ -275,3 +276,43 @@ def test_a_port_in_use_and_a_weak_token_are_one_line(monkeypatch):
     assert (taken.status, taken.err.count("\n"), "--port" in taken.err) == (2, 1, True)
     monkeypatch.setenv("SS_WEB_TOKEN", "short")
     assert "16 or more" in run("ss-web", "--port", 0).err
+
+
+def test_vibe_lines_hide_no_error_and_no_error_passes_for_one(server):
+    def check(text):
+        checked = server.post("/check", json={"text": text}).json()
+        return checked["inputs"], [each["line"] for each in checked["problems"] if not each.get("vibe")]
+
+    vibe = "put a greeting in $a\n"
+    assert check(vibe * 30) == ([], [])
+    assert check(vibe * 30 + "%nothing") == (None, [31])
+    assert check(vibe * 201) == (None, [1])
+
+
+def test_python_tools_are_read_anew_for_each_run_and_cannot_disturb_the_server(server):
+    tool = "import os, helper, pipebee\n@pipebee.tool\ndef go():\n    os.chdir('/')\n    return helper.WORD\n"
+    for folder, word in (FOLDER, "one"), (FOLDER / "sub", "other"), (FOLDER, "changed"):
+        (folder / "t.py").write_text(tool)
+        (folder / "helper.py").write_text(f"import os\nWORD = {word!r} + os.environ['AI_MODEL']")
+        (folder / "a.ss").write_text("import t from t.py\n$a = %t.go\n%write out.txt $a")
+        assert server.run(agent=str(folder.relative_to(FOLDER) / "a.ss")).json()["registers"]["a"] == f"{word}compat:m"
+    assert (FOLDER / "out.txt").read_text() == "changedcompat:m"
+
+
+@pytest.mark.parametrize("outer", [None, 3])
+def test_a_request_under_way_at_a_stop_is_in_the_most_that_the_run_costs(priced, monkeypatch, outer):
+    answer = threading.Event()
+    priced.script = lambda call: answer.wait(60) and "first"
+    if outer:
+        with pipebee.budget(outer) as budget:
+            monkeypatch.setenv("PIPEBEE_BUDGET", budget.env["PIPEBEE_BUDGET"])
+    with ss_web(FOLDER) as server, server.events("/run", text=CHAIN) as events:
+        started = next(events)
+        wait_until(lambda: priced.requests)
+        server.post(f"/runs/{started['run']}/stop")
+        *_, stopped = events
+        answer.set()
+        wait_until(lambda: priced.output_tokens)
+        assert stopped["usage"]["most_usd"] >= priced.bill() > 0
+        done = server.run(text='$a = infer "another"').json()["usage"]
+        assert done["usd"] == pytest.approx(done["most_usd"], abs=1e-8)

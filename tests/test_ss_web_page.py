@@ -110,10 +110,36 @@ def test_stop(page, expect, priced):
     priced.script = lambda call: threading.Event().wait(60)
     page.visit("view/ask.ss")
     page.button("Run").click()
-    expect(page.locator(".step[data-state=busy]")).to_have_count(1)
-    page.button("Stop").click()
+    wait_until(lambda: priced.requests)
+    expect(page.button("Stop")).to_be_focused()
+    page.keyboard.press("Enter")
     expect(page.locator(".runner .status")).to_have_text("Stopped")
-    expect(page.button("Run")).to_be_enabled()
+    expect(page.button("Run")).to_be_focused()
+    expect(page.locator(".usage")).to_contain_text(re.compile(r"Cost, at most\$0\.0*[1-9]"))
+
+
+def test_a_conflict_is_settled_by_keyboard(page, expect):
+    page.visit("")
+    page.locator("#agents a", has_text="ask").first.press("Enter")
+    expect(page.locator("main")).to_contain_text("Inputs")
+    for key in ("Tab", "Tab", "Enter"):
+        page.keyboard.press(key)
+    expect(page.get_by_label("Script")).to_be_editable()
+    page.keyboard.press("Tab")
+    page.keyboard.type("# mine")
+    ASK.write_text("$theirs = 1\n")
+    page.keyboard.press("Control+s")
+    expect(page.get_by_text("has changed on disk")).to_be_visible()
+    for key in ("Enter", "Tab", "Tab", "Enter"):
+        page.keyboard.press(key)
+    expect(page.get_by_label("Script")).to_have_value("$theirs = 1\n")
+    expect(page.get_by_label("Script")).to_be_focused()
+
+
+def test_the_name_that_is_offered_is_free(page, expect):
+    page.visit("new")
+    ask(page, "ask")
+    expect(page.get_by_label("File name")).to_have_value("ask-2.ss")
 
 
 def test_edit_see_the_error_mend_it_and_save(page, expect, priced):

@@ -27,10 +27,11 @@ def main(port: int | None, strict: bool, **flags: Any) -> None:
     """
     from pipebee.ss.debug.launching import Launching
     from pipebee.ss.debug.streams import standard_wire
+    from pipebee.ss.moving import anchor
 
     if flags["dry_run"]:
         raise click.UsageError("a dry run has nothing to step through; use ss-vm --dry-run")
-    flags["config"] = flags["config"] and os.path.abspath(os.path.expanduser(flags["config"]))  # a launch may move us
+    flags["config"], flags["model"] = anchor(flags["config"], flags["model"])
 
     def new_client(model: str | None, max_cost: float | None) -> "Client":
         from pipebee.commands.run import Run

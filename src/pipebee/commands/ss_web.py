@@ -29,7 +29,9 @@ def main(
     """
     from pipebee.commands.run import Run
     from pipebee.ss import web
+    from pipebee.ss.moving import anchor
 
+    flags["config"], flags["model"] = anchor(flags["config"], flags["model"])
     run = Run.of("ss-web", flags)
     if print_client:
         run.output.write_text(web.static("client.js"))

@@ -12,6 +12,7 @@ from pipebee.ss.checker import check
 from pipebee.ss.compiler import compile_program
 from pipebee.ss.errors import DecodeError, Mistake, Problem
 from pipebee.ss.parser import parse
+from pipebee.ss.tree import Statement
 
 if TYPE_CHECKING:
     from pipebee.llm.client import Client
@@ -24,29 +25,34 @@ def decode(
 
     Vibe lines are rewritten by the model of `client()`, and without a `client` are refused.
     """
-    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    text = plain(text)
+    statements = checked_statements(text, source, strict=client is None)
+    if client and any(each.kind == "vibe" for each in statements):
+        from pipebee.ss.vibes import rewritten
 
-    def refuse(mistakes: Iterable[Mistake]) -> None:
-        first = sorted(mistakes, key=lambda mistake: mistake.offset)[: limits.SS_PROBLEMS]
-        if first:
-            raise DecodeError(_problem(mistake, text, source) for mistake in first)
+        mistakes: list[Mistake] = []
+        statements = rewritten(statements, asked := client(), source, mistakes)
+        _refuse(mistakes or check(statements, registers=not asked.settings.dry_run), text, source)
+    return compile_program(statements, source, os.path.abspath(os.path.dirname(source) if folder is None else folder))
 
+
+def plain(text: str) -> str:
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def checked_statements(text: str, source: str, *, strict: bool) -> list[Statement]:
+    """As far as a `plain` text can be decoded with no model: unless `strict`, vibe lines stay. Raises DecodeError."""
     if (nul := text.find("\0")) >= 0:
-        refuse([Mistake(nul, "this is a NUL byte; save the script as UTF-8 text")])
+        _refuse([Mistake(nul, "this is a NUL byte; save the script as UTF-8 text")], text, source)
     mistakes: list[Mistake] = []
     statements = parse(text, mistakes)
     vibes = [statement for statement in statements if statement.kind == "vibe"]
-    if client is None:
+    if strict:
         mistakes += [Mistake(each.token.offset, "this is a vibe line; write it as a statement") for each in vibes]
     elif len(vibes) > limits.SS_VIBES:
         mistakes.append(Mistake(vibes[0].token.offset, f"more than {limits.SS_VIBES} vibe lines; is this a script?"))
-    refuse([*mistakes, *itertools.islice(check(statements, registers=not vibes), limits.SS_PROBLEMS)])
-    if vibes and client:
-        from pipebee.ss.vibes import rewritten
-
-        statements = rewritten(statements, asked := client(), source, mistakes)
-        refuse(mistakes or check(statements, registers=not asked.settings.dry_run))
-    return compile_program(statements, source, os.path.abspath(os.path.dirname(source) if folder is None else folder))
+    _refuse([*mistakes, *itertools.islice(check(statements, registers=not vibes), limits.SS_PROBLEMS)], text, source)
+    return statements
 
 
 def load(path: str, client: Callable[[], "Client"] | None = None) -> ir.Program:
@@ -55,6 +61,11 @@ def load(path: str, client: Callable[[], "Client"] | None = None) -> ir.Program:
     if ir.is_ir(text):
         return ir.read(text, path)
     return decode(text, path, os.path.dirname(os.path.realpath(path)) if os.path.isfile(path) else ".", client)
+
+
+def _refuse(mistakes: Iterable[Mistake], text: str, source: str) -> None:
+    if first := sorted(mistakes, key=lambda mistake: mistake.offset)[: limits.SS_PROBLEMS]:
+        raise DecodeError(_problem(mistake, text, source) for mistake in first)
 
 
 def _problem(mistake: Mistake, text: str, source: str) -> Problem:

@@ -27,10 +27,17 @@ def to_stderr(text: str) -> None:
     sys.stderr.flush()
 
 
+def used_by(client: "Client | None") -> dict[str, Any]:
+    """`usd` is None at an unknown price."""
+    names = ("requests", "cached", "input_tokens", "output_tokens", "usd")
+    return {name: getattr(client.totals, name) if client else 0 for name in names}
+
+
 class Host:
     """A context manager. `client` is called only if a model or a tool is needed.
 
     `on_event` is called from any thread, one event at a time, and never once the host is closed.
+    With `python_apart`, each Python file is run in a process of its own, so that it leaves nothing behind in ours.
     """
 
     def __init__(
@@ -41,8 +48,9 @@ class Host:
         jobs: int | None = None,
         on_event: Callable[[Event], object] | None = None,
         on_print: Callable[[str], object] = to_stderr,
+        python_apart: bool = False,
     ) -> None:
-        self.program, self.on_print = program, on_print
+        self.program, self.on_print, self._python_apart = program, on_print, python_apart
         self.journal: Journal | None = None
         self.jobs = jobs or limits.JOBS
         self.steps = link(program)
@@ -80,7 +88,7 @@ class Host:
     def imports(self) -> "Imports":
         from pipebee.ss.imports import Imports
 
-        return Imports(self.program, self.client, self._closing)
+        return Imports(self.program, self.client, self._closing, python_apart=self._python_apart)
 
     @property
     def model_lane(self) -> Lane:
@@ -107,6 +115,5 @@ class Host:
                 self._on_event(event)
 
     def usage(self) -> dict[str, Any]:
-        """What all runs have used. `usd` is None at an unknown price."""
-        names = ("requests", "cached", "input_tokens", "output_tokens", "usd")
-        return {name: getattr(self._client.totals, name) if self._client else 0 for name in names}
+        """What all runs have used."""
+        return used_by(self._client)

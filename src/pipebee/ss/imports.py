@@ -33,7 +33,10 @@ class Bound(NamedTuple):
 class Imports:
     """Shared by all runs of one program. A local file that is missing is found here, before anything runs."""
 
-    def __init__(self, program: Program, client: Callable[[], "Client"], closing: contextlib.ExitStack) -> None:
+    def __init__(
+        self, program: Program, client: Callable[[], "Client"], closing: contextlib.ExitStack, *, python_apart: bool
+    ) -> None:
+        self._python_apart = python_apart
         self._client, self._closing = client, closing.enter_context(contextlib.ExitStack())
         self._kinds: dict[str, str] = {}
         self._sources: dict[str, str] = {}
@@ -105,21 +108,26 @@ class Imports:
         return Bound(call, tool.read_only)
 
     def _open(self, owner: str) -> dict[str, Tool]:
+        from pipebee.core.process import suite_folder
         from pipebee.tools.mcp.connection import Connection
-        from pipebee.tools.mcp.servers import Servers
+        from pipebee.tools.mcp.servers import Server, Servers
         from pipebee.tools.toolbox import offered
 
         source, client = self._sources[owner], self._client()
-        if self._kinds[owner] == "tools":
+        if self._kinds[owner] != "tools":
+            is_file = os.path.isabs(source)
+            servers = Servers(client.config, source if is_file else None)
+            try:
+                server = servers.find(source)  # a file with one server needs no name
+            except UsageError:
+                if not is_file:
+                    raise
+                server = servers.find(owner)
+        elif self._python_apart and source.endswith(".py"):
+            argv = os.path.join(suite_folder(), "mcp-serve"), source
+            server = Server(os.path.basename(source), argv, dict(os.environ))
+        else:
             return {each.name: each for each in offered(source) if isinstance(each, Tool)}
-        is_file = os.path.isabs(source)
-        servers = Servers(client.config, source if is_file else None)
-        try:
-            server = servers.find(source)  # a file with one server needs no name
-        except UsageError:
-            if not is_file:
-                raise
-            server = servers.find(owner)
         return self._closing.enter_context(Connection(server, client.settings.timeout)).tools()
 
     def _of_skill(self, owner: str, member: str) -> Bound:

@@ -1,7 +1,6 @@
 """Asking git about a folder that may be a stranger's."""
 
 from pipebee.core import limits
-from pipebee.core import limits as core_limits
 from pipebee.core.process import Finished, run_bounded
 
 _RUN_NOTHING = ("-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null")
@@ -10,4 +9,4 @@ _RUN_NOTHING = ("-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null")
 def git(folder: str, *arguments: str) -> Finished:
     """No hook runs, and a path is never a pattern."""
     argv = ["git", *_RUN_NOTHING, "--literal-pathspecs", *arguments]
-    return run_bounded(argv, limits.SS_GIT_SECONDS, cwd=folder, most_bytes=core_limits.RECORD_BYTES)
+    return run_bounded(argv, limits.SS_GIT_SECONDS, cwd=folder, most_bytes=limits.RECORD_BYTES)

@@ -10,6 +10,7 @@ from pipebee.core import limits
 from pipebee.core.errors import UsageError
 from pipebee.core.files import locked, replacing
 from pipebee.core.state import state_path
+from pipebee.ss.decode import plain
 
 
 class Conflict(UsageError):
@@ -21,10 +22,6 @@ class Saved(NamedTuple):
 
     text: str
     version: str | None
-
-
-def plain(text: str) -> str:
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read(path: str) -> Saved:

@@ -14,8 +14,7 @@ from pipebee.llm import ask
 from pipebee.llm.client import Client, drain
 from pipebee.llm.types import Message
 from pipebee.ss import reference
-from pipebee.ss.create.saving import plain
-from pipebee.ss.decode import decode
+from pipebee.ss.decode import decode, plain
 from pipebee.ss.errors import DecodeError
 
 _INSTRUCTIONS = """\

@@ -12,11 +12,13 @@ from typing import Any
 from starlette.types import Receive, Scope, Send
 
 from pipebee.core import jsonio, limits
+from pipebee.core.errors import PipebeeError
 from pipebee.core.limits import STOP_SECONDS
+from pipebee.llm import budget
 from pipebee.llm.client import Client, Settings
 from pipebee.ss.errors import Stopped
+from pipebee.ss.host import used_by
 from pipebee.ss.web.failures import Refused, described
-from pipebee.ss.web.protocol import Usage
 
 Event = dict[str, Any]
 _EVENTS_HELD = 256
@@ -28,6 +30,8 @@ class Jobs:
     """The jobs that are under way. `log` gets a line for each that ends."""
 
     def __init__(self, settings: Settings, log: Callable[[str], object]) -> None:
+        if settings.max_cost is None and (outer := budget.inherited()[1]):  # so that the ledger counts each job apart
+            settings = dataclasses.replace(settings, max_cost=min(each.usd for each in outer))
         self.settings, self.log = settings, log
         self.running: dict[str, Job] = {}
 
@@ -76,8 +80,12 @@ class Job:
         if self._stopped.is_set():
             raise Stopped(_STOPPED)
 
-    def usage(self) -> Event:
-        return {name: getattr(self.client.totals, name) for name in Usage.model_fields}
+    def _usage(self) -> Event:
+        """Only the ledger knows of requests that are still under way, and of those that tools have made."""
+        usage, own = used_by(self.client), self.client.own_budgets
+        with contextlib.suppress(PipebeeError):  # without a ledger nothing was spent
+            usage["most_usd"] = self.client.ledger.spent(own[-1])
+        return usage
 
     def emit(self, event: Event) -> None:
         """From any thread."""
@@ -94,7 +102,7 @@ class Job:
     def _finish(self, status: int, body: Event) -> None:
         kind = {"event": "done" if status == 200 else "error"} if self._stream else {}
         seconds = round(time.monotonic() - self._started, 3)
-        self._put(status, {**kind, **body, "usage": self.usage(), "seconds": seconds})
+        self._put(status, {**kind, **body, "usage": self._usage(), "seconds": seconds})
 
     def _perform(self) -> None:
         try:

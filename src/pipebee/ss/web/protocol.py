@@ -53,6 +53,7 @@ class Usage(BaseModel):
     input_tokens: int
     output_tokens: int
     usd: float | None = Field(description="null at an unknown price.")
+    most_usd: float = Field(0, description="Also what tools spent, and the worst case of requests still under way.")
 
 
 class Declared(BaseModel):

@@ -1,6 +1,5 @@
 """The routes, and serving them on loopback."""
 
-import dataclasses
 import functools
 import os
 import re
@@ -29,7 +28,6 @@ from pipebee.ss.web.jobs import Job, Jobs
 from pipebee.ss.web.shelf import Shelf
 
 _TOKEN = re.compile(r"[A-Za-z0-9_-]{16,}")
-_PATH_VARIABLES = ("AI_CONFIG", "AI_MOCK", "PIPEBEE_HOME")
 
 
 class Service:
@@ -124,26 +122,6 @@ def _application(service: Service, token: str) -> Starlette:
     return Starlette(routes=routes, exception_handlers={HTTPException: refuse})
 
 
-def _move_to(folder: str, settings: Settings) -> Settings:
-    """Make `folder` the working folder of every run. The paths in our own settings keep their meaning."""
-
-    def anchored(path: str) -> str:
-        return os.path.abspath(os.path.expanduser(path))
-
-    def model(spec: str) -> str:
-        path = spec.removeprefix("local:")
-        return f"local:{anchored(path)}" if path != spec and os.path.exists(path) else spec
-
-    os.environ.update({name: anchored(os.environ[name]) for name in _PATH_VARIABLES if os.environ.get(name)})
-    if spec := os.environ.get("AI_MODEL"):
-        os.environ["AI_MODEL"] = model(spec)
-    settings = dataclasses.replace(
-        settings, config=settings.config and anchored(settings.config), model=settings.model and model(settings.model)
-    )
-    os.chdir(folder)
-    return settings
-
-
 def serve(
     folder: str,
     port: int,
@@ -155,12 +133,13 @@ def serve(
     verbose: bool,
     on_listening: Callable[[str], object],
 ) -> None:
-    """Serve until interrupted. This takes over the process's working folder."""
+    """Serve until interrupted. This moves to `folder`, so our own paths must be anchored."""
     token = os.environ.pop("SS_WEB_TOKEN", "").strip() or secrets.token_hex(24)  # no script's child inherits it
     if not _TOKEN.fullmatch(token):
         raise UsageError("SS_WEB_TOKEN must be 16 or more letters, digits, - and _")
     shelf = Shelf(folder, commits=commits)
-    jobs = Jobs(_move_to(shelf.root, settings), settings.report if verbose else lambda line: None)
+    os.chdir(shelf.root)
+    jobs = Jobs(settings, settings.report if verbose else lambda line: None)
     app = guarded(_application(Service(shelf, jobs, strict=strict, max_tokens=max_tokens), token), token)
     try:
         listener = socket.create_server(("127.0.0.1", port))

@@ -7,11 +7,11 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from pipebee.core import limits
 from pipebee.ss import lexer, reference
 from pipebee.ss.compiler import compile_program
-from pipebee.ss.create.saving import plain
 from pipebee.ss.create.writing import HEREDOC
-from pipebee.ss.decode import decode
+from pipebee.ss.decode import checked_statements, plain
 from pipebee.ss.errors import DecodeError
 from pipebee.ss.ir import Declared, Program
 from pipebee.ss.parser import parse
@@ -19,6 +19,7 @@ from pipebee.ss.web.failures import located
 
 Piece = tuple[str, str]
 
+_VIBE = "a vibe line: a model will rewrite it when the script is run"
 # Pygments' classes, so that one style sheet serves scripts and the guide's shell.
 _CLASSES = {"keyword": "k", "register": "nv", "call": "nf", "key": "na", "number": "m", "constant": "kc"}
 _CLASSES |= {"string": "s", "prompt": "s", "heredoc": "s", "comment": "c", "prose": "ge", "symbol": "o"}
@@ -53,22 +54,18 @@ def highlighted(text: str) -> list[list[Piece]]:
 
 
 def checked(text: str, *, strict: bool) -> dict[str, Any]:
-    """A script's problems, inputs, outputs and highlighted lines. Unless `strict`, a vibe line is no error."""
+    """A script's problems, inputs, outputs and highlighted lines. Unless `strict`, vibe lines follow the errors."""
     text, problems = plain(text), []
     program: Program | None = None
     try:
-        program = decode(text)
+        statements = checked_statements(text, "script", strict=strict)
+        program = compile_program([each for each in statements if each.kind != "vibe"], "script", ".")
     except DecodeError as error:
-        mistakes: list[Any] = []
-        statements = parse(text, mistakes)
-        vibes = {} if strict else {each.token.line: each.vibe for each in statements if each.kind == "vibe"}
-        for problem in error.problems:
-            note = {"message": "a vibe line: a model will rewrite it when the script is run", "vibe": True}
-            problems.append(located(problem) | (note if problem.line in vibes and "vibe" in problem.message else {}))
-        if not mistakes and all("vibe" in each for each in problems):
-            program = compile_program([each for each in statements if each.kind != "vibe"], "script", ".")
-            if not program.inputs and any(re.search(r"\$prompt\b", each) for each in vibes.values()):
-                program = program._replace(inputs=[Declared("prompt", "string", 1)])
+        statements, problems = [] if strict else parse(text, []), list(map(located, error.problems))
+    vibes = [each for each in statements if each.kind == "vibe"][: limits.SS_VIBES]
+    problems += [{"line": each.token.line, "column": 1, "message": _VIBE, "vibe": True} for each in vibes]
+    if program and not program.inputs and any(re.search(r"\$\{?prompt\b", each.vibe) for each in vibes):
+        program = program._replace(inputs=[Declared("prompt", "string", 1)])
     declared = {
         key: program and [{"name": each.name, "type": each.type} for each in getattr(program, key)]
         for key in ("inputs", "outputs")

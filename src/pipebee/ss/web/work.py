@@ -6,10 +6,9 @@ from contextlib import ExitStack
 from typing import Any
 
 from pipebee.core.errors import UsageError
-from pipebee.ss.create.saving import plain
 from pipebee.ss.create.writing import Brief, write
-from pipebee.ss.decode import decode
-from pipebee.ss.host import Host
+from pipebee.ss.decode import decode, plain
+from pipebee.ss.host import Host, used_by
 from pipebee.ss.inputs import bind, by_name
 from pipebee.ss.machine import Machine
 from pipebee.ss.web.jobs import Event, Job
@@ -27,7 +26,7 @@ def run(job: Job, request: RunRequest, shelf: Shelf, *, strict: bool) -> Event:
     program = decode(text, name or "script", folder, None if strict else lambda: job.client)
 
     def on_event(event: Event) -> None:
-        job.emit(event if event["event"] == "call" else {**event, "usage": job.usage()})
+        job.emit(event if event["event"] == "call" else {**event, "usage": used_by(job.client)})
 
     with ExitStack() as stack:
         given = by_name(program, request.arguments, request.inputs)
@@ -36,7 +35,8 @@ def run(job: Job, request: RunRequest, shelf: Shelf, *, strict: bool) -> Event:
                 given[each.name] = _file(given[each.name], shelf, stack)
         inputs = bind(program, given)
         # What is printed is also the result of its call, so the events have it.
-        host = Host(program, lambda: job.client, jobs=job.client.settings.jobs, on_event=on_event, on_print=len)
+        jobs = job.client.settings.jobs
+        host = Host(program, lambda: job.client, jobs=jobs, on_event=on_event, on_print=len, python_apart=True)
         machine = Machine(stack.enter_context(host), inputs)
         job.on_stop(machine.stop)
         outcome = machine.run()

@@ -34,6 +34,8 @@ function drawList() {
   fill($("#agents"), found.length ? found.map(entry) : h("p.faint", {}, wanted && "Nothing matches."));
 }
 
+const isTaken = (name) => agents.some((agent) => agent.name === name);
+
 function onSaved(desk, wasNew) {
   if (wasNew) {
     desks.delete(null);
@@ -75,13 +77,13 @@ async function guidePage() {
 
 async function route() {
   const own = ++visit;
-  let [, tab = "", ...rest] = location.hash.split("/");
+  let [tab, ...rest] = location.hash.replace(/^#\/?/, "").split("/");
   let page,
     name = null,
     desk = null;
   try {
     if (tab === "new" || ((tab === "view" || tab === "edit") && (name = decodeURIComponent(rest.join("/"))))) {
-      if (!desks.has(name)) desks.set(name, new Desk(name, onSaved));
+      if (!desks.has(name)) desks.set(name, new Desk(name, onSaved, isTaken));
       await desks.get(name).load();
       desk = desks.get(name);
     } else page = await (tab === "guide" ? guidePage() : home());
@@ -92,7 +94,7 @@ async function route() {
   current = desk;
   desk?.show(tab === "view" ? "view" : "edit");
   page ??= desk.element;
-  if ($("main").firstChild !== page) fill($("main"), page);
+  if ($("main").firstChild !== page) fill($("main"), Object.assign(page, { tabIndex: -1 })).firstChild.focus();
   if (tab === "new") desk.chat.input.focus();
   if (tab === "guide") document.getElementById(`guide-${rest[0]}`)?.scrollIntoView();
   document.title = `${name || { new: "New agent", guide: "Guide" }[tab] || "Agents"} · ss-web`;

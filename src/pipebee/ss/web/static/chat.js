@@ -90,6 +90,7 @@ export class Chat {
   }
 
   #setBusy(busy) {
+    if ([this.#send, this.#stop].includes(document.activeElement)) this.input.focus();
     this.busy = this.#send.disabled = busy;
     this.#stop.hidden = !busy;
     this.#toEnd();

@@ -36,6 +36,10 @@ export function dollars(usd) {
   return `$${usd.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: usd < 0.001 ? 6 : 4 })}`;
 }
 
+/** A label and an amount. More than `usd` may be owed for a request that was under way, or for a tool's. */
+export const cost = ({ usd, most_usd }) =>
+  usd !== null && most_usd > usd + 1e-6 ? ["Cost, at most", dollars(most_usd)] : ["Cost", dollars(usd)];
+
 export function explain(error) {
   if (error.status === 401)
     return "ss-web was started again, with a new token. Open the address that it printed in a new tab, then try again here.";

@@ -5,11 +5,15 @@ import { diffView, Editor } from "./editor.js";
 import { Runner } from "./runner.js";
 
 const CHECK_AFTER_MS = 80;
+const TABS = { view: "Run", edit: "Edit" };
 const FILLER = /^(a|an|the|that|which|to|of|in|for|and|me|my|make|write|create|agent|script)$/;
 
-function nameFor(request) {
+function nameFor(request, isTaken) {
   const words = (request.toLowerCase().match(/[\p{L}\p{N}]+/gu) ?? []).filter((word) => !FILLER.test(word));
-  return `${words.slice(0, 3).join("-").slice(0, 40) || "agent"}.ss`;
+  const stem = words.slice(0, 3).join("-").slice(0, 40) || "agent";
+  let name = `${stem}.ss`;
+  for (let number = 2; isTaken(name); number++) name = `${stem}-${number}.ss`;
+  return name;
 }
 
 export class Desk {
@@ -28,8 +32,8 @@ export class Desk {
   #problems = h("div.problems", { role: "status" });
 
   /** `name` is null until a new agent is saved. `onSaved(desk, wasNew)` follows each save. */
-  constructor(name, onSaved) {
-    Object.assign(this, { name, onSaved });
+  constructor(name, onSaved, isTaken) {
+    Object.assign(this, { name, onSaved, isTaken });
     this.editor = new Editor(() => this.#changed());
     this.editor.input.placeholder = "Write a script here, or ask the model for one.";
     this.runner = new Runner(this.editor, () => ({ name: this.name, text: this.editor.text }));
@@ -57,13 +61,9 @@ export class Desk {
     this.editor.input.readOnly = this.chat.element.hidden = tab === "view";
     this.runner.element.hidden = tab === "edit";
     fill(this.#title, this.name ?? this.#newName);
-    const tabs = Object.entries(this.name ? { view: "Run", edit: "Edit" } : {});
-    fill(
-      this.#tabs,
-      tabs.map(([each, label]) =>
-        h("a", { href: link(each, this.name), ariaCurrent: each === tab ? "page" : null }, label),
-      ),
-    );
+    if (this.name && !this.#tabs.hasChildNodes())
+      for (const name in TABS) this.#tabs.append(h("a", { href: link(name, this.name), name }, TABS[name]));
+    for (const each of this.#tabs.children) each.ariaCurrent = each.name === tab ? "page" : null;
     this.#refresh();
   }
 
@@ -157,6 +157,7 @@ export class Desk {
       const onclick = () => {
         this.#review.hidden = true;
         this.#refresh();
+        this.editor.input.focus();
         action();
         this.#proposal = null;
         this.#proposals = 0;
@@ -165,19 +166,21 @@ export class Desk {
     });
     const summary = h(
       "p",
-      {},
+      { tabIndex: -1 },
       h("b", {}, message),
       h("span.status", {}, `${count(added, "line")} added, ${removed} removed`),
     );
+    const hadFocus = [this.editor.input, this.#save].includes(document.activeElement);
     fill(this.#review, h("header", {}, summary, h("div.row", {}, buttons)), diffView(lines)).hidden = false;
     this.#refresh();
+    if (hadFocus) summary.focus(); // not a button, which a key meant for the text would press
     this.#review.querySelector("ins, del")?.scrollIntoView({ block: "nearest" });
   }
 
   #propose(text, request) {
     this.#proposal = text;
     this.#proposals++;
-    this.#newName.value ||= nameFor(request);
+    this.#newName.value ||= nameFor(request, this.isTaken);
     const accept = () => {
       this.#replace(text);
       this.save();

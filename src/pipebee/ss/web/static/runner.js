@@ -1,5 +1,5 @@
 // The panel that runs a script: its form, its calls as they happen, and its result.
-import { asText, count, cut, dollars, failure, fill, h, server } from "./common.js";
+import { asText, cost, count, cut, failure, fill, h, server } from "./common.js";
 
 const STEPS_SHOWN = 300;
 const VALUE_SHOWN = 200_000;
@@ -151,9 +151,11 @@ export class Runner {
   }
 
   #setBusy(busy, status) {
+    const hadFocus = [this.#start, this.#stop].includes(document.activeElement);
     this.busy = busy;
     this.#start.disabled = busy || !this.#isValid;
     this.#stop.hidden = !busy;
+    if (hadFocus) (busy ? this.#stop : this.#start).focus();
     this.#status.textContent = status;
     this.editor.clearFlags();
     for (const { row } of this.#calls.values()) row.dataset.state = "left";
@@ -173,11 +175,12 @@ export class Runner {
 
   #showUsage(usage) {
     if (!usage) return;
+    const [label, amount] = cost(usage);
     const cells = {
       [usage.cached ? `Requests (+${usage.cached} cached)` : "Requests"]: usage.requests.toLocaleString("en"),
       "Tokens in": usage.input_tokens.toLocaleString("en"),
       "Tokens out": usage.output_tokens.toLocaleString("en"),
-      Cost: dollars(usage.usd),
+      [label]: amount,
     };
     fill(
       this.#usage,

@@ -7,6 +7,7 @@ import pytest
 
 import pipebee.ss
 from pipebee.api.creating import ss_create
+from pipebee.core import limits
 from support.plausible import SCRIPT, plausible
 from support.provider import Say
 from support.shell import bash, run
@@ -139,6 +140,13 @@ def test_context_is_bounded_and_never_cut_in_silence(provider):
     assert ("small" in provider.calls[0].prompt, "bbb" in provider.calls[0].prompt) == (True, False)
     with pytest.raises(pipebee.UsageError, match=r"big\.md: over the limit of 200,000"):
         ss_create("answer", context="big.md")
+
+
+def test_a_page_that_cannot_be_read_to_its_end_is_refused(provider):
+    page = 200, {"content-type": "text/html"}, b"<p>head<script>%s</script>tail" % (b"x" * limits.FETCH_BYTES)
+    with web_server(lambda handler, body: page) as url, pytest.raises(pipebee.UsageError, match="too long"):
+        ss_create("answer", context=url)
+    assert provider.requests == 0
 
 
 def test_a_page_is_read_as_text_and_its_query_is_not_passed_on(provider):

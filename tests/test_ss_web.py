@@ -316,3 +316,11 @@ def test_a_request_under_way_at_a_stop_is_in_the_most_that_the_run_costs(priced,
         assert stopped["usage"]["most_usd"] >= priced.bill() > 0
         done = server.run(text='$a = infer "another"').json()["usage"]
         assert done["usd"] == pytest.approx(done["most_usd"], abs=1e-8)
+
+
+def test_inputs_and_registers_are_treated_as_by_ss_vm(server):
+    assert server.run(agent="ask.ss", inputs={"$question": "why?"}).json()["registers"]["question"] == "why?"
+    Path("deep.ss").write_text(text := f"$a = []\nfor each $n in {list(range(3000))}:\n$a = [$a]\nend\nreturn 1")
+    refused, failed = server.run(text=text), run("ss-vm", "-p", "deep.ss", "--registers")
+    assert (refused.status_code, failed.status, failed.err) == (422, 3, f"ss-vm: {refused.json()['error']}\n")
+    assert "$a cannot be written" in failed.err

@@ -74,9 +74,7 @@ def main(arguments: tuple[str, ...], path: str | None, named: tuple[str, ...], s
             program = load(path, None if strict else lambda: run.client)
         else:
             program = ir.read(Source(0, "stdin").text(), "stdin")
-        given = by_name(
-            program, arguments, {each.partition("=")[0].lstrip("$"): each.partition("=")[2] for each in named}
-        )
+        given = by_name(program, arguments, dict(each.split("=", 1) for each in named))
         if run.dry_run:
             from pipebee.ss.forecast import estimate
 

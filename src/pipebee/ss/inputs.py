@@ -14,6 +14,7 @@ from pipebee.ss.values import FileText, as_number, json_in, shown
 def by_name(program: Program, arguments: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
     """`named`, and the arguments under the names of the inputs that are left. Raises UsageError."""
     names = [each.name for each in program.inputs] or ["prompt"]
+    named = {name.lstrip("$"): value for name, value in named.items()}
     for name in named.keys() - {*names, "prompt"}:
         raise UsageError(f"{program.source} has no input {name}; {suggest(name, names)}")
     left = [name for name in names if name not in named]

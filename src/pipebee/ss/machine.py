@@ -34,7 +34,16 @@ class Outcome(NamedTuple):
     registers: dict[str, Any]
 
     def record(self, *, with_registers: bool = False) -> dict[str, Any]:
-        return {"text": self.text, **self.outputs, **({"registers": self.registers} if with_registers else {})}
+        return {"text": self.text, **self.outputs, **({"registers": self.writable()} if with_registers else {})}
+
+    def writable(self) -> dict[str, Any]:
+        """The registers, for writing as JSON. Raises RecordError."""
+        for name, value in self.registers.items():
+            try:
+                jsonio.check_depth(value)
+            except ValueError as error:
+                raise RecordError(f"${name} cannot be written: {error}") from None
+        return self.registers
 
 
 class _Return(NamedTuple):

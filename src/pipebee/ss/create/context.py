@@ -53,9 +53,12 @@ def _fetched(url: str, name: str) -> str:
     from pipebee.tools.web import Web
 
     try:
-        return Web([urlsplit(url).hostname or ""]).fetch_url(url)  # the user named this host, but not a redirect's
+        text = Web([urlsplit(url).hostname or ""]).fetch_url(url)  # the user named this host, but not a redirect's
     except (RecordError, ValueError) as error:
         raise UsageError(f"{name}: {str(error).partition('; the user')[0]}") from None
+    if text.endswith("[The rest was not read.]"):
+        raise UsageError(f"{name}: too long or too slow to read whole; save a part of it to a file")
+    return text
 
 
 def _text(path: str, most: int) -> str:

@@ -51,7 +51,7 @@ class Launching(Session):
         if request == "attach":
             raise UsageError("ss-debug launches scripts; attach to the port of ss-vm --debug-port")
         path, given = field(arguments, "program", str), field(arguments, "args", list, [])
-        named = {name.lstrip("$"): value for name, value in field(arguments, "inputs", dict, {}).items()}
+        named = field(arguments, "inputs", dict, {})
         self._model, self._max_cost = field(arguments, "model", str, None), field(arguments, "maxCost", float, None)
         if self._max_cost is not None and not 0 <= self._max_cost <= 1e9:
             raise UsageError('"maxCost" must be an amount in USD, from 0')

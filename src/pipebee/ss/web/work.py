@@ -40,7 +40,7 @@ def run(job: Job, request: RunRequest, shelf: Shelf, *, strict: bool) -> Event:
         machine = Machine(stack.enter_context(host), inputs)
         job.on_stop(machine.stop)
         outcome = machine.run()
-    return {"text": outcome.text, "outputs": outcome.outputs, "registers": outcome.registers}
+    return {"text": outcome.text, "outputs": outcome.outputs, "registers": outcome.writable()}
 
 
 def _file(value: Any, shelf: Shelf, stack: ExitStack) -> str:

@@ -116,3 +116,20 @@ def test_wrong_options_are_refused_at_the_call(options):
 def test_a_string_is_not_a_list_of_items():
     with pytest.raises(TypeError):
         pipebee.ai_filter("abc", "x")
+
+
+def test_a_cost_can_be_told_before_and_after(priced):
+    guess = pipebee.estimate("word " * 400)
+    assert (guess["input_tokens"], guess["usd"] >= 0.005, priced.requests) == (500, True, 0)
+    pipebee.ai("hello")
+    assert [day["usd"] for day in pipebee.cost()] == [each["usd"] for each in pipebee.history()]
+    assert pipebee.cost()[0]["usd"] == pytest.approx(priced.bill())
+    assert pipebee.history(clear=True) == []
+    pipebee.cache(clear=True)
+    pipebee.ai("hello")
+    assert priced.requests == 2
+
+
+def test_one_item_matches_or_not():
+    with pipebee.mock({"won": True, "": False}):
+        assert [pipebee.ai_match(text, "is spam") for text in ("You have won", "Hello")] == [True, False]

@@ -94,6 +94,52 @@ def test_a_wrong_flag_is_one_line(name):
     assert result.err.startswith(f"{name}: ")
 
 
+def test_a_letter_stands_for_one_flag_throughout():
+    meanings, commands = {}, [load(name) for name in NAMES]
+    for command in commands:
+        commands += getattr(command, "commands", {}).values()
+        for param in command.params:
+            if len(param.opts) > 1:
+                meanings.setdefault(param.opts[0], set()).add(param.opts[1])
+    assert {letter: flags for letter, flags in meanings.items() if len(flags) > 1} == {}
+
+
+@pytest.mark.parametrize(
+    ("line", "remedy"),
+    [
+        ("ai-map docs/*.md", "docs/accounts.md is a file; give the INSTRUCTION first"),
+        ("ai-sort tickets.jsonl", "give the CRITERION first"),
+        ("ai-filter is urgent tickets.jsonl", "put a prompt in quotes"),
+        ("ai-filter x docs/cachng.md", "did you mean docs/caching.md?"),
+        ("ai-dedupe docs/", "name the files in it"),
+        ("ai summarize notes.md", "attach it with -a"),
+        ("ai -t summarize notes.md", "attach it with -a"),
+        ("ai -a docs hello", "name a file"),
+        ("ai --timeout 5m hello", "5m is not a number from"),
+        ("sched-tick skills/SCHEDULER.toml", "is a file; name a folder"),
+        ("pipebee ai-filtr x", "did you mean ai-filter?"),
+        ("pipebee config set ai.model antropic", "did you mean anthropic?"),
+    ],
+)
+def test_a_usual_mistake_costs_nothing_and_names_its_remedy(line, remedy, provider, tmp_path):
+    write_samples(tmp_path)
+    result = bash(line)
+    assert (result.status, result.out, result.err.count("\n"), provider.requests) == (2, b"", 1, 0)
+    assert remedy in result.err
+
+
+@pytest.mark.parametrize("line", [["mcp-serve", "read_file"], ["skill", "serve", "."]])
+def test_a_server_does_not_wait_on_a_terminal(line):
+    result = run(*line, stdin=pty.openpty()[1], input=None)
+    assert (result.status, "mcp-call" in result.err) == (2, True)
+
+
+@pytest.mark.parametrize("name", [name for name in READERS if name != "ai"])
+def test_records_may_come_from_a_named_file(name, tmp_path):
+    (tmp_path / "in.jsonl").write_text(requests(2))
+    assert len(run(name, *READERS[name], "in.jsonl").records) == 2
+
+
 @every
 def test_the_shell_can_complete_flags(name):
     words = f"COMP_WORDS=({name} --hel) COMP_CWORD=1"

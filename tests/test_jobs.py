@@ -58,3 +58,15 @@ def test_the_digest_is_made_once_a_week(provider):
     [record] = run("sched-tick", "digest", "--now", "2027-01-04T09:00").records
     assert (record["status"], "dark mode" in record["text"], "variable" in record["text"]) == ("ok", True, False)
     assert run("sched-tick", "digest", "--now", "2027-01-10T09:00").out == b""
+
+
+def test_embeddings_in_a_pipe_never_reach_the_model(provider):
+    assert bash("ai-embed tickets.jsonl | ai 'what is wrong?'").status == 0
+    assert ("My card is lost" in provider.calls[-1].prompt, "embedding" in provider.calls[-1].prompt) == (True, False)
+
+
+def test_reports_come_as_text_or_tables(priced):
+    assert bash("sched-tick skills --list --csv").text.startswith("task,status,last_run,next_run,due\r\nheartbeat,new")
+    assert bash("sched-tick digest --crontab -r").text.endswith(" -r\n")
+    assert bash("ai -n --session trip hello && pipebee sessions -r").text == "some text\ntrip\n"
+    assert ",compat:m,1," in bash("pipebee cost --csv").text

@@ -32,7 +32,7 @@ def test_a_picture_of_an_argument(model, server):
 
 
 def test_several_pictures_are_each_bought_once(server):
-    assert run("ai-image", "a bee", "-n", 2, "-o", "b.png", "-r").text == "b-1.png\nb-2.png\n"
+    assert run("ai-image", "a bee", "--count", 2, "-o", "b.png", "-r").text == "b-1.png\nb-2.png\n"
     assert len(pipebee.ai_image("a bee", count=3, output=Path("b.png"))) == len(server.calls) == 3
     assert len({path.read_bytes() for path in Path().glob("b-?.png")}) == 3
 

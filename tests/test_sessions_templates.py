@@ -8,12 +8,12 @@ from support.shell import ROOT, jsonl, run
 
 
 def test_a_session_remembers_its_turns_system_and_model(provider):
-    assert run("ai", "-c", "hi").status == 2
+    assert run("ai", "--continue", "hi").status == 2
     run("ai", "--session", "a", "-s", "Be brief.", "-m", "compat:other", "one")
     run("ai", "--session", "b", "aside")
     run("ai", "--session", "a", "two")
     provider.script = lambda call: Say("", "refusal")
-    assert run("ai", "-c", "lost").status == 3
+    assert run("ai", "--continue", "lost").status == 3
     provider.script = lambda call: "bye"
     run("ai", "--continue", input="three")
     last = provider.calls[-1]

@@ -14,7 +14,7 @@ EXPORT ?= export.csv
 KEEP = > $@.part && mv $@.part $@
 
 report.md: teams.csv urgent.txt
-	{ echo "# Support report"; echo; cat teams.csv | ai "turn this table into a Markdown section for each team"; \
+	{ echo "# Support report"; echo; ai "turn this table into a Markdown section for each team" < teams.csv; \
 		printf '\n## Most urgent\n\n'; sed 's/^/- /' urgent.txt; } $(KEEP)
 
 unique.jsonl: $(EXPORT)

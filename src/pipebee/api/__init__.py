@@ -1,11 +1,11 @@
 """The Python interface. `import pipebee` loads it on first use."""
 
-from pipebee.api.asking import ai, ai_requests, ai_stream, ask
+from pipebee.api.asking import ai, ai_requests, ai_stream, ask, estimate
 from pipebee.api.creating import ss_create
+from pipebee.api.housekeeping import cache, cost, history, models, ping
 from pipebee.api.mcp import connect, serve
 from pipebee.api.media import Files, ai_image, ai_moderate, ai_speak, ai_transcribe
-from pipebee.api.operators import ai_classify, ai_dedupe, ai_filter, ai_join, ai_map, ai_reduce, ai_sort
-from pipebee.api.providers import models, ping
+from pipebee.api.operators import ai_classify, ai_dedupe, ai_filter, ai_join, ai_map, ai_match, ai_reduce, ai_sort
 from pipebee.api.retrieval import Memory, ai_chunk, ai_embed, ai_search
 from pipebee.api.scopes import budget, mock
 from pipebee.api.scripts import Script
@@ -38,6 +38,7 @@ __all__ = [
     "ai_image",
     "ai_join",
     "ai_map",
+    "ai_match",
     "ai_moderate",
     "ai_reduce",
     "ai_requests",
@@ -48,7 +49,11 @@ __all__ = [
     "ai_transcribe",
     "ask",
     "budget",
+    "cache",
     "connect",
+    "cost",
+    "estimate",
+    "history",
     "mock",
     "models",
     "ping",

@@ -11,7 +11,7 @@ from pipebee.core import jsonio
 from pipebee.llm import templates
 from pipebee.llm.ask import Answer, Question, prompt_messages
 from pipebee.llm.attachments import quotable
-from pipebee.llm.client import drain
+from pipebee.llm.client import Client, NotSent, drain
 from pipebee.llm.conversations import Conversation, parse_messages
 from pipebee.llm.schema import Schema
 from pipebee.tools.attaching import attachments_of
@@ -46,9 +46,14 @@ def _listed(given: Any) -> Sequence[Any]:
     return given if isinstance(given, list | tuple) else [given]
 
 
-def _ask(prompt: Prompt, context: Any, options: Mapping[str, Any], stream: bool) -> Generator[str, None, Answer]:
+def _client(options: Mapping[str, Any], dry_run: bool = False) -> Client:
     own_names = AskOptions.__annotations__.keys() - RunOptions.__annotations__.keys()
-    client = new_client("ai", {name: value for name, value in options.items() if name not in own_names})
+    return new_client("ai", {name: value for name, value in options.items() if name not in own_names}, dry_run)
+
+
+def _ask(
+    client: Client, prompt: Prompt, context: Any, options: Mapping[str, Any], stream: bool
+) -> Generator[str, None, Answer]:
     get = options.get
     check_positive(max_tokens=get("max_tokens"), max_turns=get("max_turns"))
     schema = None if get("schema") is None else Schema.parse(get("schema"))
@@ -91,7 +96,7 @@ def _ask(prompt: Prompt, context: Any, options: Mapping[str, Any], stream: bool)
 
 def ask(prompt: Prompt, context: Any = None, **options: Unpack[AskOptions]) -> Answer:
     """The answer to a prompt, or to a list of {"role", "content"} messages, with its model and cost."""
-    return drain(_ask(prompt, context, options, stream=False))
+    return drain(_ask(_client(options), prompt, context, options, stream=False))
 
 
 def ai(prompt: Prompt, context: Any = None, **options: Unpack[AskOptions]) -> Any:
@@ -104,7 +109,15 @@ def ai(prompt: Prompt, context: Any = None, **options: Unpack[AskOptions]) -> An
 
 def ai_stream(prompt: Prompt, context: Any = None, **options: Unpack[AskOptions]) -> Generator[str, None, Answer]:
     """The answer's text, piece by piece as it is written."""
-    return _ask(prompt, context, options, stream=True)
+    return _ask(_client(options), prompt, context, options, stream=True)
+
+
+def estimate(prompt: Prompt, context: Any = None, **options: Unpack[AskOptions]) -> dict[str, Any]:
+    """The likely `input_tokens`, `output_tokens` and `usd` of asking, if the answer is not cached. Sends nothing."""
+    client = _client({**options, "cache": False}, dry_run=True)
+    with contextlib.suppress(NotSent):
+        drain(_ask(client, prompt, context, options, stream=False))
+    return {name: getattr(client.totals, name) for name in ("input_tokens", "output_tokens", "usd")}
 
 
 def ai_requests(

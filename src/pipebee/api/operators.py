@@ -33,6 +33,11 @@ def ai_filter(
     return operate("filter", keep, items, options, criterion, approx=approx, seed=seed, attaching=None, **own)
 
 
+def ai_match(item: str | Mapping[str, Any], criterion: str, **options: Unpack[FileOptions]) -> bool:
+    """Whether one item meets `criterion`."""
+    return bool(list(ai_filter([item], criterion, **options)))
+
+
 def ai_map(
     items: Items,
     instruction: str,

@@ -28,11 +28,11 @@ class RunOptions(TypedDict, total=False):
     cluster: str | None
 
 
-def new_client(operation: str, options: Mapping[str, Any]) -> Client:
+def new_client(operation: str, options: Mapping[str, Any], dry_run: bool = False) -> Client:
     if unknown := options.keys() - RunOptions.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     check_positive(jobs=options.get("jobs"), timeout=options.get("timeout"))
-    return Client(operation, Settings(**options))
+    return Client(operation, Settings(**options, dry_run=dry_run))
 
 
 def check_positive(**numbers: float | None) -> None:

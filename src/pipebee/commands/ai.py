@@ -45,7 +45,7 @@ from pipebee.core import limits
     metavar="TOOL",
     help="FILE.py, FILE.toml, web_search, fetch_url, read_file or run_code. Repeatable.",
 )
-@click.option("--mcp", multiple=True, metavar="SERVER", help="Offer this MCP server's tools. Repeatable.")
+@options.mcp
 @click.option("--skills", type=click.Path(readable=False), metavar="ROOT", help="Offer the skills in this folder.")
 @options.working_dir
 @options.servers
@@ -54,7 +54,7 @@ from pipebee.core import limits
 @options.whole_number("--max-turns", help=f"The most times to ask the model (default {limits.MAX_TURNS}).")
 @options.flag("--events", help="Print each turn, call and result as a record; the last is the answer.")
 @click.option("--session", metavar="NAME", help="Continue this conversation, or start it.")
-@options.flag("-c", "--continue", "continue_last", help="Continue the conversation that was used last.")
+@options.flag("--continue", "continue_last", help="Continue the conversation that was used last.")
 @options.flag("--export", help="Print the conversation as JSON Lines.")
 @click.option(
     "--import",

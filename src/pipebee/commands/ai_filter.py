@@ -15,7 +15,7 @@ from pipebee.commands.base import command
         'ls *.png | ai-filter -a text -r "shows a bee"',
     ]
 )
-@click.argument("criterion")
+@options.leading("criterion")
 @options.flag("--invert", help="Keep the records that do not meet it.")
 @options.flag("-q", "--quiet", help="Print nothing; exit 0 at the first match, 1 if there is none.")
 @click.option(

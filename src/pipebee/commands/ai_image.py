@@ -14,7 +14,7 @@ _picture = click.Path(readable=False)
     examples=[
         'ai-image "a bee on a copper pipe" -o poster.png',
         'ai-image "add a red hat" --edit photo.png --mask mask.png',
-        "ai-image --vary photo.png -n 3 -o variations/",
+        "ai-image --vary photo.png --count 3 -o variations/",
         'ai-image "a cover for {title}" -o "covers/{title}.png" books.csv',
     ]
 )
@@ -25,7 +25,7 @@ _picture = click.Path(readable=False)
 @click.option(
     "--reference", "references", type=_picture, multiple=True, metavar="FILE", help="A picture to go by. Repeatable."
 )
-@options.whole_number("-n", "--count", default=1, help="How many pictures for each prompt.")
+@options.whole_number("--count", default=1, help="How many pictures for each prompt.")
 @click.option("--size", metavar="SIZE", help="WIDTHxHEIGHT; for gemini also 16:9 or 2K.")
 @click.option("--quality", metavar="LEVEL", help="low, medium, high, xhigh or max.")
 @options.flag("--transparent", help="Leave the background transparent.")
@@ -33,7 +33,7 @@ _picture = click.Path(readable=False)
 @media.output
 @options.into
 @options.records
-@media.model
+@options.model
 def main(prompt: str | None, **flags: Any) -> int:
     """Make a picture of PROMPT, or of each record, and write a record with its path. Streams.
 

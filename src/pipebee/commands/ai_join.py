@@ -15,7 +15,7 @@ from pipebee.core.split import FORMS
         'ai-join --left "a is about the book b" --other-field title books.csv letters.jsonl',
     ]
 )
-@click.argument("criterion")
+@options.leading("criterion")
 @click.argument("file", type=click.Path(readable=False))
 @options.flag("--left", help="Also write the records that have no match.")
 @click.option("--other-field", "other_fields", multiple=True, metavar="NAME", help="Like -f, for the records of FILE.")

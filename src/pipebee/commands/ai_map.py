@@ -47,6 +47,8 @@ def main(instruction: str | None, template: str | None, schema: str | None, **fl
             instruction, shape, flags["values"] = saved.instruction, shape or saved.schema, saved.values
         elif instruction is None:
             raise click.UsageError("give an INSTRUCTION or a template")
+        else:
+            options.prose(instruction, "INSTRUCTION")
         flags["attaching"] = run.attaching(flags)
         mapped = transform(run.read(), instruction, run.client, schema=shape, **flags)
         return run.write(mapped, raw_fields=targets(shape, flags["into"]))

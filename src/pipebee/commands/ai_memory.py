@@ -13,7 +13,10 @@ if TYPE_CHECKING:
     from pipebee.vectors.memory import Store
 
 _db = click.option(
-    "--db", type=click.Path(readable=False), metavar="FILE", help="The memory (default: your own, in the state folder)."
+    "--db",
+    type=click.Path(readable=False, dir_okay=False),
+    metavar="FILE",
+    help="The memory (default: your own, in the state folder).",
 )
 
 

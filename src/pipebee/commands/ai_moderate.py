@@ -19,7 +19,7 @@ from pipebee.commands.base import command
 @options.into
 @options.records
 @options.pack
-@media.model
+@options.model
 def main(text: str | None, **flags: Any) -> int:
     """Add flagged, categories and scores to TEXT, or to each record. Streams.
 

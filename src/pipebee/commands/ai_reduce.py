@@ -14,7 +14,7 @@ from pipebee.commands.base import command
         'ai-reduce "summarize" --by subject tickets.jsonl',
     ]
 )
-@click.argument("instruction")
+@options.leading("instruction")
 @click.option("--by", multiple=True, metavar="FIELD", help="Write one record for each value of this field. Repeatable.")
 @options.into
 @options.schema

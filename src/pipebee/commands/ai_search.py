@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import click
-
 from pipebee.commands import options
 from pipebee.commands.base import command
 
@@ -14,7 +12,7 @@ from pipebee.commands.base import command
         'ai-chunk docs/*.md | ai-embed | ai-search -r "how long are responses cached?"',
     ]
 )
-@click.argument("query")
+@options.leading("query")
 @options.top
 @options.into
 @options.records

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import click
-
 from pipebee.commands import options
 from pipebee.commands.base import command
 
@@ -13,7 +11,7 @@ from pipebee.commands.base import command
         'ai-sort "most urgent first" --top 10 tickets.jsonl',
     ]
 )
-@click.argument("criterion")
+@options.leading("criterion")
 @options.top
 @options.records
 @options.cluster

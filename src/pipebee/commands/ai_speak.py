@@ -23,7 +23,7 @@ from pipebee.commands.base import command
 @media.output
 @options.into
 @options.records
-@media.model
+@options.model
 def main(text: str | None, **flags: Any) -> int:
     """Read TEXT, or each record, aloud, and write a record with the sound file's path. Streams.
 

@@ -20,7 +20,7 @@ from pipebee.commands.base import command
 @media.saving("Also save each transcript: a folder, or a name with {stem} or {field}s.")
 @options.into
 @media.naming("the recording's path")
-@media.model
+@options.model
 def main(recordings: tuple[str, ...], **flags: Any) -> int:
     """Write a record with the path and text of each recording. Streams.
 

@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from pipebee.commands.base import say
+from pipebee.commands.options import names_a_file
 from pipebee.commands.run import Run
+from pipebee.core import jsonio
 from pipebee.core.errors import UsageError
-from pipebee.core.records import Failure, Record
+from pipebee.core.records import Failure, Record, without_vector
 from pipebee.core.source import Source
 from pipebee.core.text import inert, one_line
 from pipebee.llm import tokens
@@ -68,6 +70,7 @@ class Asking:
             return 0
         if not (self.words or self.template or has_stdin):
             raise click.UsageError("give a PROMPT, or pipe one in")
+        self._check_words()
         schema = None if self.schema is None else Schema.parse(self.schema)
         defaults = Question(
             (), self.system, schema, self.max_tokens, self.temperature, thinking=self.thinking, citations=self.citations
@@ -78,7 +81,7 @@ class Asking:
             if files and not source.head_text().strip():
                 raise click.UsageError("give a PROMPT to go with the attachments")
             return self._answer_requests(source, defaults, files)
-        context = source.text().rstrip("\n") if source else ""
+        context = _without_vectors(source.text().rstrip("\n")) if source else ""
         if may_be_done and not context.strip():
             return 0
         if self.citations and context.strip() and (self.words or self.template):  # only an attachment can be quoted
@@ -87,6 +90,12 @@ class Asking:
         with self._dialogue(conversation) as dialogue, contextlib.suppress(NotSent):
             (self._count if self.count_tokens else self._answer)(dialogue, question)
         return 0
+
+    def _check_words(self) -> None:
+        """A file named as `ai-map` would take it is only a word here, and a model without tools would make it up."""
+        for word in self.words if self.template else self.words[1:]:
+            if names_a_file(word) and word not in self.attached and not (self.sources or self.mcp or self.skills):
+                raise UsageError(f"{word} would be sent as a word; attach it with -a, or quote the whole prompt")
 
     def _conversation(self) -> "Conversation | None":
         """The conversation, after any export, import or reset."""
@@ -243,6 +252,21 @@ def _footnote(number: int, cited: dict[str, Any]) -> str:
         first, last = cited["start_page"], cited["end_page"]
         place = f"page {first}" if first == last else f"pages {first}-{last}"
     return f'[{number}] {one_line(cited["source"])}, {place}: "{one_line(cited["text"])}"\n'
+
+
+def _without_vectors(context: str) -> str:
+    """Records from `ai-embed` less their embeddings, which cost much and tell a model nothing."""
+    if '_model":' not in context:
+        return context
+    lines = context.split("\n")
+    for place, line in enumerate(lines):
+        if line.startswith("{"):
+            with contextlib.suppress(ValueError):
+                data = jsonio.loads(line.encode())
+                kept = without_vector(data)
+                if any(type(data[name]) is list for name in data.keys() - kept.keys()):
+                    lines[place] = jsonio.dumps(kept).decode()
+    return "\n".join(lines)
 
 
 def _has_requests(source: Source) -> bool:

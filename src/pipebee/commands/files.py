@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 _NAME = "pipebee files"
 _provider = options.stack(
-    click.option("-m", "--provider", "model", metavar="PROVIDER", help="anthropic, openai or compat."),
+    click.option("-m", "--model", metavar="PROVIDER", help="The provider: anthropic, openai or compat."),
     options.spending,
 )
 _purpose = click.option("--purpose", metavar="NAME", help="OpenAI's purpose, such as batch or user_data.")

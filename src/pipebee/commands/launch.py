@@ -8,7 +8,7 @@ import signal
 import sys
 from typing import TYPE_CHECKING, NoReturn
 
-from pipebee.core.errors import EXIT_INTERRUPTED, EXIT_PIPE_CLOSED, PipebeeError
+from pipebee.core.errors import EXIT_INTERRUPTED, EXIT_PIPE_CLOSED, PipebeeError, suggest
 
 if TYPE_CHECKING:
     import click
@@ -85,13 +85,33 @@ def run(name: str, arguments: list[str]) -> int:
         if os.environ.get("PIPEBEE_DEBUG") == "1":
             sys.excepthook(type(error), error, error.__traceback__)
         if isinstance(error, PipebeeError):
-            say(name, str(error))
+            say(name, _with_remedy(str(error)))
             return error.exit_status
         if isinstance(error, OSError):
-            say(name, ": ".join(map(str, filter(None, [error.filename, error.strerror or error]))))
+            say(name, _with_remedy(": ".join(map(str, filter(None, [error.filename, error.strerror or error])))))
         else:
             say(name, f"internal error ({type(error).__name__}); set PIPEBEE_DEBUG=1 for a traceback to report")
         return PipebeeError.exit_status
+
+
+def _with_remedy(message: str) -> str:
+    """An error that ends with a path and the system's bare words for what is wrong with it, and what to do."""
+    import difflib
+
+    place, _, cause = message.rpartition(": ")
+    path = place.rpartition(": ")[2]
+    if cause == "Is a directory":
+        return f"{message}; name a file"
+    if cause not in ("No such file or directory", "no such file", "there is no such folder"):
+        return message
+    if os.path.isfile(path):
+        return f"{place}: is a file; name a folder"
+    folder, name = os.path.split(path.rstrip("/"))
+    try:
+        close = difflib.get_close_matches(name, os.listdir(folder or "."), n=1, cutoff=0.8)
+    except (OSError, ValueError):
+        return f"{message}; check the folder {folder}"
+    return f"{message}; did you mean {os.path.join(folder, close[0])}?" if close else message
 
 
 def _invoke(name: str, arguments: list[str]) -> int:
@@ -104,6 +124,13 @@ def _invoke(name: str, arguments: list[str]) -> int:
         from click.shell_completion import shell_complete
 
         return shell_complete(command, {}, name, variable, instruction)
+    if name == "pipebee" and isinstance(command, click.Group) and arguments and not arguments[0].startswith("-"):
+        from pipebee.commands import NAMES
+
+        if arguments[0] not in command.commands:
+            raise PipebeeError(
+                f"there is no command {arguments[0]}; {suggest(arguments[0], [*command.commands, *NAMES])}"
+            )
     try:
         with command.make_context(name, arguments) as context:
             return int(command.invoke(context) or 0)
@@ -114,4 +141,7 @@ def _invoke(name: str, arguments: list[str]) -> int:
         return error.exit_code
     except click.UsageError as error:
         path = error.ctx.command_path if error.ctx else name
-        raise PipebeeError(f"{error.format_message().rstrip('.')}; see {path} --help") from None
+        message = error.format_message()
+        if not message.endswith("?"):  # a suggestion is remedy enough
+            message = f"{message if message.endswith('...') else message.removesuffix('.')}; see {path} --help"
+        raise PipebeeError(message) from None

@@ -8,7 +8,6 @@ import click
 
 from pipebee.commands import options
 from pipebee.commands.base import command, say
-from pipebee.core import limits
 
 if TYPE_CHECKING:
     from pipebee.tools.mcp.servers import Server
@@ -18,13 +17,13 @@ if TYPE_CHECKING:
     examples=[
         'mcp-call "stdio:mcp-serve tools.py"',
         'mcp-call "stdio:mcp-serve tools.py" add a=2 b=3',
-        "mcp-call --servers servers.json notes count_words --each -j 8 < tickets.jsonl",
+        "mcp-call --servers servers.json notes count_words --each -j 8 tickets.jsonl",
     ]
 )
 @click.argument("server")
 @click.argument("words", nargs=-1, metavar="[TOOL [KEY=VALUE]...]")
-@options.flag("--each", help='Make a call for each input record: the arguments, or with no TOOL {"tool", "arguments"}.')
-@options.whole_number("-j", "--jobs", most=limits.MAX_JOBS, help="Calls at once (default 1; for a read-only TOOL, 16).")
+@options.each
+@options.jobs("Calls", "1; for a read-only TOOL, 16")
 @options.flag("--resources", help="List the resources.")
 @options.flag("--templates", help="List the resource templates.")
 @click.option("--read", metavar="URI", help="Read a resource.")
@@ -57,11 +56,13 @@ def main(
 
     SERVER is stdio:COMMAND, uvx://PACKAGE, npx://PACKAGE, an http(s) URL, or a name in --servers or the
     configuration. Each VALUE is converted to the type that the tool declares; KEY:=JSON is sent as it is.
+
+    With --each, records come from the files named last, else from standard input. With no TOOL, each is
+    {"tool", "arguments"}.
     """
     from pipebee.commands.run import Run
     from pipebee.core.config import Config
     from pipebee.core.errors import RecordError
-    from pipebee.core.records import Record
     from pipebee.tools import arguments, calls
     from pipebee.tools.mcp.connection import Connection
     from pipebee.tools.mcp.servers import Servers
@@ -84,8 +85,12 @@ def main(
             records = getattr(connection, asked[0])()
         else:
             tools = connection.tools()
-            tool = calls.named(tools, words[0]) if words else None
-            given = arguments.from_words(words[1:], tool.parameters) if tool else {}
+            only_files = each and words and words[0] not in tools and (words[0] == "-" or os.path.exists(words[0]))
+            tool = calls.named(tools, words[0]) if words and not only_files else None
+            if not tool:
+                run.files = words
+            pairs = run.files_among(words[1:]) if each and tool else words[1:]
+            given = arguments.from_words(pairs, tool.parameters) if tool else {}
             if each:
                 called = calls.call_each(
                     run.read(), tools, tool, given, jobs=run.jobs, into=into, before_call=run.output.check_open
@@ -95,7 +100,7 @@ def main(
             if result and result.is_error:
                 raise RecordError(f"{words[0]}: {result.text}")
             records = [result.fields()] if result else [listed.describe() for listed in tools.values()]
-        return run.write([[Record(record) for record in records]])
+        return run.show(records)
 
 
 def _with_extras(server: "Server", headers: tuple[str, ...], env: tuple[str, ...]) -> "Server":

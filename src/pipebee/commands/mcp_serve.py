@@ -8,6 +8,12 @@ from pipebee.commands import options
 from pipebee.commands.base import command, say
 
 
+def check_client(http: str | None) -> None:
+    """Refuse to speak MCP to a person."""
+    if http is None and os.isatty(0):
+        raise click.UsageError('this is for an MCP client to start, as in: mcp-call "stdio:COMMAND"; or give it --http')
+
+
 @command(examples=["mcp-serve tools.py --print-config", 'mcp-call "stdio:mcp-serve commands.toml read_file"'])
 @click.argument("sources", nargs=-1, required=True, metavar="FILE...")
 @options.http
@@ -39,6 +45,7 @@ def main(
             entry = {"type": "http", "url": f"http://{http if ':' in http else f'127.0.0.1:{http}'}/mcp"}
         click.echo(json.dumps({"mcpServers": {name: entry}}, indent=2))
         return
+    check_client(http)
     from pipebee.tools.mcp.server import ToolServer
 
     ToolServer(name, offers).serve(http, lambda url: say("mcp-serve", f"listening at {url}"))

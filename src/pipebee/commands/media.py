@@ -30,11 +30,6 @@ def naming(what: str) -> Decorator:
 
 output = saving("A folder, or a file's name. Either may hold {field}s.")
 format = click.option("--format", metavar="ENDING", help="The file format, if -o does not show it.")
-model = options.stack(
-    click.option("-m", "--model", metavar="MODEL", help="PROVIDER or PROVIDER:MODEL."),
-    options.vendor_option,
-    options.spending,
-)
 
 
 def text_argument(run: "Run", word: str | None) -> str:

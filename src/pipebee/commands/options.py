@@ -1,6 +1,8 @@
 """Flags that several commands share. Each is defined once, here."""
 
 import math
+import os
+import re
 from typing import Any
 
 import click
@@ -14,22 +16,24 @@ class Number(click.ParamType):  # type: ignore[type-arg]
     """A finite number in a range."""
 
     name = "number"
+    parse: type[float] = float
 
-    def __init__(self, least: float, most: float = 1e9) -> None:
+    def __init__(self, least: float, most: float = 10**9) -> None:
         self._least, self._most = least, most
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        number = click.FloatRange(self._least, self._most).convert(value, param, ctx)
-        if math.isnan(number):
-            self.fail(f"{value} is not a number", param, ctx)
-        return float(number)
+        try:
+            number = self.parse(value)
+        except ValueError:
+            number = math.nan
+        if not self._least <= number <= self._most:
+            self.fail(f"{value} is not a {self.name} from {self._least:,} to {self._most:,}", param, ctx)
+        return number
 
 
 class WholeNumber(Number):
-    name = "integer"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        return int(click.IntRange(int(self._least), int(self._most)).convert(value, param, ctx))
+    name = "whole number"
+    parse = int
 
 
 class Assignment(click.ParamType):  # type: ignore[type-arg]
@@ -51,6 +55,23 @@ class Assignment(click.ParamType):  # type: ignore[type-arg]
             return key, text
 
 
+def names_a_file(word: str) -> bool:
+    """Whether an argument is a file's name, and could hardly be meant as prose."""
+    return bool(re.search(r"[./]", word)) and os.path.isfile(word)
+
+
+def prose(word: str, what: str) -> str:
+    """`word`, unless it is a file: then `what` was forgotten, and that file would be passed over."""
+    if names_a_file(word):
+        raise click.UsageError(f"{word} is a file; give the {what} first, in quotes")
+    return word
+
+
+def leading(name: str) -> Decorator:
+    """The argument in words that comes before FILES."""
+    return click.argument(name, callback=lambda context, param, word: prose(word, name.upper()))
+
+
 def stack(*decorators: Decorator) -> Decorator:
     """Several options as one decorator, in the order that help shows them."""
 
@@ -68,6 +89,10 @@ def flag(*names: str, help: str) -> Decorator:
 
 def whole_number(*names: str, help: str, least: int = 1, most: int = 10**9, default: int | None = None) -> Decorator:
     return click.option(*names, type=WholeNumber(least, most), default=default, metavar="N", help=help)
+
+
+def jobs(what: str, default: object = limits.JOBS) -> Decorator:
+    return whole_number("-j", "--jobs", most=limits.MAX_JOBS, help=f"{what} at once (default {default}).")
 
 
 files = click.argument("files", nargs=-1, type=click.Path(readable=False, allow_dash=True))
@@ -119,7 +144,7 @@ timeout = click.option(
     help="The time allowed for one request or call.",
 )
 spending = stack(
-    whole_number("-j", "--jobs", most=limits.MAX_JOBS, help=f"Requests in flight at once (default {limits.JOBS})."),
+    jobs("Requests"),
     click.option("--max-cost", type=Number(0), metavar="USD", help="Spend no more than this."),
     timeout,
     flag("--dry-run", help="Send nothing; estimate requests, tokens and cost."),
@@ -128,9 +153,7 @@ spending = stack(
     config,
     verbose,
 )
-model_name = click.option(
-    "-m", "--model", metavar="MODEL", help="PROVIDER or PROVIDER:MODEL, such as anthropic or tiny."
-)
+model_name = click.option("-m", "--model", metavar="MODEL", help="The model, as PROVIDER or PROVIDER:MODEL.")
 vendor_option = click.option(
     "--option",
     "vendor_options",
@@ -144,11 +167,9 @@ batch = flag("--batch", help="Use the provider's batches: half the price, within
 cluster = click.option(
     "--cluster", metavar="ADDRESS", help="Ask from the workers of this Dask scheduler, or of HOST:JOBS,... over SSH."
 )
-embedder = stack(
-    click.option("-m", "--model", "embed_model", metavar="MODEL", help="The embedding model, such as local or voyage."),
-    spending,
-)
-embed_model = click.option("--embed-model", metavar="MODEL", help="The embedding model, such as local or voyage.")
+_EMBEDDER = "The embedding model, such as local or voyage."
+embedder = stack(click.option("-m", "--model", "embed_model", metavar="MODEL", help=_EMBEDDER), spending)
+embed_model = click.option("--embed-model", metavar="MODEL", help=_EMBEDDER)
 top = whole_number("--top", help="Write only the best N.")
 audit = whole_number("--audit", help="Afterwards, ask again about N records one at a time, and report the agreement.")
 candidates = whole_number("--candidates", most=1000, help="How many near records the model is asked about, for each.")
@@ -156,6 +177,8 @@ template = click.option("-t", "--template", metavar="NAME", help="Use a saved pr
 servers = click.option(
     "--servers", type=click.Path(readable=False), metavar="FILE", help="A JSON file that names MCP servers."
 )
+mcp = click.option("--mcp", multiple=True, metavar="SERVER", help="Offer this MCP server's tools. Repeatable.")
+each = flag("--each", help="Make a call for each input record, with its fields as arguments.")
 allow_host = click.option(
     "--allow-host",
     "allowed_hosts",

@@ -12,10 +12,10 @@ from pipebee.commands.base import group
 from pipebee.commands.launch import load
 
 
-def _print(records: Iterable[dict[str, Any]]) -> None:
-    from pipebee.core.writer import Output
+def _print(records: Iterable[dict[str, Any]], raw_field: str = "", **flags: Any) -> None:
+    from pipebee.commands.run import Run
 
-    Output().write_json(records)
+    Run("pipebee", **flags).show(records, [raw_field] if raw_field else [])
 
 
 @group(examples=["pipebee doctor", "pipebee budget 2.50 -- make -j4 report", 'pipebee ai -n "say hello"'])
@@ -64,20 +64,22 @@ def budget(usd: float | None, argv: tuple[str, ...], config: str | None) -> int:
     return BudgetError.exit_status if status < 128 and ledger.has_stopped(own) else status
 
 
-@main.command(examples=["pipebee cost --days 7"])
+@main.command(examples=["pipebee cost --days 7 --csv"])
 @options.whole_number("--days", most=36500, default=30, help="How far back (default 30).")
-def cost(days: int) -> None:
+@options.writing
+def cost(days: int, **flags: Any) -> None:
     """Show requests, tokens and cost for each day and model."""
     from pipebee.llm.budget import Ledger
     from pipebee.llm.history import totals
 
-    _print(totals(Ledger.open().store, days))
+    _print(totals(Ledger.open().store, days), **flags)
 
 
 @main.command(examples=["pipebee history --last 5", "pipebee history clear"])
 @click.argument("action", type=click.Choice(["show", "clear"]), default="show")
 @options.whole_number("--last", default=100, help="How many (default 100).")
-def history(action: str, last: int) -> None:
+@options.writing
+def history(action: str, last: int, **flags: Any) -> None:
     """Show or clear the log of requests.
 
     It holds no prompt or reply unless ai.history_text is true.
@@ -87,15 +89,16 @@ def history(action: str, last: int) -> None:
 
     if action == "clear":
         history.clear(Ledger.open().store)
-    _print(history.latest(Ledger.open().store, last))
+    _print(history.latest(Ledger.open().store, last), **flags)
 
 
 @main.command(examples=["pipebee sessions"])
-def sessions() -> None:
+@options.writing
+def sessions(**flags: Any) -> None:
     """List the conversations of `ai --session`, the latest last."""
     from pipebee.llm.conversations import listed
 
-    _print(listed())
+    _print(listed(), "session", **flags)
 
 
 @main.command(examples=["pipebee cache", "pipebee cache clear"])
@@ -114,8 +117,9 @@ def cache(action: str, config: str | None) -> None:
 
 @main.command(examples=["pipebee models", "pipebee models anthropic"])
 @click.argument("providers", nargs=-1, metavar="[PROVIDER]...")
+@options.writing
 @options.config
-def models(providers: tuple[str, ...], config: str | None) -> int:
+def models(providers: tuple[str, ...], config: str | None, **flags: Any) -> int:
     """List the models that each PROVIDER has now, with prices in USD a million tokens.
 
     With no PROVIDER, ask all that are set up. An unknown price or context window is null.
@@ -128,14 +132,15 @@ def models(providers: tuple[str, ...], config: str | None) -> int:
 
     if not (names := providers or survey.set_up(Config(config))):
         raise UsageError("no provider is set up; set a key, or name one, as in: pipebee models ollama")
-    failures = 0
+    failures, found = 0, []
     for name in names:
         try:
             with Client("models", Settings(config=config)) as client:
-                _print(survey.catalogue(client, name))
+                found += survey.catalogue(client, name)
         except PipebeeError as error:
             failures += 1
             say("pipebee", str(error))
+    _print(found, "model", **flags)
     return failures and (UsageError if failures == len(names) else RecordError).exit_status
 
 
@@ -158,7 +163,7 @@ def pull(model: str, config: str | None) -> None:
 def configure(action: str, arguments: tuple[str, ...], config: str | None) -> int:
     """Show the settings in force, or get, set or unset one."""
     from pipebee.core.config import Config, split_key
-    from pipebee.core.errors import EXIT_NO
+    from pipebee.core.errors import EXIT_NO, UsageError, suggest
     from pipebee.core.jsonio import as_text
     from pipebee.core.writer import Output
 
@@ -166,6 +171,11 @@ def configure(action: str, arguments: tuple[str, ...], config: str | None) -> in
     if len(arguments) != len(wanted):
         raise click.UsageError(f"{action} takes {' and '.join(wanted) or 'no arguments'}")
     settings = Config(config, must_exist=action in ("show", "get"))
+    if action == "set" and (arguments[0] == "ai.model" or arguments[0].startswith("ai.routing.")):
+        from pipebee.llm.catalog import PROVIDERS
+
+        if (provider := arguments[1].strip("\"'").partition(":")[0]) not in PROVIDERS:
+            raise UsageError(f"{arguments[0]}: {provider} is no provider; {suggest(provider, PROVIDERS)}")
     if action in ("set", "unset"):
         settings.set(split_key(arguments[0]), arguments[1] if action == "set" else None)
         return 0
@@ -179,8 +189,9 @@ def configure(action: str, arguments: tuple[str, ...], config: str | None) -> in
 @main.command(examples=["pipebee doctor", "pipebee doctor --ping"])
 @options.flag("--ping", help="Send each model in use one short request, to check its key and time it.")
 @options.model_name
+@options.writing
 @options.config
-def doctor(ping: bool, model: str | None, config: str | None) -> int:
+def doctor(ping: bool, model: str | None, config: str | None, **flags: Any) -> int:
     """Check the installation, configuration, models and state. Only --ping sends anything.
 
     Prints a record for each check, and exits 1 if any has a problem.
@@ -189,5 +200,5 @@ def doctor(ping: bool, model: str | None, config: str | None) -> int:
     from pipebee.core.errors import EXIT_NO
 
     findings = list(examine(config, model, ping=ping))
-    _print(findings)
+    _print(findings, **flags)
     return EXIT_NO if any(finding["status"] == "problem" for finding in findings) else 0

@@ -4,7 +4,7 @@ import contextlib
 import os
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
@@ -122,7 +122,9 @@ class Run:
     def hint_or_file(self, word: str | None) -> str:
         """An optional first argument, unless it names a file: then it is the first input."""
         if word and (
-            word == "-" or (os.path.exists(word) and not os.path.isdir(word)) or re.fullmatch(_FILE_NAME, word)
+            word == "-"
+            or (os.path.exists(word) and (word.endswith("/") or not os.path.isdir(word)))
+            or re.fullmatch(_FILE_NAME, word)
         ):
             self.files = [word, *self.files]
             return ""
@@ -137,6 +139,9 @@ class Run:
         """
         from pipebee.core.reader import Reader
 
+        for name in self.files:
+            if re.fullmatch(r"[\w ]+", name) and not os.path.lexists(name):
+                raise UsageError(f"{name}: No such file or directory; put a prompt in quotes, before the files")
         self._reader = Reader([source] if source else self.files, self.split, self.encoding, whole_text)
         if self.rejects and not self.dry_run:
             self._rejects = Rejects(self.rejects, [*(self.files or ["-"]), *also])
@@ -150,14 +155,24 @@ class Run:
             self._rejects = Rejects(self.rejects, also)
         return [[Record(data, "argument", number if len(items) > 1 else 0) for number, data in enumerate(items, 1)]]
 
+    def files_among(self, words: Sequence[str]) -> list[str]:
+        """Take the words that are not KEY=VALUE as the input's files, and return the rest."""
+        self.files = [word for word in words if "=" not in word]
+        return [word for word in words if "=" in word]
+
+    def writer(self, raw_fields: Sequence[str] = ()) -> "contextlib.closing[JsonWriter]":
+        """The writer that the flags ask for."""
+        if self.raw or self.null:
+            return contextlib.closing(TextWriter(self.output, "\0" if self.null else "\n", raw_fields))
+        return contextlib.closing((CsvWriter if self.csv else JsonWriter)(self.output))
+
+    def show(self, items: Iterable[dict[str, Any]], raw_fields: Sequence[str] = ()) -> int:
+        """Write records that the command made itself."""
+        return self.write([[Record(item) for item in items]], raw_fields)
+
     def write(self, batches: Batches, raw_fields: Sequence[str] = ()) -> int:
         """Write records, report failures, and return the exit status. `--raw` prints `raw_fields`."""
-        writer = JsonWriter(self.output)
-        if self.csv:
-            writer = CsvWriter(self.output)
-        elif self.raw or self.null:
-            writer = TextWriter(self.output, "\0" if self.null else "\n", raw_fields)
-        with contextlib.closing(writer):
+        with self.writer(raw_fields) as writer:
             for batch in batches:
                 encoded = []
                 for entry in batch:

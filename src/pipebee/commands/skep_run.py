@@ -34,19 +34,19 @@ def _limit(flag: str, default: int, help: str, **bounds: int) -> Decorator:
     ]
 )
 @click.argument("goal")
-@_paths("--cells", metavar="FILE.py", help="Offer the cells of this file. Repeatable, as are the next four.")
-@_paths("--dir", "folders", metavar="PATH", help="Offer this folder to browse, grep and read.")
-@click.option("--mcp", multiple=True, metavar="SERVER", help="Offer this MCP server's tools.")
-@_paths("--skills", metavar="ROOT", help="Offer the skills in this folder.")
-@_paths("--records", metavar="FILE", help="Offer these records; - is standard input.")
+@_paths("--cells", metavar="FILE.py", help="Offer the cells of this file. Repeatable.")
+@_paths("--dir", "folders", metavar="PATH", help="Offer this folder to browse, grep and read. Repeatable.")
+@options.mcp
+@_paths("--skills", metavar="ROOT", help="Offer the skills in this folder. Repeatable.")
+@_paths("--records", metavar="FILE", help="Offer these records; - is standard input. Repeatable.")
 @click.option("--keys", multiple=True, metavar="KEY,...", help="Keys for the queen besides read, such as write.")
 @click.option("--mind", metavar="MIND", help="exec:COMMAND or script:FILE, in place of a model.")
 @click.option("--context", multiple=True, metavar="KEY=VALUE", help="A value that every action can read. Repeatable.")
 @options.flag("-r", "--raw", help="Print just the queen's summary.")
-@_limit("--max-depth", limits.SKEP_DEPTH, "Levels of bees below the queen", least=0, most=limits.MAX_SKEP_DEPTH)
-@_limit("--max-bees", limits.SKEP_BEES, "Bees in the whole tree", most=limits.MAX_SKEP_BEES)
-@_limit("--max-steps", limits.SKEP_STEPS, "Decisions in the whole tree")
-@_limit("--max-turns", limits.BEE_TURNS, "Decisions of one bee")
+@_limit("--max-depth", limits.SKEP_DEPTH, "The most levels below the queen", least=0, most=limits.MAX_SKEP_DEPTH)
+@_limit("--max-bees", limits.SKEP_BEES, "The most bees in the whole tree", most=limits.MAX_SKEP_BEES)
+@_limit("--max-steps", limits.SKEP_STEPS, "The most decisions in the whole tree")
+@_limit("--max-turns", limits.BEE_TURNS, "The most times that one bee decides")
 @options.max_tokens
 @options.servers
 @options.working_dir

@@ -30,7 +30,11 @@ _LONGEST_PAUSE_SECONDS = 1.0
 @options.flag("--brief", help="Draw nothing live; print only the tree and the answer.")
 @click.option("--bee", metavar="ID", help="Draw nothing live; print every view and action of this bee, in full.")
 @click.option(
-    "--speed", type=options.Number(0), default=1.0, help="Replay a saved run this many times as fast; 0 is at once."
+    "--speed",
+    type=options.Number(0),
+    default=1.0,
+    metavar="FACTOR",
+    help="Replay a saved run this many times as fast; 0 is at once.",
 )
 @options.flag("--stay", help="On a terminal, wait for q when the events end.")
 @options.encoding

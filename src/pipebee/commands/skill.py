@@ -7,7 +7,6 @@ import click
 
 from pipebee.commands import options
 from pipebee.commands.base import Command, group, say
-from pipebee.core import limits
 
 if TYPE_CHECKING:
     from pipebee.registry import SkillRegistry
@@ -24,9 +23,8 @@ def _registry(root: str, working_dir: str | None, **more: Any) -> "SkillRegistry
 
 def _write(records: Iterable[dict[str, Any]], flags: dict[str, Any]) -> int:
     from pipebee.commands.run import Run
-    from pipebee.core.records import Record
 
-    return Run("skill", **flags).write([[Record(record) for record in records]])
+    return Run("skill", **flags).show(records)
 
 
 @group(examples=["skill list skills", "skill run skills memory store key=colour value=blue"])
@@ -87,7 +85,7 @@ class _WithArgv(Command):
     cls=_WithArgv,
     examples=[
         'skill run skills word-count count text="to be or not"',
-        "skill run skills word-count count --each < tickets.jsonl",
+        "skill run skills word-count count --each tickets.jsonl",
         "skill run skills word-count lines.sh --cwd . -- notes.md",
     ],
 )
@@ -96,8 +94,8 @@ class _WithArgv(Command):
 @click.argument("target")
 @click.argument("words", nargs=-1, metavar="[KEY=VALUE... | -- ARGV...]")
 @click.option("--args", "json_args", metavar="JSON", help="The arguments, as an object or a list.")
-@options.flag("--each", help="Make a call for each input record, through a worker that stays warm.")
-@options.whole_number("-j", "--jobs", most=limits.MAX_JOBS, help="Calls at once (default 1).")
+@options.each
+@options.jobs("Calls", 1)
 @click.option(
     "--cwd", type=click.Path(exists=True, file_okay=False), metavar="DIR", help="Run there, not in the working folder."
 )
@@ -111,11 +109,10 @@ def run(root: str, working_dir: str | None, name: str, target: str, words: tuple
     """Run a function or a script of a skill, in a child process, and write its result and text.
 
     TARGET is a public function in scripts/*.py, or a script under scripts/. A script gets KEY=VALUE as
-    --KEY=VALUE.
+    --KEY=VALUE. With --each, records come from the files named last, else from standard input.
     """
     from pipebee.commands.run import Run
     from pipebee.core.errors import RecordError
-    from pipebee.core.records import Record
     from pipebee.skills.running import Runner, result_fields
     from pipebee.tools import calls
 
@@ -123,6 +120,8 @@ def run(root: str, working_dir: str | None, name: str, target: str, words: tuple
         raise click.UsageError("--as goes with --each")
     skill = _registry(root, working_dir).catalog.find(name, or_shipped=True)
     this = Run.of("skill", flags)
+    if flags["each"]:
+        words = tuple(this.files_among(words))
     with this, Runner(skill, target, seconds=this.timeout, cwd=flags["cwd"], on_log=_pass_on) as runner:
         given = _given(words, flags["json_args"], click.get_current_context().meta["argv"], runner)
         if flags["each"]:
@@ -138,7 +137,7 @@ def run(root: str, working_dir: str | None, name: str, target: str, words: tuple
             )
         if (result := runner.run(given)).is_error:
             raise RecordError(f"{target}: {result.text}")
-        return this.write([[Record(result_fields(result))]])
+        return this.show([result_fields(result)])
 
 
 def _pass_on(log: str) -> None:
@@ -165,7 +164,8 @@ def _given(words: tuple[str, ...], json_args: str | None, argv: list[str] | None
 @main.command(examples=["skill check skills --fix"])
 @_root
 @options.flag("--fix", help="Mend what has only one mending: quoting, a byte-order mark, the name.")
-def check(root: str, working_dir: str | None, fix: bool) -> int:
+@options.writing
+def check(root: str, working_dir: str | None, fix: bool, **flags: Any) -> int:
     """Check skills against the specification, their imports, and SCHEDULER.toml.
 
     Writes a record for each finding, with its fix, and exits 1 if any is left.
@@ -174,7 +174,7 @@ def check(root: str, working_dir: str | None, fix: bool) -> int:
     from pipebee.registry.check import check
 
     findings = list(check(_registry(root, working_dir).catalog, fix))
-    _write(findings, {})
+    _write(findings, flags)
     return 0 if all(finding.get("fixed") for finding in findings) else EXIT_NO
 
 
@@ -201,7 +201,9 @@ def new(root: str, name: str, description: str) -> int:
 @options.timeout
 def serve(root: str, working_dir: str | None, http: str | None, timeout: float | None) -> None:
     """Offer the skills and their schedule over MCP, as mcp-serve does."""
+    from pipebee.commands.mcp_serve import check_client
     from pipebee.registry.offers import serve
 
+    check_client(http)
     registry = _registry(root, working_dir, timeout=timeout, with_shipped=False)
     serve(registry, http, lambda url: say("skill", f"listening at {url}"))

@@ -1,0 +1,42 @@
+"""What the subcommands of `pipebee` do."""
+
+from typing import Any, Unpack
+
+from pipebee.api.scopes import RunOptions, new_client
+from pipebee.core.config import Config
+from pipebee.llm import history as log
+from pipebee.llm import survey
+from pipebee.llm.budget import Ledger
+from pipebee.llm.cache import caches
+
+
+def models(*providers: str, config: str | None = None) -> list[dict[str, Any]]:
+    """The models of `providers`, or of all that are set up, with prices in USD a million tokens."""
+    with new_client("models", {"config": config}) as client:
+        return [each for name in providers or survey.set_up(client.config) for each in survey.catalogue(client, name)]
+
+
+def ping(**options: Unpack[RunOptions]) -> dict[str, Any]:
+    """The `model` and `latency_ms` of one short request. Raises PipebeeError if it is not answered."""
+    with new_client("ai", options) as client:
+        return survey.ping(client, client.model())
+
+
+def cost(days: int = 30) -> list[dict[str, Any]]:
+    """Requests, tokens and USD for each day and model."""
+    return log.totals(Ledger.open().store, days)
+
+
+def history(last: int = 100, *, clear: bool = False) -> list[dict[str, Any]]:
+    """The latest requests, oldest first; none, after `clear`."""
+    if clear:
+        log.clear(Ledger.open().store)
+    return log.latest(Ledger.open().store, last)
+
+
+def cache(*, clear: bool = False, config: str | None = None) -> list[dict[str, Any]]:
+    """The size and place of the caches of answers and of embeddings, after any `clear`."""
+    found = caches(Config(config))
+    for each in found if clear else ():
+        each.clear()
+    return [each.describe() for each in found]

@@ -236,6 +236,16 @@ def test_an_agent_sees_descriptions_first_and_the_rest_on_demand(provider):
     assert ("Adding up." in first, "How to use calc" in first, "How to use calc" in second) == (True, False, True)
 
 
+def test_an_agent_has_the_skills_of_every_root(provider):
+    run("skill", "new", "more", "greeter")
+    calls = [("load_skill", {"skill_name": name}) for name in ("calc", "greeter")]
+    replies = iter([Say("", calls=calls)])
+    provider.script = lambda call: next(replies, "done")
+    assert run("ai", "-n", "--skills", "root", "--skills", "more", "go").text == "done\n"
+    seen = " ".join(provider.calls[1].texts)
+    assert ("How to use calc" in seen, "greet(" in seen) == (True, True)
+
+
 def test_the_registry_from_python():
     registry = pipebee.SkillRegistry("root")
     assert registry.run_skill("calc", "add", {"a": "4"})["result"] == 5

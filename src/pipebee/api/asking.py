@@ -33,7 +33,7 @@ class AskOptions(RunOptions, total=False):
     session: str | None
     tools: Sequence[Any]
     mcp: Sequence[str]
-    skills: str | None
+    skills: str | Sequence[str] | None
     working_dir: str | None
     servers: str | None
     attach: bool
@@ -78,7 +78,7 @@ def _ask(
     if root := get("skills"):
         from pipebee.registry.offers import for_agent
 
-        dialogue.briefing, skill_tools = for_agent(root, get("working_dir"), client.settings.report)
+        dialogue.briefing, skill_tools = for_agent(_listed(root), get("working_dir"), client.settings.report)
         sources += skill_tools
     named = sources, _listed(get("mcp", ())), get("servers")
 

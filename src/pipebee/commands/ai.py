@@ -46,7 +46,7 @@ from pipebee.core import limits
     help="FILE.py, FILE.toml, web_search, fetch_url, read_file or run_code. Repeatable.",
 )
 @options.mcp
-@click.option("--skills", type=click.Path(readable=False), metavar="ROOT", help="Offer the skills in this folder.")
+@options.skills
 @options.working_dir
 @options.servers
 @options.flag("--no-attach", help="Leave out the servers that are marked attach = true.")

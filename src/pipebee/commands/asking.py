@@ -49,7 +49,7 @@ class Asking:
     count_tokens: bool
     sources: tuple[str, ...]
     mcp: tuple[str, ...]
-    skills: str | None
+    skills: tuple[str, ...]
     working_dir: str | None
     servers: str | None
     no_attach: bool

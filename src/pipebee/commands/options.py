@@ -178,6 +178,13 @@ servers = click.option(
     "--servers", type=click.Path(readable=False), metavar="FILE", help="A JSON file that names MCP servers."
 )
 mcp = click.option("--mcp", multiple=True, metavar="SERVER", help="Offer this MCP server's tools. Repeatable.")
+skills = click.option(
+    "--skills",
+    type=click.Path(readable=False),
+    multiple=True,
+    metavar="ROOT",
+    help="Offer the skills in this folder. Repeatable.",
+)
 each = flag("--each", help="Make a call for each input record, with its fields as arguments.")
 allow_host = click.option(
     "--allow-host",

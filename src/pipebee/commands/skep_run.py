@@ -37,7 +37,7 @@ def _limit(flag: str, default: int, help: str, **bounds: int) -> Decorator:
 @_paths("--cells", metavar="FILE.py", help="Offer the cells of this file. Repeatable.")
 @_paths("--dir", "folders", metavar="PATH", help="Offer this folder to browse, grep and read. Repeatable.")
 @options.mcp
-@_paths("--skills", metavar="ROOT", help="Offer the skills in this folder. Repeatable.")
+@options.skills
 @_paths("--records", metavar="FILE", help="Offer these records; - is standard input. Repeatable.")
 @click.option("--keys", multiple=True, metavar="KEY,...", help="Keys for the queen besides read, such as write.")
 @click.option("--mind", metavar="MIND", help="exec:COMMAND or script:FILE, in place of a model.")
@@ -147,10 +147,10 @@ class _Flight:
 
         for path in self.folders:
             yield skep.folder_cell(path)
-        for root in self.skills:
+        if self.skills:
             from pipebee.registry.offers import for_agent
 
-            briefing, tools = for_agent(root, self.working_dir, _warn)
+            briefing, tools = for_agent(self.skills, self.working_dir, _warn)
             yield skep.tools_cell("skills", tools, briefing)
         for path in self.records:
             cell = skep.records_cell(self._read(path))

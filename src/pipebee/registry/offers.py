@@ -1,13 +1,15 @@
 """A registry as tools, for an agent or an MCP server."""
 
 import dataclasses
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from pipebee.core import jsonio
 from pipebee.core.errors import UsageError
 from pipebee.registry import SkillRegistry
 from pipebee.tools.functions import function_tool
-from pipebee.tools.tool import Tool
+from pipebee.tools.tool import Tool, ToolResult
 
 _READ_ONLY = ("list_skills", "load_skill", "read_skill_resource", "load_scheduler")
 _BRIEFING = """\
@@ -22,13 +24,25 @@ def _tools(registry: SkillRegistry, *names: str) -> list[Tool]:
     ]
 
 
-def for_agent(root: str, working_dir: str | None, warn: Callable[[str], object]) -> tuple[str, list[Tool]]:
+def for_agent(roots: Sequence[str], working_dir: str | None, warn: Callable[[str], object]) -> tuple[str, list[Tool]]:
     """What an agent is told up front, which is only the descriptions, and the tools that give it the rest."""
-    registry = SkillRegistry(root, working_dir, warn=warn, with_shipped=False)
-    if not (skills := registry.list_skills()):
-        raise UsageError(f"{root}: holds no skills; each is a folder with a SKILL.md")
-    listed = jsonio.as_text({skill["name"]: skill["description"] for skill in skills})
-    return f"{_BRIEFING}\n{listed}", _tools(registry, "load_skill", "read_skill_resource", "run_skill")
+    descriptions: dict[str, str] = {}
+    tools_for: dict[str, list[Tool]] = {}
+    for root in roots:
+        registry = SkillRegistry(root, working_dir, warn=warn, with_shipped=False)
+        if not (skills := registry.list_skills()):
+            raise UsageError(f"{root}: holds no skills; each is a folder with a SKILL.md")
+        tools = _tools(registry, "load_skill", "read_skill_resource", "run_skill")
+        for skill in skills:
+            if tools_for.setdefault(skill["name"], tools) is not tools:
+                raise UsageError(f"{root}: an earlier folder has a skill {skill['name']} too; rename one")
+            descriptions[skill["name"]] = skill["description"]
+
+    def run(place: int, arguments: dict[str, Any]) -> ToolResult:
+        return tools_for.get(str(arguments.get("skill_name")), tools)[place].run(arguments)
+
+    routed = [dataclasses.replace(tool, run=functools.partial(run, place)) for place, tool in enumerate(tools)]
+    return f"{_BRIEFING}\n{jsonio.as_text(descriptions)}", routed
 
 
 def serve(registry: SkillRegistry, http: str | None, on_listening: Callable[[str], object]) -> None:

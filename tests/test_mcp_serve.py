@@ -87,6 +87,14 @@ def test_the_server_and_its_commands_end_with_the_client():
     assert (process.wait(30), is_running(Path("pid").read_text().strip())) == (0, False)
 
 
+def test_a_signal_ends_the_server_while_its_client_stays():
+    with start("mcp-serve", TOOLS, bufsize=0) as process:
+        process.stdin.write(jsonl([INITIALIZE]).encode())
+        assert process.stdout.readline()
+        process.terminate()
+        assert (process.wait(30), process.stderr.read()) == (143, b"")
+
+
 def test_the_printed_configuration_works_from_anywhere(tmp_path):
     (tmp_path / "desktop.json").write_bytes(run("mcp-serve", "tools.py", "--print-config", cwd=TOOLS.parent).out)
     assert run("mcp-call", "--servers", tmp_path / "desktop.json", "tools", "add", "a=2", "b=3", cwd="/").texts == [

@@ -74,6 +74,9 @@ def main(arguments: tuple[str, ...], path: str | None, named: tuple[str, ...], s
             program = load(path, None if strict else lambda: run.client)
         else:
             program = ir.read(Source(0, "stdin").text(), "stdin")
+        if flags["each"] and all(each.type != "file" for each in program.inputs):
+            run.files = [word for word in arguments if word.endswith((".jsonl", ".csv", ".tsv"))]
+            arguments = tuple(word for word in arguments if word not in run.files)
         given = by_name(program, arguments, dict(each.split("=", 1) for each in named))
         if run.dry_run:
             from pipebee.ss.forecast import estimate

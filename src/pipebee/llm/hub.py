@@ -8,8 +8,10 @@ from collections.abc import Sequence
 
 from pipebee.core.errors import UsageError, missing_extra
 from pipebee.core.text import excerpt
+from pipebee.llm import catalog
 
 WAYS_OUT = "set a provider's key (such as ANTHROPIC_API_KEY), run `pipebee pull`, or try -m tiny"
+_WAYS_TO_EMBED = "run `pipebee pull tiny` once online, or name another embedding model in AI_EMBED_MODEL"
 
 
 def cached(repo: str, patterns: Sequence[str]) -> list[str]:
@@ -58,5 +60,6 @@ def fetch(repo: str, *choices: Sequence[str], may_download: bool = True) -> list
                     huggingface_hub.hf_hub_download(repo, name)
                 return cached(repo, patterns)
     except (OSError, ValueError, httpx2.HTTPError) as error:
-        raise UsageError(f"cannot download {repo} ({excerpt(str(error), 120)}); {WAYS_OUT}") from None
+        ways_out = _WAYS_TO_EMBED if repo == catalog.EMBEDDERS["local"].default_model else WAYS_OUT
+        raise UsageError(f"cannot download {repo} ({excerpt(str(error), 120)}); {ways_out}") from None
     raise UsageError(f"{repo} has no file like {choices[0][0]}; name one of its quantizations, as in local:{repo}:Q8_0")

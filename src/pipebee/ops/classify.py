@@ -67,7 +67,7 @@ def classify(
     """Each record with `label` added: one of `labels`, or if `multi` a list of them in their order. Streams."""
     check_fields(fields)
     if len(labels) < (1 if multi else 2):
-        raise UsageError("give at least two labels, as in --into bug,question")
+        raise UsageError("give at least two labels, as in --into bug,question or --into @FILE")
     if threshold is not None and not multi:
         raise UsageError("--threshold needs --multi; otherwise the closest label is taken")
     name = into or "label"

@@ -4,7 +4,9 @@ import contextlib
 import hmac
 import os
 import socket
+import threading
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future
 from typing import Any
 
 import anyio
@@ -76,7 +78,17 @@ class ToolServer(MCPServer[Any]):
     def serve(self, http: str | None, on_listening: Callable[[str], object]) -> None:
         """Serve on stdio until the client goes, or at `http`, [HOST:]PORT, until interrupted."""
         if http is None:
-            anyio.run(self.run_stdio_async)
+            # In a thread, since a read of standard input cannot be cancelled and would hold up a signal.
+            done: Future[None] = Future()
+
+            def serve_stdio() -> None:
+                try:
+                    done.set_result(anyio.run(self.run_stdio_async))
+                except BaseException as error:
+                    done.set_exception(error)
+
+            threading.Thread(target=serve_stdio, daemon=True).start()
+            done.result()
             return
         import uvicorn
 

@@ -71,6 +71,11 @@ def dumps(value: Any) -> bytes:
         return _dumps_exact(value)
 
 
+def dumps_to_keep(value: Any) -> bytes:
+    """Like `dumps`, for one of many that stay in memory: orjson's own result holds 4 KiB, however short it is."""
+    return bytes(memoryview(dumps(value)))
+
+
 def _dumps_exact(value: Any) -> bytes:
     if isinstance(value, dict):
         return b"{%s}" % b",".join([dumps(str(key)) + b":" + dumps(item) for key, item in value.items()])

@@ -1,4 +1,4 @@
-"""One run's dealings with a batch service: what to send, what was sent before, and what has come back."""
+"""What one run sends to a batch service: all that no earlier run has sent, as far as the budget goes."""
 
 import contextlib
 import dataclasses
@@ -8,32 +8,24 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar
 
 from pipebee.core import jsonio, limits
 from pipebee.core.errors import BudgetError, RecordError, UsageError
 from pipebee.core.files import locked
 from pipebee.core.text import count, dollars, public_address
-from pipebee.llm import checks, features
 from pipebee.llm.batch.jobs import Job, Jobs, Line
-from pipebee.llm.batch.services import SERVICES, Service, Status
+from pipebee.llm.batch.outages import MALFORMED, explained, patiently
+from pipebee.llm.batch.results import Keys, NotOurs, Outcomes, Results
+from pipebee.llm.batch.services import SERVICES, Service
 from pipebee.llm.budget import over_budget
 from pipebee.llm.client import Client, NotSent
 from pipebee.llm.models import Model
-from pipebee.llm.providers import adapter_for, body_for
-from pipebee.llm.replies import set_thinking_apart
-from pipebee.llm.types import BadReply, NotFound, RateLimited, Rejected, Reply, Request, Transient, Unreachable
+from pipebee.llm.providers import body_for
+from pipebee.llm.types import NotFound, RateLimited, Rejected, Request, Transient, Unreachable
 
-T = TypeVar("T")
-Keys = tuple[bytes, ...]
-Outcomes = Iterator[tuple[Keys, Reply | RecordError]]
-
-_FIRST_POLL_SECONDS = 0.1
-_LONGEST_POLL_SECONDS = 30.0
 _ATTEMPTS_TO_SUBMIT = 4
 _SECONDS_TO_FIND = 2.0
 _SLIVER = 0.1  # a job is not worth its wait if under this share of the money is left, to buy this share of the rest
-_MALFORMED = (LookupError, TypeError, ValueError, AttributeError)
 
 
 @dataclass(frozen=True)
@@ -45,14 +37,8 @@ class Order:
     likely_tokens: int
 
 
-def _explained(error: Exception) -> Transient:
-    if isinstance(error, Transient):
-        return error
-    return Transient(str(error) if isinstance(error, RecordError) else "the service sent a malformed reply")
-
-
 class Desk:
-    """A job is saved before it is sent, and marked as collected when its answers are safe: in the cache, or written."""
+    """A job is saved before it is sent, so that none is paid for twice."""
 
     def __init__(self, client: Client, model: Model) -> None:
         self._client, self._model, self._endpoint = client, model, client.endpoint(model)
@@ -140,7 +126,8 @@ class Desk:
     def _find(self, job: Job) -> bool:
         """Whether a job did start, though we never heard its id."""
         known = self._jobs.ids() | self._strangers
-        for job_id in self._patiently(self._service.find, job.token, job.requests, job.created, most=_SECONDS_TO_FIND):
+        sought = (job.token, job.requests, job.created)
+        for job_id in patiently(self._client, self._service.find, *sought, most=_SECONDS_TO_FIND):
             if job_id not in known:
                 self._jobs.name(job, job_id)
                 return True
@@ -165,8 +152,7 @@ class Desk:
             yield dataclasses.replace(order, request=request)
 
     def _entry(self, request_id: str, request: Request) -> bytes:
-        entry = self._service.entry(request_id, body_for(self._model, request, False))
-        return bytes(memoryview(entry))  # orjson's own holds 4 KiB, however short it is
+        return self._service.entry(request_id, body_for(self._model, request, False))
 
     def _next_orders(self) -> list[Order]:
         """As many as one job may hold, which stay in `_unsent`."""
@@ -228,8 +214,8 @@ class Desk:
             try:
                 self._jobs.name(job, self._service.create(entries, job.token))
                 return
-            except (Transient, *_MALFORMED) as error:
-                fault = _explained(error)
+            except (Transient, *MALFORMED) as error:
+                fault = explained(error)
                 self._client.pause(min(fault.wait_seconds or 0.1 * 2**attempt, limits.RETRY_AFTER_SECONDS))
                 if not isinstance(fault, Unreachable | RateLimited) and self._find(job):
                     return
@@ -243,94 +229,14 @@ class Desk:
                 cause = str(error).partition("; check")[0]
                 raise UsageError(f"batches are unavailable: {cause}; without --batch the full price applies") from None
 
-    def _patiently(self, call: Callable[..., T], *arguments: Any, most: float = limits.BATCH_OUTAGE_SECONDS) -> T:
-        """The result of a call that costs nothing. A wait of hours should outlast a broken connection."""
-        started, seconds = time.monotonic(), _FIRST_POLL_SECONDS
-        while True:
-            try:
-                return call(*arguments)
-            except (Transient, Rejected, *_MALFORMED) as error:
-                fault = _explained(error)
-                if not isinstance(error, Transient) or time.monotonic() - started > most:
-                    raise UsageError(f"batches are unavailable: {fault}; ours is saved, so run again later") from None
-                seconds = min(2 * seconds, _LONGEST_POLL_SECONDS)
-                self._client.pause(max(seconds, min(fault.wait_seconds or 0, limits.RETRY_AFTER_SECONDS)))
-
-    def _ended(self, job: Job) -> Status:
-        seconds = _FIRST_POLL_SECONDS
-        while not (status := self._patiently(self._service.status, job.id)).ended:
-            self._client.pause(seconds := min(1.3 * seconds, _LONGEST_POLL_SECONDS))
-        return status
-
     def _collect(self, job: Job, request_of: Callable[[Keys], Request]) -> Outcomes:
+        results = Results(self._client, self._model, self._service, self._jobs, self._hinted, request_of)
         try:
-            status = self._ended(job)
-            results = self._patiently(self._download, job, status, request_of)
-        except NotFound:
-            self._jobs.forget(job)
-            raise UsageError(f"{self._model.provider} no longer has batch {job.id}; run again to send anew") from None
-        if results is None:
+            yield from results.collect(job)
+        except NotOurs:
             self._strangers.add(job.id)
             self._jobs.name(job, "")
             if self._find(job):
                 self._waiting.insert(0, job)
             else:
                 self._give_up(job)
-            return
-        replies = [(request, reply) for request, reply in results.values() if isinstance(reply, Reply)]
-        costs = [self._endpoint.price(*pair) for pair in replies]
-        with self._client.ledger.store.transaction():  # so that no run, however it ends, logs a part of a job
-            if self._jobs.settle(job, None if None in costs else sum(filter(None, costs))):
-                for request, reply in replies:
-                    self._client.totals.add(self._model, reply)
-                    self._client.log(self._model, reply.stop, reply, time.time() - job.created, request)
-        outcomes = [(line.keys, self._outcome(line, *results[n])) for n, line in job.lines.items() if n in results]
-        yield from outcomes
-        refusals = [str(outcome) for _, outcome in outcomes if isinstance(outcome, Rejected)]
-        fault = status.fault or (refusals[0] if len(refusals) == job.requests > 2 else "")
-        if self._client.cache.writes or fault:
-            self._jobs.mark_collected(job)
-        else:
-            self._client.on_success.append(lambda: self._jobs.mark_collected(job))
-        if fault:
-            raise UsageError(f"batch {job.id} is incomplete: {fault}; run again to ask for the rest")
-
-    def _download(
-        self, job: Job, status: Status, request_of: Callable[[Keys], Request]
-    ) -> dict[int, tuple[Request, Reply | RecordError]] | None:
-        """The results by line, or None if they show that `_find` took another job for this one."""
-        results: dict[int, tuple[Request, Reply | RecordError]] = {}
-        is_ours = None
-        for request_id, body in itertools.chain.from_iterable(map(self._service.results, status.results)):
-            token, _, number = request_id.partition("-")
-            is_ours = bool(is_ours) or token == job.token
-            if token == job.token and body is not None:
-                line = job.lines.get(int(number))
-                request = request_of(line.keys) if line else Request((), 0)
-                sent = dataclasses.replace(request, max_tokens=line.max_tokens) if line else request
-                results[int(number)] = request, body if isinstance(body, RecordError) else self._parsed(body, sent)
-        return None if is_ours is False else results
-
-    def _parsed(self, body: Any, request: Request) -> Reply | RecordError:
-        try:
-            return dataclasses.replace(adapter_for(self._model).parse(body, request), native=None)
-        except RecordError as error:
-            return error
-        except _MALFORMED:
-            return Reply("", "the reply is malformed")
-
-    def _outcome(self, line: Line, request: Request, result: Reply | RecordError) -> Reply | RecordError:
-        if isinstance(result, Rejected):
-            if hint := checks.refused_hint(self._hinted, str(result)):
-                self._endpoint.refused_hints = {**self._endpoint.refused_hints, **hint}
-                return BadReply(str(result))
-            return result if not (lacking := features.refusal(self._model, request, str(result))) else Rejected(lacking)
-        if isinstance(result, RecordError):
-            return result
-        if result.stop == "length" and line.max_tokens < request.max_tokens:
-            return Transient(f"the reply was cut off at the {line.max_tokens:,} tokens that the budget left for it")
-        try:
-            checks.check_reply(self._model, dataclasses.replace(request, max_tokens=line.max_tokens), result)
-        except RecordError as error:
-            return error
-        return set_thinking_apart(result)

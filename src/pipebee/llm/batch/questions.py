@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from pipebee.core.errors import BudgetError, PipebeeError, RecordError, UsageError
 from pipebee.llm import ask
 from pipebee.llm.ask import Answer, Question
-from pipebee.llm.batch.desk import Desk, Keys, Order, Outcomes
+from pipebee.llm.batch.desk import Desk, Order
+from pipebee.llm.batch.results import Keys, Outcomes
 from pipebee.llm.client import Client, NotSent
 from pipebee.llm.models import Model
 from pipebee.llm.types import BadReply, CutOff, Reply, Request, Transient

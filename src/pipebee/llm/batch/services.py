@@ -64,7 +64,7 @@ class Anthropic(_Routes):
         self._root = ("" if model.base_url.endswith("/v1") else "/v1") + "/messages/batches"
 
     def entry(self, request_id: str, body: dict[str, Any]) -> bytes:
-        return jsonio.dumps({"custom_id": request_id, "params": _unstreamed(body)})
+        return jsonio.dumps_to_keep({"custom_id": request_id, "params": _unstreamed(body)})
 
     def create(self, entries: list[bytes], token: str) -> str:
         content = b'{"requests":[%s]}' % b",".join(entries)
@@ -104,7 +104,7 @@ class OpenAI(_Routes):
 
     def entry(self, request_id: str, body: dict[str, Any]) -> bytes:
         line = {"custom_id": request_id, "method": "POST", "url": self._endpoint, "body": _unstreamed(body)}
-        return jsonio.dumps(line)
+        return jsonio.dumps_to_keep(line)
 
     def create(self, entries: list[bytes], token: str) -> str:
         upload = self._call(

@@ -1,0 +1,117 @@
+"""What comes back from a batch service: waited for, paid for and checked."""
+
+import dataclasses
+import itertools
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from pipebee.core.errors import RecordError, UsageError
+from pipebee.llm import checks, features
+from pipebee.llm.batch.jobs import Job, Jobs, Line
+from pipebee.llm.batch.outages import FIRST_POLL_SECONDS, LONGEST_POLL_SECONDS, MALFORMED, patiently
+from pipebee.llm.batch.services import Service, Status
+from pipebee.llm.client import Client
+from pipebee.llm.models import Model
+from pipebee.llm.providers import adapter_for
+from pipebee.llm.replies import set_thinking_apart
+from pipebee.llm.types import BadReply, NotFound, Rejected, Reply, Request, Transient
+
+Keys = tuple[bytes, ...]
+Outcomes = Iterator[tuple[Keys, Reply | RecordError]]
+
+
+class NotOurs(Exception):
+    """The results show that another job was taken for one whose id we never heard."""
+
+
+class Results:
+    """A job is marked as collected when its answers are safe: in the cache, or written.
+
+    `hinted` is a request like those that were sent, and shows which hints a refusal may be about.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        model: Model,
+        service: Service,
+        jobs: Jobs,
+        hinted: Request,
+        request_of: Callable[[Keys], Request],
+    ) -> None:
+        self._client, self._model, self._endpoint = client, model, client.endpoint(model)
+        self._service, self._jobs = service, jobs
+        self._hinted, self._request_of = hinted, request_of
+
+    def _ended(self, job: Job) -> Status:
+        seconds = FIRST_POLL_SECONDS
+        while not (status := patiently(self._client, self._service.status, job.id)).ended:
+            self._client.pause(seconds := min(1.3 * seconds, LONGEST_POLL_SECONDS))
+        return status
+
+    def collect(self, job: Job) -> Outcomes:
+        """Wait for the job, settle its cost and yield its replies. Raises NotOurs if its id proves wrong."""
+        try:
+            status = self._ended(job)
+            results = patiently(self._client, self._download, job, status)
+        except NotFound:
+            self._jobs.forget(job)
+            raise UsageError(f"{self._model.provider} no longer has batch {job.id}; run again to send anew") from None
+        replies = [(request, reply) for request, reply in results.values() if isinstance(reply, Reply)]
+        costs = [self._endpoint.price(*pair) for pair in replies]
+        with self._client.ledger.store.transaction():  # so that no run, however it ends, logs a part of a job
+            if self._jobs.settle(job, None if None in costs else sum(filter(None, costs))):
+                for request, reply in replies:
+                    self._client.totals.add(self._model, reply)
+                    self._client.log(self._model, reply.stop, reply, time.time() - job.created, request)
+        outcomes = [(line.keys, self._outcome(line, *results[n])) for n, line in job.lines.items() if n in results]
+        yield from outcomes
+        refusals = [str(outcome) for _, outcome in outcomes if isinstance(outcome, Rejected)]
+        fault = status.fault or (refusals[0] if len(refusals) == job.requests > 2 else "")
+        if self._client.cache.writes or fault:
+            self._jobs.mark_collected(job)
+        else:
+            self._client.on_success.append(lambda: self._jobs.mark_collected(job))
+        if fault:
+            raise UsageError(f"batch {job.id} is incomplete: {fault}; run again to ask for the rest")
+
+    def _download(self, job: Job, status: Status) -> dict[int, tuple[Request, Reply | RecordError]]:
+        """The results by line."""
+        results: dict[int, tuple[Request, Reply | RecordError]] = {}
+        is_ours = None
+        for request_id, body in itertools.chain.from_iterable(map(self._service.results, status.results)):
+            token, _, number = request_id.partition("-")
+            is_ours = bool(is_ours) or token == job.token
+            if token == job.token and body is not None:
+                line = job.lines.get(int(number))
+                request = self._request_of(line.keys) if line else Request((), 0)
+                sent = dataclasses.replace(request, max_tokens=line.max_tokens) if line else request
+                results[int(number)] = request, body if isinstance(body, RecordError) else self._parsed(body, sent)
+        if is_ours is False:
+            raise NotOurs
+        return results
+
+    def _parsed(self, body: Any, request: Request) -> Reply | RecordError:
+        try:
+            return dataclasses.replace(adapter_for(self._model).parse(body, request), native=None)
+        except RecordError as error:
+            return error
+        except MALFORMED:
+            return Reply("", "the reply is malformed")
+
+    def _outcome(self, line: Line, request: Request, result: Reply | RecordError) -> Reply | RecordError:
+        if isinstance(result, Rejected):
+            if hint := checks.refused_hint(self._hinted, str(result)):
+                self._endpoint.refused_hints = {**self._endpoint.refused_hints, **hint}
+                return BadReply(str(result))
+            return result if not (lacking := features.refusal(self._model, request, str(result))) else Rejected(lacking)
+        if isinstance(result, RecordError):
+            return result
+        if result.stop == "length" and line.max_tokens < request.max_tokens:
+            return Transient(f"the reply was cut off at the {line.max_tokens:,} tokens that the budget left for it")
+        try:
+            checks.check_reply(self._model, dataclasses.replace(request, max_tokens=line.max_tokens), result)
+        except RecordError as error:
+            return error
+        return set_thinking_apart(result)

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 import pipebee
 from pipebee.core.config import Config
 from pipebee.llm.models import choose_embedder
+from pipebee.vectors import arrays
 from pipebee.vectors.chunks import sentence_spans, sliding_spans
 from support.provider import Http
 from support.shell import ROOT, bash, jsonl, lines, run
@@ -153,3 +154,25 @@ def test_the_embedding_chain(monkeypatch, configure):
     monkeypatch.setenv("AI_EMBED_MODEL", "gemini")
     seen += [choose_embedder(Config()).provider, choose_embedder(Config(), "mock").provider]
     assert seen == ["local", "voyage", "ollama", "gemini", "mock"]
+
+
+def test_a_rewritten_text_loses_its_vector():
+    with pipebee.mock({"apples": "oranges", "pears": "pears"}):
+        records = list(pipebee.ai_embed([{"text": "apples"}, {"text": "pears"}], model="mock"))
+        changed, same = pipebee.ai_map(records, "swap")
+        beside = next(pipebee.ai_map(records, "swap", as_="other"))
+        found = next(iter(pipebee.ai_search([same, changed], "oranges")))
+    assert (changed, same, beside) == ({"text": "oranges"}, records[1], {**records[0], "other": "oranges"})
+    assert (found["text"], found["score"]) == ("oranges", pytest.approx(1))
+
+
+@pytest.mark.parametrize("earlier", [False, True])
+@pytest.mark.parametrize("count", [1, 4, 9, 100])
+def test_the_tiled_search_finds_what_a_full_sort_does(monkeypatch, count, earlier):
+    monkeypatch.setattr(arrays, "_TILE_ROWS", 7)
+    rows = np.random.default_rng(count).integers(-2, 3, (40, 3)).astype(np.float32)  # with many ties
+    for start in (0, 25):
+        found = arrays.nearest(rows[start:], rows, count, earlier=earlier)
+        for number, near in zip(range(start, 40), found, strict=True):
+            scores = enumerate((rows[: number if earlier else None] @ rows[number]).tolist())
+            assert near == sorted(scores, key=lambda pair: -pair[1])[:count]

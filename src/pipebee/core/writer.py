@@ -12,7 +12,7 @@ from pipebee.core.errors import RecordError, UsageError
 from pipebee.core.records import Record, view
 from pipebee.core.text import inert
 
-_FORMULA = r"\s*[=+@-]|[\t\r]"
+_FORMULA = re.compile(r"\s*[=+@-]|[\t\r]")
 _NUMBER = r"[+-]?[\d.,]+([eE][+-]?\d+)?"
 
 
@@ -121,7 +121,7 @@ class CsvWriter(JsonWriter):
 
 def _cell(value: Any) -> str:
     text = "" if value is None else jsonio.as_text(value)
-    return "'" + text if re.match(_FORMULA, text) and not re.fullmatch(_NUMBER, text) else text
+    return "'" + text if _FORMULA.match(text) and not re.fullmatch(_NUMBER, text) else text
 
 
 class Rejects:

@@ -1,11 +1,10 @@
 """Providers, default models and model quirks. All of it is data, and all of it is here."""
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
-class Provider:
+class Provider(NamedTuple):
     """`wire` names an adapter in `providers`, if it can chat. `prices_id` is the provider's name in genai-prices."""
 
     wire: str
@@ -56,8 +55,7 @@ PROVIDERS = {
 }
 
 
-@dataclass(frozen=True)
-class Embedder:
+class Embedder(NamedTuple):
     """A provider's embedding route. `window_tokens` is the most for one text, `batch_texts` for one request."""
 
     wire: str
@@ -102,8 +100,7 @@ OPTION_GROUPS = {
 }
 
 
-@dataclass(frozen=True)
-class Traits:
+class Traits(NamedTuple):
     """How to talk to a family of models.
 
     `low_effort` is the least reasoning effort that it accepts, and `thinking_tokens` the output to allow
@@ -148,8 +145,7 @@ def traits_of(model_name: str) -> Traits:
     return next((traits for pattern, traits in _TRAITS if re.match(pattern, name)), Traits())
 
 
-@dataclass(frozen=True)
-class MediaRoute:
+class MediaRoute(NamedTuple):
     """`models` has the default of each provider that offers it, in the order tried. `names` matches its models."""
 
     models: dict[str, str]

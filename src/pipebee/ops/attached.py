@@ -115,7 +115,7 @@ class _Solver(PackedSolver):
     def _loaded(self, slot: Slot) -> Slot | None:
         """The slot with its files, under a key for their content. None if it has failed instead."""
         item, names, _ = slot.item
-        loaded = _Loaded(item, jsonio.dumps(item))
+        loaded = _Loaded(item, jsonio.dumps_to_keep(item))
         try:
             loaded.attachments = self._load(names)
         except RecordError as error:

@@ -12,12 +12,11 @@ from pipebee.llm.client import Client
 from pipebee.ops.embed import Embeddings, model_for, peek
 from pipebee.ops.engine import Answered
 from pipebee.ops.pairs import PairJudge, in_blocks
-from pipebee.vectors.arrays import Growing, best
+from pipebee.vectors import arrays
 
 CANDIDATES = 4
 TINY_THRESHOLD = 0.95
 _LEAST_COSINE = 0.3  # under this, two texts share not even a topic
-_ROWS_AT_ONCE = 128
 _QUESTION = """\
 Each item is a pair, a and b. Are they duplicates: the same thing, or the same meaning, however worded or spelt?
 A different number, id, date or person, or a negation, makes them different."""
@@ -84,7 +83,7 @@ class _Groups:
         self._candidates = candidates
         self._numbers: dict[bytes, int] = {}
         self._items: list[Any] = []
-        self._vectors = Growing()
+        self._vectors = arrays.Growing()
         self._leaders: dict[int, int | RecordError] = {}
 
     def place(self, answered: list[Answered], fields: Sequence[str]) -> list[int | RecordError | None]:
@@ -92,7 +91,7 @@ class _Groups:
         start, numbers, vectors = len(self._items), [], []
         for record, vector in answered:
             item = view(record.data, fields)
-            numbers.append(self._numbers.setdefault(jsonio.dumps(item), len(self._items)))
+            numbers.append(self._numbers.setdefault(jsonio.dumps_to_keep(item), len(self._items)))
             if numbers[-1] == len(self._items):
                 self._items.append(item)
                 vectors.append(vector)
@@ -103,13 +102,12 @@ class _Groups:
 
     def _nominate(self, start: int) -> dict[int, list[int]]:
         """For each new item, the nearest earlier ones."""
-        rows, nearest = self._vectors.rows, {}
-        for first in range(start, len(rows), _ROWS_AT_ONCE):
-            end = first + _ROWS_AT_ONCE
-            for number, scores in enumerate(rows[first:end] @ rows[:end].T, first):
-                found = best(scores[:number], self._candidates)
-                nearest[number] = found[scores[found] >= _LEAST_COSINE].tolist()
-        return nearest
+        rows = self._vectors.rows
+        found = arrays.nearest(rows[start:], rows, self._candidates, earlier=True)
+        return {
+            number: [other for other, cosine in near if cosine >= _LEAST_COSINE]
+            for number, near in enumerate(found, start)
+        }
 
     def _settle(self, nearest: dict[int, list[int]]) -> None:
         """Decide items in order. Those that wait on an earlier one ask meanwhile about its likeliest leader."""

@@ -1,6 +1,7 @@
 """Embeddings of a stream of records, through the packing engine."""
 
 import base64
+import functools
 import itertools
 import os
 from collections.abc import Callable, Sequence
@@ -64,8 +65,9 @@ class _Solver:
         save(slots, True)
 
 
-def _decoded(answer: Any) -> Any:
-    return np.frombuffer(base64.b64decode(answer), "<f4") if isinstance(answer, str) else answer
+@functools.lru_cache(maxsize=256)  # for input with many copies
+def _decoded(answer: str) -> Vectors:
+    return np.frombuffer(base64.b64decode(answer), "<f4")
 
 
 class Embeddings:
@@ -113,7 +115,7 @@ class Embeddings:
             )
 
     def _vector(self, record: Record | None, answer: Any) -> Any:
-        vector = _decoded(answer)
+        vector = _decoded(answer) if isinstance(answer, str) else answer
         if isinstance(vector, np.ndarray):
             if self._client.settings.dry_run and self.model.wire:
                 return _STAND_IN

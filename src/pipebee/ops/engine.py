@@ -230,7 +230,7 @@ class Engine:
             if type(item) is Given:
                 admitted.append((entry, _given(item.answer), False))
                 continue
-            encoded = bytes(memoryview(jsonio.dumps(item)))  # orjson's own holds 4 KiB, however short it is
+            encoded = jsonio.dumps_to_keep(item)
             key = self._key(encoded)
             if is_new := key not in self._known:
                 self._known[key] = Slot(item, encoded, key)

@@ -22,7 +22,7 @@ from pipebee.ops.embed import Embeddings, model_for, peek
 from pipebee.ops.engine import Answered
 from pipebee.ops.judging import required
 from pipebee.ops.pairs import PairJudge, in_blocks
-from pipebee.vectors.arrays import Vectors, best
+from pipebee.vectors.arrays import Vectors, nearest
 
 CANDIDATES = 8
 TINY_THRESHOLD = 0.5
@@ -109,12 +109,12 @@ class _Table:
         active = list(range(len(ours)))
         asked, reach = 0, self._candidates
         while active and self._vectors is not None and asked < len(self._vectors):
-            nominees: list[tuple[int, int, float, bool]] = []
-            for start in range(0, len(active), 128):
-                part = active[start : start + 128]
-                for index, scores in zip(part, np.stack([ours[i][1] for i in part]) @ self._vectors.T, strict=True):
-                    nearest = enumerate(best(scores, reach).tolist()[asked:], asked)
-                    nominees += [(index, other, float(scores[other]), place >= reach // 2) for place, other in nearest]
+            near = nearest(np.stack([ours[index][1] for index in active]), self._vectors, reach)
+            nominees = [
+                (index, other, cosine, place >= reach // 2)
+                for index, each in zip(active, near, strict=True)
+                for place, (other, cosine) in enumerate(each[asked:], asked)
+            ]
             verdicts = self._judge(
                 [(ours[index][0], self._items[other], cosine) for index, other, cosine, _ in nominees]
             )

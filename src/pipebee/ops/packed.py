@@ -21,7 +21,7 @@ _TRIES_WHEN_RETRIES_WORK = 12
 _PACK_ATTEMPTS = 4  # a pack is soon split, in case one of its records is what the server fails on
 _EXTRA_TOKENS = 4096
 _ASSUMED_CONTEXT_TOKENS = 4096  # the least that local servers start with
-_LINE_BREAKS = {ord(char): f"\\u{ord(char):04x}" for char in "\x85\u2028\u2029"}
+_LINE_BREAKS = {char: f"\\u{ord(char):04x}" for char in "\x85\u2028\u2029"}
 
 Save = Callable[[list[Slot], bool], None]
 
@@ -183,7 +183,10 @@ class PackedSolver:
 
 def one_line(encoded: bytes) -> str:
     """JSON that is one line by any reader's idea of a line break."""
-    return encoded.decode() if encoded.isascii() else encoded.decode().translate(_LINE_BREAKS)
+    text = encoded.decode()
+    for char, escape in _LINE_BREAKS.items():  # str.translate is a hundred times slower
+        text = text.replace(char, escape)
+    return text
 
 
 def room_bytes(client: Client, model: Model, most_tokens: int, share: float = 0.5) -> int:

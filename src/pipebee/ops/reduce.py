@@ -138,7 +138,8 @@ class _Tree:
 
     def _add_record(self, record: Record, by: Sequence[str], fields: Sequence[str]) -> list[Entry]:
         values, item = {name: records.field(record.data, name) for name in by}, view(record.data, fields)
-        group = self._groups.get(key := jsonio.dumps(values)) or self._groups.setdefault(key, _Group(values, record))
+        key = jsonio.dumps_to_keep(values)
+        group = self._groups.get(key) or self._groups.setdefault(key, _Group(values, record))
         group.count += 1
         pieces = [encoded := jsonio.dumps(item)]
         if len(encoded) > self._room:

@@ -43,7 +43,7 @@ def _sorted(batches: Batches, criterion: str, client: Client, fields: Sequence[s
     unseen: list[Failure] = []
     for record in records:
         try:
-            copies.setdefault(jsonio.dumps(view(record.data, fields)), []).append(record)
+            copies.setdefault(jsonio.dumps_to_keep(view(record.data, fields)), []).append(record)
         except RecordError as error:
             unseen.append(Failure(record, str(error)))
     groups = list(copies.values())

@@ -9,6 +9,8 @@ from pipebee.core.errors import RecordError
 Vectors = np.ndarray[Any, np.dtype[np.float32]]
 Indexes = np.ndarray[Any, np.dtype[np.intp]]
 
+_TILE_ROWS = 2048  # the scores of a block of queries against so many stay in the processor's cache
+
 
 def as_vector(values: Any) -> Vectors:
     """A list of numbers as a vector. Raises RecordError unless it has a direction."""
@@ -36,6 +38,38 @@ def best(scores: Any, count: int) -> Indexes:
     contenders = np.flatnonzero(scores >= np.partition(scores, -count)[-count])
     places: Indexes = contenders[np.argsort(-scores[contenders], kind="stable")[:count]]
     return places
+
+
+def nearest(queries: Vectors, rows: Vectors, count: int, *, earlier: bool = False) -> list[list[tuple[int, float]]]:
+    """For each query, the place and score of its `count` best rows, exactly, in the order of `best`.
+
+    With `earlier`, the queries are the last of the rows, and each sees only those before itself.
+    """
+    count = min(count, len(rows))
+    places = np.zeros((len(queries), count), np.intp)
+    scores = np.full((len(queries), count), -np.inf, np.float32)
+    own = np.arange(len(rows) - len(queries), len(rows))[:, None]
+    for start in range(0, len(rows), _TILE_ROWS):
+        tile = queries @ rows[start : start + _TILE_ROWS].T
+        if earlier and start + _TILE_ROWS > own[0]:
+            tile[np.arange(start, start + tile.shape[1]) >= own] = -np.inf
+        # Most tiles hold nothing better for most queries, and one pass shows that.
+        gaining = np.flatnonzero(tile.max(axis=1) > scores[:, -1])
+        tile, each = tile[gaining], np.arange(len(gaining))
+        more_places, more_scores = [places[gaining]], [scores[gaining]]
+        for _ in range(min(count, tile.shape[1])):
+            highest = tile.argmax(axis=1)
+            more_places.append(start + highest)
+            more_scores.append(tile[each, highest])
+            tile[each, highest] = -np.inf
+        merged = np.column_stack(more_scores)
+        order = np.argsort(-merged, kind="stable")[:, :count]
+        places[gaining] = np.take_along_axis(np.column_stack(more_places), order, 1)
+        scores[gaining] = np.take_along_axis(merged, order, 1)
+    return [
+        [pair for pair in zip(*found, strict=True) if pair[1] > -np.inf]
+        for found in zip(places.tolist(), scores.tolist(), strict=True)
+    ]
 
 
 def cosine(score: Any) -> float:

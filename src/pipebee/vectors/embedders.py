@@ -1,5 +1,6 @@
 """Texts to unit vectors, by any embedding model."""
 
+import functools
 import re
 import zlib
 from collections.abc import Sequence
@@ -93,7 +94,13 @@ def _answered(client: Client, model: Model, request: Request) -> list[Vectors]:
 
 def _hashed(text: str) -> Vectors:
     """Counts of words and of their three-letter parts, so that texts that look alike lie close."""
-    words = [f" {word} " for word in re.findall(r"\w+", text.casefold())] or [f" {text} "]
-    features = words + [word[start : start + 3] for word in words for start in range(len(word) - 2)]
-    places = [zlib.crc32(feature.encode(errors="replace")) % _MOCK_WIDTH for feature in features]
+    words = re.findall(r"\w+", text.casefold()) or [text]
+    places = np.frombuffer(b"".join(map(_places, words)), np.uint8)
     return np.bincount(places, minlength=_MOCK_WIDTH).astype(np.float32)
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _places(word: str) -> bytes:
+    spaced = f" {word} "
+    features = [spaced, *(spaced[start : start + 3] for start in range(len(word)))]
+    return bytes(zlib.crc32(feature.encode(errors="replace")) % _MOCK_WIDTH for feature in features)

@@ -153,7 +153,7 @@ def rows(source: Source) -> Iterator[Entry]:
             if problem := problem or _row_problem(header, row, text):
                 yield unreadable(text, source.name, line, problem)
             else:
-                yield Record(_keyed(header, row), source.name, line)
+                yield Record(_keyed(header, row), source.name, line, None, len(text))
 
 
 def _row_problem(header: list[str], row: list[str], text: str) -> str:

@@ -114,7 +114,7 @@ class Connection:
             cursors.add(cursor)
             page = _plain(session.ask(lambda client, at=cursor: getattr(client, method)(cursor=at)))  # type: ignore[misc]
             for item in page[key]:
-                if (encoded := jsonio.dumps(item)) not in seen:
+                if (encoded := jsonio.dumps_to_keep(item)) not in seen:
                     seen.add(encoded)
                     yield item
             cursor = page.get("nextCursor")

@@ -11,11 +11,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import pipebee
+from pipebee.core import limits
 from pipebee.core.errors import UsageError
 from pipebee.llm.throttle import Throttle
 from pipebee.llm.types import RateLimited, Transient
 from support.provider import DROP, Http, Say, each
-from support.shell import finish, lines, run, start, wait_until
+from support.shell import bash, finish, lines, run, start, wait_until
 
 WORDS = [f"w{number}" for number in range(2000)]
 
@@ -182,3 +183,18 @@ def test_the_throttle_gives_up_a_provider_that_only_fails():
     with pytest.raises(UsageError, match="down"):
         for _ in range(100):
             throttle.failed(Transient("500"), sent_at=0, attempt=1, attempts=5)
+
+
+@pytest.mark.parametrize(("answer", "status"), [(True, 0), ("maybe", 3)])
+def test_a_memory_cap_leaves_fewer_threads_and_the_same_result(provider, answer, status):
+    provider.script, provider.seconds = each(lambda text: answer), lambda _: 0.02
+    result = bash("ulimit -v 400000; seq 64 | timeout 60 ai-filter x -j 512 --pack 4")
+    assert (result.status, len(result.records) + result.err.count("ai-filter: stdin:")) == (status, 64)
+
+
+def test_a_reply_past_the_limit_is_not_bought_again(provider, monkeypatch):
+    monkeypatch.setattr(limits, "REPLY_BYTES", 1000)
+    provider.script = lambda call: "x" * 1000
+    with pytest.raises(pipebee.RecordError, match="over the limit"):
+        pipebee.ai("hi")
+    assert provider.requests == 1

@@ -161,8 +161,9 @@ def test_an_array_on_one_line_may_be_longer_than_a_record(monkeypatch):
         ("json", '{"a":[' + "1,\n" * 300_000),
         ("paragraphs", "x\n" * 450_000),
         ("whole", "x\n" * 450_000),
+        ("paragraphs", "我我我\n" * 60_000),
     ],
-    ids=range(4),
+    ids=range(5),
 )
 def test_a_record_past_the_limit_is_refused(split, content, monkeypatch):
     monkeypatch.setattr(limits, "RECORD_BYTES", 500_000)

@@ -1,4 +1,5 @@
 import argparse
+import compileall
 import os
 import platform
 import tempfile
@@ -6,8 +7,9 @@ from importlib import import_module
 
 from bench.harness import Bench
 from support.provider import Provider
+from support.shell import ROOT
 
-MODULES = "plumbing operators attachments media tools skills scripts debugger web bees cluster judgement"
+MODULES = "plumbing operators shapes attachments media tools skills scripts debugger web bees cluster judgement"
 SUITES = {name: suite for each in MODULES.split() for name, suite in import_module(f"bench.{each}").SUITES.items()}
 
 parser = argparse.ArgumentParser(prog="make bench BENCH=...")
@@ -17,6 +19,8 @@ arguments = parser.parse_args()
 if unknown := set(arguments.suites) - SUITES.keys():
     parser.error(f"no suite {min(unknown)}")
 
+# An installed package has its bytecode, as the peers do. Under PYTHONDONTWRITEBYTECODE a changed file has none.
+compileall.compile_dir(ROOT / "src", quiet=1)
 print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}.")
 print("Times and costs are plumbing: they say nothing of a model's judgement.")
 with tempfile.TemporaryDirectory() as folder, Provider(keep_calls=False, slots=32) as provider:

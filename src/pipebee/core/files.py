@@ -8,6 +8,7 @@ from typing import Any
 
 from pipebee.core import jsonio, limits
 from pipebee.core.errors import UsageError
+from pipebee.core.text import byte_length
 
 
 def read_text(path: str) -> str:
@@ -19,8 +20,10 @@ def read_text(path: str) -> str:
         raise UsageError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise UsageError(f"{path}: not UTF-8; save it as UTF-8") from None
-    if len(text) > limits.SETTINGS_FILE_BYTES:
-        raise UsageError(f"{path}: over the limit of {limits.SETTINGS_FILE_BYTES // limits.MIB} MiB")
+    if byte_length(text) > limits.SETTINGS_FILE_BYTES:
+        raise UsageError(
+            f"{path}: over the limit of {limits.SETTINGS_FILE_BYTES // limits.MIB} MiB; name a smaller file"
+        )
     return text
 
 

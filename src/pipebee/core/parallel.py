@@ -1,6 +1,9 @@
 """Work in threads, results in order, memory bounded."""
 
+import functools
 import queue
+import resource
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
@@ -12,6 +15,8 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _JOBS_PER_WORKER = 4  # room for the others to go on while one slow job holds up the output
+_STACK_BYTES = 8 * limits.MIB
+_M_ARENA_MAX = -8
 
 
 class _Job(Generic[T, R]):
@@ -22,6 +27,19 @@ class _Job(Generic[T, R]):
         self.size = size
         self.results: list[R] = []
         self.done = threading.Event()
+
+
+@functools.cache
+def _threads_left() -> threading.Semaphore:
+    """Under `ulimit -v`, threads must leave room for the work: each reserves a stack, and 64 MiB from glibc."""
+    room = resource.getrlimit(resource.RLIMIT_AS)[0]
+    if room == resource.RLIM_INFINITY:
+        return threading.Semaphore(sys.maxsize)
+    import ctypes
+
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)
+    return threading.Semaphore(room // 4 // _STACK_BYTES)
 
 
 def ordered_map(
@@ -45,15 +63,19 @@ def ordered_map(
     errors: list[BaseException] = []
     threads = held_bytes = taken = 0
 
+    def do(job: _Job[T, R]) -> None:
+        try:
+            if not halt.is_set():
+                job.results.append(work(job.item))
+        except BaseException as error:
+            errors.append(error)
+            halt.set()
+        job.done.set()
+
     def serve() -> None:
         while (job := todo.get()) is not None:
-            try:
-                if not halt.is_set():
-                    job.results.append(work(job.item))
-            except BaseException as error:
-                errors.append(error)
-                halt.set()
-            job.done.set()
+            do(job)
+        _threads_left().release()
 
     def take() -> list[R]:
         nonlocal held_bytes, taken
@@ -76,10 +98,10 @@ def ordered_map(
                 if item is not None:
                     pending.append(_Job(item, size(item)))
                     held_bytes += pending[-1].size
-                    todo.put(pending[-1])
-                    if threads < min(workers, len(pending)):
+                    if threads < min(workers, len(pending)) and _threads_left().acquire(blocking=False):
                         threading.Thread(target=serve, daemon=True).start()
                         threads += 1
+                    (todo.put if threads else do)(pending[-1])
                 while pending and (pending[0].done.is_set() or is_full()):
                     yield take()
                 if halt.is_set():

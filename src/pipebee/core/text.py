@@ -34,3 +34,7 @@ def dollars(usd: float) -> str:
     """An amount with as many decimals as it needs to show, and at least two."""
     whole, _, decimals = f"{usd:,.6f}".partition(".")
     return f"${whole}.{decimals.rstrip('0'):0<2}"
+
+
+def byte_length(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode(errors="backslashreplace"))

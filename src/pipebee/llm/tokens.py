@@ -1,6 +1,7 @@
 """Token counts without a tokenizer: a likely figure, and bounds on the true one."""
 
 from pipebee.core import jsonio
+from pipebee.core.text import byte_length as byte_length
 from pipebee.llm.types import Request
 
 _TEMPLATE_TOKENS = 64  # a chat template's own text
@@ -10,10 +11,6 @@ _CITING_TOKENS = 1024  # and those on how to cite
 _TOOL_TOKENS = 80  # what a provider wraps a tool or a call in; its own instructions take eight times that
 _COMMON_WINDOWS = (2048, 4096, 8192, 16384, 32768)
 _SMALLEST_WINDOW = 512
-
-
-def byte_length(text: str) -> int:
-    return len(text) if text.isascii() else len(text.encode(errors="backslashreplace"))
 
 
 def estimate(text: str) -> int:

@@ -12,7 +12,7 @@ from typing import IO, Any
 import httpx2
 
 from pipebee.core import __version__, jsonio, limits
-from pipebee.core.errors import PipebeeError, UsageError
+from pipebee.core.errors import PipebeeError, RecordError, UsageError
 from pipebee.core.state import shared
 from pipebee.core.text import excerpt, public_address
 from pipebee.llm import vendor_options
@@ -221,7 +221,7 @@ def _chunks(response: httpx2.Response, deadline: float) -> Iterator[bytes]:
         if time.monotonic() > deadline:
             raise httpx2.ReadTimeout("too slow")
         if size > limits.REPLY_BYTES:
-            raise httpx2.ReadError(f"the reply is over the limit of {limits.REPLY_BYTES // limits.MIB} MiB")
+            raise RecordError(f"the reply is over the limit of {limits.REPLY_BYTES // limits.MIB} MiB; ask for less")
         yield chunk
 
 

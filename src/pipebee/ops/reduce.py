@@ -141,11 +141,11 @@ class _Tree:
         key = jsonio.dumps_to_keep(values)
         group = self._groups.get(key) or self._groups.setdefault(key, _Group(values, record))
         group.count += 1
-        pieces = [encoded := jsonio.dumps(item)]
+        pieces = [encoded := jsonio.dumps_to_keep(item)]
         if len(encoded) > self._room:
             text = jsonio.as_text(item)
             size = max(1, self._room * len(text) // len(encoded) - 2)
-            pieces = [jsonio.dumps(text[start:end]) for start, end in sentence_spans(text, size, 0)]
+            pieces = [jsonio.dumps_to_keep(text[start:end]) for start, end in sentence_spans(text, size, 0)]
         return [part for piece in pieces for part in self._add(group, piece, "as records", least_lines=1)]
 
     def _branches(self, groups: list[_Group]) -> Iterator[list[Entry]]:

@@ -31,7 +31,7 @@ def window_bytes(client: Client, model: Model) -> int:
 def embed(client: Client, model: Model, texts: Sequence[str], role: str) -> Vectors:
     """A vector for each text, as a "query" or a "document". A long text is embedded in pieces and pooled."""
     if model.provider == "mock":
-        return unit([_hashed(text) for text in texts])
+        return unit([sum(map(_hashed, _pieces(text, REQUEST_BYTES))) for text in texts])
     if model.embedded:
         from pipebee.vectors.minilm import MiniLM
 

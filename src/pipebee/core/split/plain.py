@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from pipebee.core import limits
 from pipebee.core.source import Source, too_large
+from pipebee.core.text import byte_length
 
 Pieces = Iterator[tuple[int, str]]
 
@@ -21,7 +22,7 @@ class Gathered:
             if not line.strip():
                 return
             self._first, self._size = number, 0
-        self._size += len(line) + 1
+        self._size += byte_length(line) + 1
         if self._size > limits.RECORD_BYTES:
             raise too_large(self._source_name, self._first)
         self.lines.append(line)

@@ -9,6 +9,7 @@ from pipebee.core import jsonio, limits
 from pipebee.core.errors import UsageError
 from pipebee.core.records import Entry, Record, unreadable
 from pipebee.core.source import NOT_UTF8, Source, is_valid, tidy, too_large
+from pipebee.core.text import byte_length
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 _VALUE_ENDS = re.compile(r'[ \t\r]*[\n{\["]')
@@ -99,7 +100,7 @@ class _Scanner:
 
     def _entry(self, value: Any, end: int) -> Entry:
         text, line = self._text[self._at : end], self.line
-        if len(text) > limits.RECORD_BYTES:
+        if byte_length(text) > limits.RECORD_BYTES:
             raise too_large(self._name, line)
         if len(text) > limits.NESTING:
             jsonio.check_depth(value)

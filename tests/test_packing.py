@@ -198,3 +198,11 @@ def test_a_reply_past_the_limit_is_not_bought_again(provider, monkeypatch):
     with pytest.raises(pipebee.RecordError, match="over the limit"):
         pipebee.ai("hi")
     assert provider.requests == 1
+
+
+def test_a_long_record_fits_under_a_memory_cap(provider, tmp_path):
+    text = 'a "é"\n' * 4_000_000
+    (tmp_path / "long.txt").write_text(text)
+    provider.script = lambda call: str(call.prompt == text.strip())
+    result = bash("ulimit -v 280000; ai < long.txt")
+    assert (result.status, result.text) == (0, "True\n")

@@ -5,6 +5,7 @@ text that holds one goes through the standard module.
 """
 
 import json
+import resource
 from typing import Any
 
 import orjson
@@ -14,6 +15,9 @@ from pipebee.core import limits
 _SHAPE = bytes.maketrans(b"123456789.{", b"0000000000[")
 _LONG_NUMBER = b"0" * 17
 TOO_DEEP = f"nested more than {limits.NESTING} deep"
+# orjson reserves up to 16 times the length of a text, and crashes if `ulimit -v` refuses that.
+_IS_CAPPED = resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY
+_LONG_TEXT = limits.MIB
 
 
 class _Spelt(float):
@@ -65,6 +69,8 @@ def check_depth(value: Any) -> None:
 
 def dumps(value: Any) -> bytes:
     """Compact JSON on one line, with no line end."""
+    if _IS_CAPPED and _holds_long_text(value):
+        return _dumps_exact(value)
     try:
         return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY)
     except TypeError:
@@ -76,7 +82,16 @@ def dumps_to_keep(value: Any) -> bytes:
     return bytes(memoryview(dumps(value)))
 
 
+def _holds_long_text(value: Any) -> bool:
+    if isinstance(value, dict | list | tuple):
+        return any(map(_holds_long_text, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str) and len(value) > _LONG_TEXT
+
+
 def _dumps_exact(value: Any) -> bytes:
+    if isinstance(value, str) and len(value) > _LONG_TEXT:
+        starts = range(0, len(value), _LONG_TEXT)
+        return b'"%s"' % b"".join([dumps(value[start : start + _LONG_TEXT])[1:-1] for start in starts])
     if isinstance(value, dict):
         return b"{%s}" % b",".join([dumps(str(key)) + b":" + dumps(item) for key, item in value.items()])
     if isinstance(value, list | tuple):

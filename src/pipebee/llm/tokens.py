@@ -1,6 +1,6 @@
 """Token counts without a tokenizer: a likely figure, and bounds on the true one."""
 
-from pipebee.core import jsonio
+from pipebee.core import jsonio, limits
 from pipebee.core.text import byte_length as byte_length
 from pipebee.llm.types import Request
 
@@ -44,7 +44,8 @@ def least_input(request: Request) -> int:
     """A count that tokenizers do not go under: three tokens for four words, or for a dozen ideographs."""
     words = 0
     for text in request.texts:
-        words += max(min(text.count(" "), len(text.split())), (byte_length(text) - len(text)) // 6)
+        runs = sum(len(text[start : start + limits.MIB].split()) for start in range(0, len(text), limits.MIB))
+        words += max(min(text.count(" "), runs), (byte_length(text) - len(text)) // 6)
     return words * 3 // 4
 
 

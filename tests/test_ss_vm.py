@@ -312,3 +312,10 @@ def test_the_research_example(agents, provider, server, tmp_path):
         result = bash(f"PATH={tmp_path}:$PATH; ss-decode agents/research.ss | ss-vm 'What do bees do?' '{urls}'")
     assert (result.status, provider.requests) == (0, 3), result.err
     assert 0 < result.texts[0].index("Bees dance.") < result.texts[0].index("Bees hum.")
+
+
+def test_each_reads_a_named_file_of_records_and_no_other():
+    Path("in.jsonl").write_text('{"text": "a"}\n')
+    Path("out.md").write_text("old\n")
+    source = "input $path as string\ninput $word as string\n%write $path $word"
+    assert (vm(source, "--each", "out.md", "in.jsonl").status, Path("out.md").read_text()) == (0, "a")

@@ -25,6 +25,8 @@ def main() -> NoReturn:
 
     # Imports and records make many objects and few cycles; the default threshold collects far too often.
     gc.set_threshold(10_000, 2, 10)
+    # numpy's idle threads would spin for a tenth of a second after its import and after each product.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     name, *arguments = os.path.basename(sys.argv[0]), *sys.argv[1:]
     name = name if name in NAMES else "pipebee"
     if name == "pipebee" and arguments and arguments[0] in NAMES:
@@ -89,6 +91,8 @@ def run(name: str, arguments: list[str]) -> int:
             return error.exit_status
         if isinstance(error, OSError):
             say(name, _with_remedy(": ".join(map(str, filter(None, [error.filename, error.strerror or error])))))
+        elif isinstance(error, MemoryError):
+            say(name, "out of memory; cut the input up, or allow more (see ulimit -v)")
         else:
             say(name, f"internal error ({type(error).__name__}); set PIPEBEE_DEBUG=1 for a traceback to report")
         return PipebeeError.exit_status

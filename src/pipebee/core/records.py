@@ -28,9 +28,9 @@ class Record:
         return f"{self.source}:{self.line}" if self.line else self.source
 
     def adding(self, fields: Mapping[str, Any]) -> "Record":
-        """A copy with `fields` set. A new `text` ends the embedding, which stood for the old one."""
+        """A copy with `fields` set. A new `text` ends an embedding of ours, which stood for the old one."""
         data = self.data
-        if "embedding" in data and fields.get("text", data.get("text")) != data.get("text"):
+        if "embedding_model" in data and fields.get("text", data.get("text")) != data.get("text"):
             data = {name: value for name, value in data.items() if name not in VECTOR_FIELDS}
         return Record({**data, **fields}, self.source, self.line)
 

@@ -4,6 +4,7 @@ import os
 
 from pipebee.core import limits
 from pipebee.core.errors import RecordError
+from pipebee.tools.tool import CUT_NOTE
 
 
 class Folder:
@@ -46,6 +47,6 @@ class Folder:
         try:
             with open(full, encoding="utf-8-sig") as file:
                 text = file.read(limits.TOOL_OUTPUT_BYTES)
-                return text + ("\n\n[The rest was not read.]" if file.read(1) else "")
+                return text + (CUT_NOTE if file.read(1) else "")
         except UnicodeDecodeError:
             raise RecordError(f"{path} is not UTF-8 text") from None

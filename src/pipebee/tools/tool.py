@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 _END_CHARACTERS = 2000
 
+CUT_NOTE = "\n\n[The rest was not read.]"
+
 
 @dataclass
 class ToolResult:

@@ -13,6 +13,7 @@ import httpx2
 
 from pipebee.core import __version__, jsonio, limits
 from pipebee.core.errors import RecordError
+from pipebee.tools.tool import CUT_NOTE
 
 BRAVE = "https://api.search.brave.com/res/v1/web/search"
 DUCKDUCKGO = "https://html.duckduckgo.com/html/"
@@ -158,7 +159,7 @@ def _readable(response: httpx2.Response, deadline: float) -> str:
     for chunk in response.iter_bytes():
         content += chunk
         if len(content) > limits.FETCH_BYTES or time.monotonic() > deadline:
-            note = "\n\n[The rest was not read.]"
+            note = CUT_NOTE
             break
     del content[limits.FETCH_BYTES :]
     if "html" not in kind:

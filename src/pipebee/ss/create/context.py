@@ -10,6 +10,7 @@ from pipebee.core.errors import RecordError, UsageError
 from pipebee.core.text import count, public_address
 from pipebee.ss.create.git import git
 from pipebee.tools.folder import Folder
+from pipebee.tools.tool import CUT_NOTE
 
 _LIMIT = f"the limit of {limits.SS_CONTEXT_CHARACTERS:,} characters of context"
 _LIST = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
@@ -56,7 +57,7 @@ def _fetched(url: str, name: str) -> str:
         text = Web([urlsplit(url).hostname or ""]).fetch_url(url)  # the user named this host, but not a redirect's
     except (RecordError, ValueError) as error:
         raise UsageError(f"{name}: {str(error).partition('; the user')[0]}") from None
-    if text.endswith("[The rest was not read.]"):
+    if text.endswith(CUT_NOTE):
         raise UsageError(f"{name}: too long or too slow to read whole; save a part of it to a file")
     return text
 

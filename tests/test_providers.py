@@ -5,7 +5,7 @@ import json
 import pytest
 
 import pipebee
-from pipebee.api.providers import models, ping
+from pipebee import models, ping
 from pipebee.core.config import OPERATIONS, Config
 from pipebee.llm.client import Client, Settings
 from pipebee.llm.models import choose

@@ -1,5 +1,7 @@
 """Real models, in process. `make test` downloads them first."""
 
+import re
+
 import httpx2
 import pytest
 
@@ -55,3 +57,8 @@ def test_a_file_that_is_no_model_is_one_line(tmp_path, content):
     (tmp_path / "m.gguf").write_bytes(content)
     result = run("ai", "-m", "local:m.gguf", "hi")
     assert (result.status, result.err.count("\n")) == (2, 1)
+
+
+def test_the_readme_shows_real_output():
+    command, shown = re.search(r"```console\n\$ (.*?)\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL).groups()
+    assert bash(command).text == shown

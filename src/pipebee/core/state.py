@@ -60,7 +60,9 @@ class Database:
             fcntl.flock(folder, fcntl.LOCK_EX)
             if not os.path.exists(self.path):
                 os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))
-            self._connection = sqlite3.connect(self.path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+            self._connection = sqlite3.connect(
+                self.path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            )
             [(version,)] = self._connection.execute("PRAGMA user_version")
             [(application_id,)] = self._connection.execute("PRAGMA application_id")
             is_new = not self._connection.execute("SELECT 1 FROM sqlite_master LIMIT 1").fetchall()

@@ -18,7 +18,17 @@ from pipebee.core.text import excerpt, public_address
 from pipebee.llm import vendor_options
 from pipebee.llm.models import Model, is_loopback
 from pipebee.llm.providers import adapter_for, body_for
-from pipebee.llm.types import NotFound, RateLimited, Rejected, Reply, Request, TimedOut, Transient, Unreachable
+from pipebee.llm.types import (
+    MALFORMED,
+    NotFound,
+    RateLimited,
+    Rejected,
+    Reply,
+    Request,
+    TimedOut,
+    Transient,
+    Unreachable,
+)
 
 _CONNECT_SECONDS = 5.0
 _EVENT_STREAM = {"content-type": "text/event-stream"}
@@ -147,7 +157,7 @@ class Transport:
             raise Transient(
                 f"the connection to {self._address} broke: {self._clean(str(error))}", billed=True
             ) from None
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except MALFORMED:
             raise Transient(f"{self._address} sent a malformed reply", billed=True) from None
 
     def _events(self, response: httpx2.Response, deadline: float) -> Iterator[Any]:

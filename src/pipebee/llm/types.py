@@ -155,6 +155,10 @@ class Reply:
     continuation: str = ""  # the reply is unfinished, and this resumes it
 
 
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
+"""What reading a reply of the wrong shape raises."""
+
+
 class BadReply(RecordError):
     """The reply is not a usable answer. Asking again may help."""
 

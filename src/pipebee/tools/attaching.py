@@ -1,7 +1,6 @@
 """From a path or a URL to an attachment. What the user types may be anywhere; what a record names may not."""
 
 import os
-import re
 import shlex
 import stat
 from collections.abc import Collection, Iterable, Sequence
@@ -52,11 +51,11 @@ class Reach:
         shown = excerpt(name, 200)
         try:
             path = os.path.realpath(name)
-            inside = [os.path.relpath(path, folder.root) for folder in self._folders if folder.holds(path)]
+            inside = [folder for folder in self._folders if folder.holds(path)]
             if not inside:
                 holder = shlex.quote(excerpt(os.path.dirname(path), 200))
                 raise RecordError(f"{shown} is outside the working folder; to permit it, add --allow-dir {holder}")
-            if all(re.search(r"(^|/)\.[^/]", relative) for relative in inside):
+            if all(folder.hides(path) for folder in inside):
                 raise RecordError(f"{shown} is hidden; a record can name only a hidden folder that --allow-dir does")
             if not stat.S_ISREG(os.stat(path).st_mode):  # a pipe or a device might never end
                 raise RecordError(f"{shown} is not a file")

@@ -22,6 +22,10 @@ class Folder:
             raise RecordError(f"{path} is outside {self._label}")
         return self._real(path)
 
+    def hides(self, real_path: str) -> bool:
+        """Whether a resolved path in this folder passes through a hidden name below it."""
+        return "/." in real_path.removeprefix(self.root.rstrip("/"))
+
     def _real(self, path: str) -> str:
         return os.path.realpath(os.path.join(self.root, path))
 

@@ -14,14 +14,14 @@ from pipebee.core.errors import BudgetError, RecordError, UsageError
 from pipebee.core.files import locked
 from pipebee.core.text import count, dollars, public_address
 from pipebee.llm.batch.jobs import Job, Jobs, Line
-from pipebee.llm.batch.outages import MALFORMED, explained, patiently
+from pipebee.llm.batch.outages import explained, patiently
 from pipebee.llm.batch.results import Keys, NotOurs, Outcomes, Results
 from pipebee.llm.batch.services import SERVICES, Service
 from pipebee.llm.budget import over_budget
 from pipebee.llm.client import Client, NotSent
 from pipebee.llm.models import Model
 from pipebee.llm.providers import body_for
-from pipebee.llm.types import NotFound, RateLimited, Rejected, Request, Transient, Unreachable
+from pipebee.llm.types import MALFORMED, NotFound, RateLimited, Rejected, Request, Transient, Unreachable
 
 _ATTEMPTS_TO_SUBMIT = 4
 _SECONDS_TO_FIND = 2.0

@@ -7,13 +7,12 @@ from typing import Any, TypeVar
 from pipebee.core import limits
 from pipebee.core.errors import RecordError, UsageError
 from pipebee.llm.client import Client
-from pipebee.llm.types import Rejected, Transient
+from pipebee.llm.types import MALFORMED, Rejected, Transient
 
 T = TypeVar("T")
 
 FIRST_POLL_SECONDS = 0.1
 LONGEST_POLL_SECONDS = 30.0
-MALFORMED = (LookupError, TypeError, ValueError, AttributeError)
 
 
 def explained(error: Exception) -> Transient:

@@ -9,13 +9,13 @@ from typing import Any
 from pipebee.core.errors import RecordError, UsageError
 from pipebee.llm import checks, features
 from pipebee.llm.batch.jobs import Job, Jobs, Line
-from pipebee.llm.batch.outages import FIRST_POLL_SECONDS, LONGEST_POLL_SECONDS, MALFORMED, patiently
+from pipebee.llm.batch.outages import FIRST_POLL_SECONDS, LONGEST_POLL_SECONDS, patiently
 from pipebee.llm.batch.services import Service, Status
 from pipebee.llm.client import Client
 from pipebee.llm.models import Model
 from pipebee.llm.providers import adapter_for
 from pipebee.llm.replies import set_thinking_apart
-from pipebee.llm.types import BadReply, NotFound, Rejected, Reply, Request, Transient
+from pipebee.llm.types import MALFORMED, BadReply, NotFound, Rejected, Reply, Request, Transient
 
 Keys = tuple[bytes, ...]
 Outcomes = Iterator[tuple[Keys, Reply | RecordError]]

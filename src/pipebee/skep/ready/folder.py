@@ -113,7 +113,7 @@ class _Files:
     def _reach(self, path: str) -> str:
         """Hidden files hold secrets, and settings that run as commands. A link is judged by where it leads."""
         full = self.folder.resolve(path)
-        if any(name.startswith(".") for name in full.removeprefix(self.folder.root).split(os.sep)):
+        if self.folder.hides(full):
             raise RecordError(f"{path} is hidden, and can be reached only if its hidden folder is given as --dir")
         return full
 

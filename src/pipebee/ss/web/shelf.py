@@ -47,7 +47,7 @@ class Shelf:
         if _UNFIT.search(name) or not self._folder.holds(name):
             raise UsageError(f"{excerpt(name, 200)} is hidden, or outside the served folder")
         path = self._folder.resolve(name)
-        if "/." in path.removeprefix(self.root.rstrip("/")):
+        if self._folder.hides(path):
             raise UsageError(f"{excerpt(name, 200)} is a link to a hidden file")
         return path
 

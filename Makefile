@@ -1,5 +1,5 @@
 .DELETE_ON_ERROR:
-.PHONY: setup demo test lint test-interop bench generate constraints install uninstall
+.PHONY: setup demo test lint test-interop bench eval generate constraints install uninstall
 SHELL := bash
 .SHELLFLAGS := -eu -o pipefail -c
 
@@ -44,6 +44,9 @@ bench: setup $(PEERS)/aichat $(PEERS)/llm $(PEERS)/mcp $(PEERS)/structured-skill
 	PYTHONPATH=tests PATH="$(PEERS)/aichat/bin:$(MCP_PATH):$(PEERS)/llm/bin:$(PEERS)/structured-skills/bin" \
 		$(VENV)/python -m bench $(BENCH)
 
+eval: setup $(if $(DATA),$(if $(findstring only ours,$(subst =, ,$(EVAL))),,$(PEERS)/lotus))
+	@PYTHONPATH=tests $(VENV)/python -m evaluation $(if $(DATA),--data "$(DATA)") $(if $(MODEL),--model "$(MODEL)") $(EVAL)
+
 # In folders of their own, because each brings a libggml that crashes the other.
 $(PEERS)/llama.cpp $(PEERS)/ollama:
 	tests/support/conda-install.sh $@ '$(notdir $@)=*=cpu*'
@@ -59,6 +62,11 @@ $(PEERS)/playwright: | .venv/installed
 
 $(PEERS)/llm:
 	$(PYTHON) -m venv $@ && $@/bin/pip install --quiet llm || { rm -rf $@; exit 1; }
+
+# LOTUS needs Python 3.12 or earlier. It imports torch but runs nothing on it here, so a CPU build is enough.
+$(PEERS)/lotus:
+	$(PYTHON) -m venv $@ && $@/bin/pip install --quiet torch==2.13.0 && $@/bin/pip install --quiet lotus-ai==1.2.4 \
+		|| { rm -rf $@; exit 1; }
 
 $(PEERS)/structured-skills:
 	$(PYTHON) -m venv $@ && $@/bin/pip install --quiet structured-skills==0.3.0 'mcp<2' || { rm -rf $@; exit 1; }

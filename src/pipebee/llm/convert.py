@@ -1,31 +1,39 @@
-"""A Llama-architecture checkpoint (safetensors, byte-level BPE) as a GGUF file."""
+"""Converts a Llama or SmolLM3 checkpoint (safetensors, byte-level BPE) to a GGUF file."""
 
-import glob
 import json
 import os
+from pathlib import Path
 from typing import Any
 
 import gguf
 import numpy as np
-import safetensors
+from gguf.utility import LocalTensor, SafetensorsLocal
 
 from pipebee.core.errors import UsageError
 from pipebee.core.files import replacing
 
 _DTYPES = {"F32": np.float32, "F16": np.float16, "BF16": np.uint16}
+_ARCHITECTURES = ("llama", "smollm3")  # both have Llama's tensors
+_QUANT_BLOCK = 32
+# llama.cpp's name for each way of cutting text before BPE.
+_PRE_TOKENIZERS = {("Digits", "ByteLevel"): "smollm", ("ByteLevel",): "gpt-2", ("Split", "ByteLevel"): "smaug-bpe"}
+_LLAMA3_SPLIT = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 
 
-def convert(folder: str, path: str) -> None:
-    """Write the checkpoint in `folder` to `path`, with 8-bit weights."""
+def convert(folder: str, path: str, quant: str) -> None:
+    """Write the checkpoint in `folder` to `path`, with its weights quantized as `quant`, such as Q8_0."""
     config, tokenizer = (_read(folder, name) for name in ("config.json", "tokenizer.json"))
     pre_tokenizer = _pre_tokenizer(tokenizer)
-    if config.get("model_type") != "llama" or config.get("rope_scaling") or not pre_tokenizer:
-        raise UsageError(f"{folder}: only plain Llama checkpoints such as SmolLM2 are converted; name a GGUF instead")
+    if config.get("model_type") not in _ARCHITECTURES or config.get("rope_scaling") or not pre_tokenizer:
+        raise UsageError(f"{folder}: only plain Llama and SmolLM checkpoints are converted; name a GGUF instead")
     with replacing(path) as scratch:
-        writer = gguf.GGUFWriter(scratch, "llama")
+        writer = gguf.GGUFWriter(scratch, config["model_type"])
+        writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{quant}"])
         _add_shape(writer, config)
         _add_vocabulary(writer, folder, config, tokenizer, pre_tokenizer)
-        _add_tensors(writer, folder, config)
+        _add_tensors(writer, folder, config, gguf.GGMLQuantizationType[quant])
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_tensors_to_file()
@@ -43,8 +51,10 @@ def _read(folder: str, name: str) -> Any:
 def _pre_tokenizer(tokenizer: dict[str, Any]) -> str | None:
     """llama.cpp's name for the way that text is cut before BPE, if it is one that we can tell."""
     splitter = tokenizer.get("pre_tokenizer") or {}
-    steps = tuple(step.get("type") for step in splitter.get("pretokenizers", [splitter]))
-    return {("Digits", "ByteLevel"): "smollm", ("ByteLevel",): "gpt-2"}.get(steps)
+    steps = splitter.get("pretokenizers", [splitter])
+    if any(step.get("type") == "Split" and step["pattern"].get("Regex") != _LLAMA3_SPLIT for step in steps):
+        return None
+    return _PRE_TOKENIZERS.get(tuple(step.get("type") for step in steps))
 
 
 def _add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
@@ -59,7 +69,6 @@ def _add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     writer.add_rope_dimension_count(config["hidden_size"] // heads)
     writer.add_rope_freq_base(config.get("rope_theta", 10000.0))
     writer.add_vocab_size(config["vocab_size"])
-    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
 
 
 def _add_vocabulary(
@@ -79,25 +88,30 @@ def _add_vocabulary(
     gguf.SpecialVocab(folder, load_merges=True).add_to_gguf(writer, quiet=True)
 
 
-def _add_tensors(writer: gguf.GGUFWriter, folder: str, config: dict[str, Any]) -> None:
+def _add_tensors(
+    writer: gguf.GGUFWriter, folder: str, config: dict[str, Any], quant: gguf.GGMLQuantizationType
+) -> None:
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     heads = config["num_attention_heads"]
     rotated = {"q_proj": heads, "k_proj": config.get("num_key_value_heads", heads)}
-    for shard in sorted(glob.glob("*.safetensors", root_dir=folder)):
-        with open(os.path.join(folder, shard), "rb") as file:
-            tensors = safetensors.deserialize(file.read())  # type: ignore[no-untyped-call]
-        for name, tensor in sorted(tensors, key=lambda pair: pair[0]):
+    for shard in sorted(Path(folder).glob("*.safetensors")):
+        for name, tensor in SafetensorsLocal(shard).tensors.items():
             if (new_name := names.get_name(name, try_suffixes=(".weight", ".bias"))) is None:
                 continue
-            values: Any = np.frombuffer(tensor["data"], _DTYPES[tensor["dtype"]]).reshape(tensor["shape"])
-            if tensor["dtype"] == "BF16":  # the upper half of a float32
-                values = (values.astype(np.uint32) << 16).view(np.float32)
-            values = values.astype(np.float32, copy=False)
+            values = _as_float32(tensor)
             if count := rotated.get(name.split(".")[-2]):
                 # Transformers rotates the two halves of a head; llama.cpp rotates neighbouring pairs.
                 values = values.reshape(count, 2, -1, *values.shape[1:]).swapaxes(1, 2).reshape(values.shape)
-            if values.ndim == 2 and values.shape[1] % 32 == 0:
-                kind = gguf.GGMLQuantizationType.Q8_0
+            if values.ndim == 2 and values.shape[1] % _QUANT_BLOCK == 0:
+                # The vocabulary's tensors give each token's probability directly, so they keep eight bits.
+                kind = quant if new_name.startswith("blk.") else gguf.GGMLQuantizationType.Q8_0
                 writer.add_tensor(new_name, gguf.quants.quantize(values, kind), raw_dtype=kind)
             else:
                 writer.add_tensor(new_name, values)
+
+
+def _as_float32(tensor: LocalTensor) -> Any:
+    values = np.asarray(tensor.mmap_bytes()).view(_DTYPES[tensor.dtype]).reshape(tensor.shape)
+    if tensor.dtype == "BF16":  # the upper half of a float32
+        return np.left_shift(values, 16, dtype=np.uint32).view(np.float32)
+    return values.astype(np.float32)

@@ -55,7 +55,7 @@ def fetch(repo: str, *choices: Sequence[str], may_download: bool = True) -> list
         for patterns in choices:
             found = [matching(names, pattern) for pattern in patterns]
             if all(found):
-                # Last comes the file that `cached` looks for, so that a broken download is not taken for whole.
+                # Last comes the first file that `cached` looks for, so that a broken download is not taken for whole.
                 for name in reversed([name for matches in found for name in matches]):
                     huggingface_hub.hf_hub_download(repo, name)
                 return cached(repo, patterns)

@@ -11,19 +11,29 @@ from pipebee.llm import catalog, hub
 from pipebee.llm.models import Model
 
 _CHECKPOINT = ("*.safetensors", "config.json", "tokenizer.json", "tokenizer_config.json")
+_CHECKPOINTS = [(*_CHECKPOINT, "chat_template.jinja"), _CHECKPOINT]  # older ones have the template in the last file
+_CONVERTIBLE_QUANTS = ("Q8_0", "Q5_1", "Q5_0", "Q4_1", "Q4_0")  # the first is the default
 _servers: dict[tuple[str, int], tuple[Any, str]] = {}
 _starting = threading.Lock()
 
 
-def _choices(model: Model) -> tuple[str, list[tuple[str, ...]]]:
-    repo, _, quant = model.name.partition(":")
+def _source(model: Model) -> tuple[str, str]:
+    """The repository or path, and the quantization if the name has one."""
+    if os.path.isabs(model.name) and os.path.exists(model.name):
+        return model.name, ""
+    source, _, quant = model.name.partition(":")
+    return source, quant.upper()
+
+
+def _choices(quant: str) -> list[tuple[str, ...]]:
+    """The sets of files that can make the model, best first."""
     gguf = (f"*[-._]{quant or catalog.DEFAULT_QUANT}[-.]*gguf",)
-    return repo, [gguf] if quant else [gguf, _CHECKPOINT]
+    return [gguf, *_CHECKPOINTS] if quant in ("", *_CONVERTIBLE_QUANTS) else [gguf]
 
 
 def is_downloaded(model: Model) -> bool:
-    repo, choices = _choices(model)
-    return os.path.exists(model.name) if os.path.isabs(model.name) else any(hub.cached(repo, c) for c in choices)
+    source, quant = _source(model)
+    return os.path.exists(source) if os.path.isabs(source) else any(hub.cached(source, c) for c in _choices(quant))
 
 
 def pull(model: Model) -> list[str]:
@@ -36,13 +46,12 @@ def pull(model: Model) -> list[str]:
 
 def weights(model: Model) -> str:
     """The model's GGUF file, downloaded and converted if need be."""
-    path = model.name
+    path, quant = _source(model)
     if not os.path.isabs(path):
-        repo, choices = _choices(model)
-        path = hub.fetch(repo, *choices, may_download=bool(model.chosen_by) or sys.stderr.isatty())[0]
+        path = hub.fetch(path, *_choices(quant), may_download=bool(model.chosen_by) or sys.stderr.isatty())[0]
         path = path if path.endswith(".gguf") else os.path.dirname(path)
     if os.path.isdir(path):
-        return _converted(path)
+        return _converted(path, quant or _CONVERTIBLE_QUANTS[0])
     try:
         with open(path, "rb") as file:
             if file.read(4) != b"GGUF":
@@ -52,7 +61,9 @@ def weights(model: Model) -> str:
     return path
 
 
-def _converted(folder: str) -> str:
+def _converted(folder: str, quant: str) -> str:
+    if quant not in _CONVERTIBLE_QUANTS:
+        raise UsageError(f"{folder}: a checkpoint cannot become {quant}; use one of {', '.join(_CONVERTIBLE_QUANTS)}")
     try:
         from huggingface_hub import constants
 
@@ -62,11 +73,11 @@ def _converted(folder: str) -> str:
             if entry.name.endswith(".safetensors")
         )
         digest = hashlib.sha256(repr((folder, versions)).encode()).hexdigest()[:16]
-        path = os.path.join(constants.HF_ASSETS_CACHE, "pipebee", f"{digest}.gguf")
+        path = os.path.join(constants.HF_ASSETS_CACHE, "pipebee", f"{digest}-{quant}.gguf")
         if not os.path.exists(path):
             from pipebee.llm.convert import convert
 
-            convert(folder, path)
+            convert(folder, path, quant)
     except ImportError as error:
         raise missing_extra("local", error) from None
     return path

@@ -1,6 +1,7 @@
 """The sampling and scoring behind `make eval`."""
 
 import pytest
+
 from evaluation import scoring
 from evaluation.data import SMS, EvaluationError, Sampler
 from evaluation.systems import Output

@@ -137,7 +137,7 @@ def key_of(client: Client, model: Model, request: Request, question: Question) -
 
 
 def cached(client: Client, model: Model, key: bytes, question: Question) -> Answer | None:
-    if not (known := client.cache.get([key], alone=True)):
+    if not (known := client.cache.get([key])):
         return None
     client.totals.cached += 1
     if not client.settings.dry_run:
@@ -146,7 +146,7 @@ def cached(client: Client, model: Model, key: bytes, question: Question) -> Answ
 
 
 def remember(client: Client, key: bytes, answer: Answer, question: Question) -> None:
-    client.cache.put([(key, {name: getattr(answer, name) for name in ("text", *question.extras)})], alone=True)
+    client.cache.put([(key, {name: getattr(answer, name) for name in ("text", *question.extras)})])
 
 
 def request_for(model: Model, question: Question) -> Request:

@@ -1,6 +1,7 @@
 """Validated answers, keyed by a digest of everything that shaped them."""
 
 import contextlib
+import enum
 import hashlib
 import threading
 import weakref
@@ -18,10 +19,18 @@ _MIGRATIONS = (
 _LOOK_UP = """
     WITH RECURSIVE keys (start) AS (SELECT 1 UNION ALL SELECT start + 16 FROM keys WHERE start + 16 < length(?1))
     SELECT group_concat(alone || hex(key) || value, char(10))
-    FROM keys CROSS JOIN answers ON key = substr(?1, start, 16) WHERE alone >= ?2
+    FROM keys CROSS JOIN answers ON key = substr(?1, start, 16)
 """
 _CHECK_SHARE = 64  # the size is checked each time this share of the limit has been written
 _ROW_BYTES = 64
+
+
+class Origin(enum.IntEnum):
+    """How an answer was got. The number is stored, in the column `alone`."""
+
+    UNCHECKED_PACK = 0
+    ALONE = 1
+    CHECKED_PACK = 2
 
 
 def keyer(*identity: Any) -> Callable[[bytes], bytes]:
@@ -68,16 +77,20 @@ class Cache:
         with self._askers_lock:
             return self._askers.setdefault(key, threading.Lock()) if self.reads else contextlib.nullcontext()
 
-    def get(self, keys: Sequence[bytes], *, alone: bool) -> dict[bytes, Any]:
-        """The known answers. An answer given in a pack does not stand in for one asked `alone`."""
+    def get(self, keys: Sequence[bytes], origins: Sequence[Origin] = (Origin.ALONE,)) -> dict[bytes, Any]:
+        """The known answers from any of `origins`. Where a key has several, the earliest origin wins."""
         if not (self.reads and keys):
             return {}
-        [(rows,)] = self._db.run(_LOOK_UP, (b"".join(keys), alone))
-        # Sorted so that a packed answer wins: a rerun then repeats itself after a run with --pack 1.
-        ordered = sorted(rows.split("\n"), reverse=True) if rows else []
-        return {bytes.fromhex(row[1:33]): jsonio.loads(row[33:].encode()) for row in ordered}
+        [(found,)] = self._db.run(_LOOK_UP, (b"".join(keys),))
+        rows = found.split("\n") if found else []
+        return {
+            bytes.fromhex(row[1:33]): jsonio.loads(row[33:].encode())
+            for digit in map("{:d}".format, reversed(origins))
+            for row in rows
+            if row[0] == digit
+        }
 
-    def put(self, answers: Sequence[tuple[bytes, Any]], *, alone: bool) -> None:
+    def put(self, answers: Sequence[tuple[bytes, Any]], origin: Origin = Origin.ALONE) -> None:
         if not (self.writes and answers):
             return
         self._has_written = True
@@ -86,8 +99,8 @@ class Cache:
             text = jsonio.dumps(answer).decode()
             values += (key, text)
             self._unchecked_bytes += len(text) + _ROW_BYTES
-        rows = ",".join([f"(?, {int(alone)}, ?)"] * len(answers))
-        if not self.reads:  # a refreshed answer also outdates the one that was asked the other way
+        rows = ",".join([f"(?, {origin:d}, ?)"] * len(answers))
+        if not self.reads:  # a refreshed answer also outdates those of other origins
             self._db.run(f"DELETE FROM answers WHERE key IN ({','.join('?' * len(answers))})", values[::2])
         self._db.run(f"INSERT OR REPLACE INTO answers VALUES {rows}", values)
         if self._unchecked_bytes > self._max_bytes // _CHECK_SHARE:

@@ -49,7 +49,7 @@ PROVIDERS = {
     "ollama": Provider("ollama", "gemma4", "http://127.0.0.1:11434", "OLLAMA_HOST"),
     "compat": Provider("chat", "default", base_url_env="AI_BASE_URL", key_envs=("AI_API_KEY",)),
     "local": Provider("chat", "unsloth/Qwen3-4B-Instruct-2507-GGUF:Q4_K_M", embedded=True),
-    "tiny": Provider("chat", "HuggingFaceTB/SmolLM2-135M-Instruct", embedded=True),
+    "tiny": Provider("chat", "HuggingFaceTB/SmolLM2-360M-Instruct", embedded=True),
     "mock": Provider("chat", "mock"),
     "voyage": Provider("", "", "https://api.voyageai.com/v1", "", ("VOYAGE_API_KEY",), True, "voyageai"),
 }
@@ -136,7 +136,7 @@ _TRAITS = (
     (r"gpt-3", Traits(lacks=("thinking", "image", "pdf"))),
     (r"gpt-4", Traits(lacks=("thinking",))),
     (r"gemini-", Traits(False, low_effort="low", thinking_tokens=2048, answer_tokens=16000)),
-    (r"SmolLM2-135M", Traits(answer_tokens=1024, lacks=("thinking",))),
+    (r"SmolLM2-(135|360)M", Traits(answer_tokens=1024, lacks=("thinking",))),
 )
 
 

@@ -13,6 +13,8 @@ from pipebee.llm.types import CutOff, MaybeTruncated, Rejected, Reply, Request, 
 # Hints that a request can do without, by what a server says when it rejects them.
 _HINTS: dict[str, tuple[str, Any]] = {
     "cache_prompt": ("cache_control|prompt_cache", False),
+    "top_tokens": ("logprob|log prob", 0),
+    "skip_thinking": (r"chat_template_kwargs|thinking|extra (input|field)|unknown (field|name)|unrecognized", False),
     "schema": ("schema|response_format|output_config|grammar", None),
     "plain": ("effort|reasoning|thinking|temperature|output_config", False),
 }
@@ -32,9 +34,9 @@ def check_reply(model: Model, request: Request, reply: Reply) -> None:
             )
     if reply.stop == "window":
         raise WindowFull("the reply was cut off when the context window filled")
-    if reply.stop == "length":
+    if reply.stop == "length" and not request.start_is_enough:
         raise cut_off(request)
-    if reply.stop != "done":
+    if reply.stop not in ("done", "length"):
         raise RecordError(f"the model did not answer ({reply.stop})")
 
 

@@ -310,7 +310,7 @@ class Client:
                 pieces = transport.exchange(request, shown is not None)
                 reply = yield from filtered(pieces, shown, request.on_thought)
                 counted_usd = endpoint.price(request, reply)
-                status = reply.stop
+                status = "done" if reply.stop == "length" and request.start_is_enough else reply.stop
                 throttle.succeeded()
             except (Transient, Rejected, UsageError) as error:
                 if not (isinstance(error, Transient) and error.billed):

@@ -97,6 +97,7 @@ def ping(client: Client, model: Model) -> dict[str, Any]:
         (Message("user", "Say OK."),),
         _PING_TOKENS,
         plain=True,
+        skip_thinking=True,
         timeout_seconds=client.settings.timeout or limits.PROBE_SECONDS,
     )
     started = time.monotonic()

@@ -35,7 +35,7 @@ _EVENT_STREAM = {"content-type": "text/event-stream"}
 # The fault of one request, though the status (403, 429 or 500) blames the key or the server.
 _THIS_REQUEST = (
     "too large to process|exceeds the context length|Request too large|flagged"
-    "|input is not supported|[Uu]nsupported content"
+    "|input is not supported|[Uu]nsupported content|logprobs"
 )
 _OUT_OF_CREDIT = r'code": ?"\w*(insufficient_quota|spend_limit_reached)"|"Your credit balance is too low'
 

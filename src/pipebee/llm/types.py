@@ -95,6 +95,9 @@ class Request:
     routine work, where a model should think little and sample nothing. To an embedding model, each
     message is a text to embed, its role is "query" or "document", and `max_tokens` is 0.
 
+    `skip_thinking` turns reasoning off where that can be done. `top_tokens` asks for the probabilities of so many
+    candidates for the reply's first token. With `start_is_enough`, reaching `max_tokens` is no error.
+
     `thinking` asks for readable reasoning, which `on_thought` gets as it streams. The client fills in the fields
     from `options` on: `continuation` resumes a reply that has `continued_tokens` so far.
     """
@@ -105,6 +108,9 @@ class Request:
     schema: dict[str, Any] | None = None
     temperature: float | None = None
     plain: bool = False
+    skip_thinking: bool = False
+    top_tokens: int = 0
+    start_is_enough: bool = False
     min_tokens: int = 16
     timeout_seconds: float | None = None
     tools: tuple[ToolSpec, ...] = ()
@@ -153,6 +159,7 @@ class Reply:
     thinking: str = ""
     citations: tuple[dict[str, Any], ...] = ()
     continuation: str = ""  # the reply is unfinished, and this resumes it
+    probabilities: dict[str, float] = field(default_factory=dict)  # of the candidates for its first token
 
 
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError)

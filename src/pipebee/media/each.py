@@ -9,11 +9,11 @@ from pipebee.core import jsonio
 from pipebee.core.errors import RecordError
 from pipebee.core.parallel import ordered_map
 from pipebee.core.records import Batches, Record
-from pipebee.llm.cache import Cache, keyer
+from pipebee.llm.cache import Cache, Origin, keyer
 from pipebee.llm.client import Client, NotSent
 from pipebee.llm.mock import NO_MATCH
 from pipebee.llm.models import Model
-from pipebee.ops.engine import Engine, Outcomes, Slot
+from pipebee.ops.engine import Engine, Outcomes, Save, Slot, Solver
 
 T = TypeVar("T")
 
@@ -29,20 +29,21 @@ class Job(list[str]):
         self.work = work
 
 
-class _Solver:
-    pack_records = pack_bytes = 1
-
+class _Solver(Solver):
     def __init__(self, client: Client, model: Model) -> None:
         self.model = model
         self.identity: list[Any] = ["each", client.operation]
         self.jobs = client.jobs(model)
 
-    def solve(self, slots: list[Slot], save: Callable[[list[Slot], bool], None]) -> None:
+    def pack_limits(self) -> tuple[int, int]:
+        return 1, 1
+
+    def solve(self, slots: list[Slot], save: Save) -> None:
         for slot in slots:
             try:
                 with contextlib.suppress(NotSent):
                     slot.answer = slot.item.work()
-                    save([], True)  # a job names files, which may change: it caches by their content
+                    save([], Origin.ALONE)  # a job names files, which may change: it caches by their content
             except RecordError as error:
                 slot.failure = str(error)
 
@@ -77,11 +78,11 @@ def remembered(client: Client, key: bytes, ask: Callable[[], Any], cache: Cache 
     """The cached answer, else that of `ask`, which is then cached."""
     cache = cache or client.cache
     with cache.sole_asker(key):
-        if known := cache.get([key], alone=True):
+        if known := cache.get([key]):
             client.totals.cached += 1
             return known[key]
         answer = ask()
-        cache.put([(key, answer)], alone=True)
+        cache.put([(key, answer)])
         return answer
 
 

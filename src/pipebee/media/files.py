@@ -144,11 +144,11 @@ class Store:
                 return self._described(jsonio.loads(call("POST", self._route, data=form, files=files).content))
 
         with cache.sole_asker(key):
-            for id in cache.get([key], alone=True).values():
+            for id in cache.get([key]).values():
                 with contextlib.suppress(_Missing):
                     return self._get(id)
             file: File = for_free(self._client, self._model, send)
-            cache.put([(key, file["id"])], alone=True)
+            cache.put([(key, file["id"])])
             return file
 
     def _get(self, id: str) -> File:

@@ -1,20 +1,21 @@
 """Whether text is harmful, by OpenAI's moderation route."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from pipebee.core import jsonio
 from pipebee.core.errors import RecordError, UsageError
 from pipebee.core.records import Batches, Record, Stream, check_fields, check_unused, prose, view
 from pipebee.llm import tokens
+from pipebee.llm.cache import Origin
 from pipebee.llm.client import Client, NotSent
 from pipebee.llm.models import Model
 from pipebee.llm.types import Rejected
 from pipebee.media.choice import choose
 from pipebee.media.each import in_pieces
 from pipebee.media.paying import Call, Outcome, Used, buy, for_free, post
-from pipebee.ops.engine import Engine, Given, Slot, mocking, written
+from pipebee.ops.engine import Engine, Given, Save, Slot, Solver, mocking, written
 from pipebee.vectors.chunks import sliding_spans
 
 _FIELDS = ("flagged", "categories", "scores")
@@ -55,10 +56,8 @@ def _mocked(reply: Any) -> Verdict:
     return {"flagged": bool(reply), "categories": names, "scores": dict.fromkeys(names, 1.0)}
 
 
-class _Solver:
+class _Solver(Solver):
     """A pack that is rejected, or answered only in part, is halved until only the text at fault fails."""
-
-    pack_bytes = 8 * _PIECE_CHARACTERS
 
     def __init__(self, client: Client, model: Model, pack: int) -> None:
         self.model, self.pack_records = model, pack
@@ -66,7 +65,10 @@ class _Solver:
         self.jobs = client.jobs(model)
         self._client = client
 
-    def solve(self, slots: list[Slot], save: Callable[[list[Slot], bool], None]) -> None:
+    def pack_limits(self) -> tuple[int, int]:
+        return self.pack_records, 8 * _PIECE_CHARACTERS
+
+    def solve(self, slots: list[Slot], save: Save) -> None:
         try:
             verdicts = self._verdicts([slot.item for slot in slots])
         except NotSent:
@@ -81,7 +83,7 @@ class _Solver:
             return
         for slot, verdict in zip(slots, verdicts, strict=True):
             slot.answer = verdict
-        save(slots, True)
+        save(slots, Origin.ALONE)
 
     def _verdicts(self, texts: list[str]) -> list[Verdict]:
         cut = [[text[a:b] for a, b in sliding_spans(text, _PIECE_CHARACTERS, _OVERLAP_CHARACTERS)] for text in texts]

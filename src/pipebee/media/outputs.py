@@ -91,7 +91,7 @@ class Destination:
         if self._endings and (kind := kind_of(content)) in self._endings and kind != usual(self.ending):
             path = f"{os.path.splitext(path)[0]}.{kind}"
         digest = hashlib.sha256(content).hexdigest()
-        client.cache.put([(receipt, digest)], alone=True)  # first, so that no file of ours is ever without one
+        client.cache.put([(receipt, digest)])  # first, so that no file of ours is ever without one
         with locked(state_path(f"locks/output-{zlib.crc32(os.fsencode(os.path.realpath(path))) % _LOCKS}")):
             if _digest(path) != digest:
                 self._check_free(path)
@@ -108,7 +108,7 @@ class Destination:
         there = [each for each in (path, *others) if os.path.isfile(each)]
         if self._is_folder or not there:
             return next(iter(there), None)
-        digest = self._client.cache.get([receipt], alone=True).get(receipt)
+        digest = self._client.cache.get([receipt]).get(receipt)
         return next((each for each in there if digest and _digest(each) == digest), None)
 
     def _check_free(self, path: str) -> None:

@@ -1,61 +1,154 @@
-"""Packs answered through batches. Each round may take hours, so there are few."""
+"""A task answered through a provider's batches. Each round may take hours, so there are few."""
 
+import contextlib
 import dataclasses
-import functools
-from collections.abc import Iterator
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any
 
 from pipebee.core.errors import RecordError
 from pipebee.llm.batch.desk import Desk, Order
+from pipebee.llm.cache import Origin
 from pipebee.llm.client import Client, NotSent
 from pipebee.llm.types import BadReply, Reply, Transient
-from pipebee.ops.engine import UNANSWERED, Slot
-from pipebee.ops.packed import PackedSolver, Save
+from pipebee.ops.controls import LEAST_AGREEMENT, PER_PACK, Controls, agreement
+from pipebee.ops.engine import UNANSWERED, Save, Slot
+from pipebee.ops.pack_check import SMALLEST_PACK, packs, spread
+
+if TYPE_CHECKING:
+    from pipebee.ops.packed import PackedSolver
 
 _SPARE_TOKENS = 256  # where the budget is short, a first try gets this much more than twice its likely reply
+_LEAST_ITEMS_TO_CHECK = 500
+_SAMPLE_ITEMS = 100
+_LEAST_COMPARISONS = 24
 
 
-def solve_in_batches(client: Client, solver: PackedSolver, slots: list[Slot], save: Save) -> None:
-    """Fill in the slots: in full packs, then what is missing in small ones, and then twice alone."""
-    desk, by_key = Desk(client, solver.model), {slot.key: slot for slot in slots}
-    problems: dict[bytes, RecordError] = {}
-    sizes = (solver.pack_records, (solver.pack_records + 3) // 4, 1, 1)
+class BatchRounds:
+    """The rounds are: a sample alone, full packs, small packs, and twice alone.
 
-    def orders(keys: list[bytes], tries: int) -> Iterator[Order]:
-        for pack in _packs([by_key[key] for key in keys], sizes[tries], solver.pack_bytes):
-            try:
-                request, likely_tokens = solver.request(pack, is_retry=tries > 0)
-                least = request.max_tokens if tries else 2 * likely_tokens + _SPARE_TOKENS
-                request = dataclasses.replace(request, min_tokens=least)
-                yield Order(tuple(slot.key for slot in pack), request, likely_tokens)
-            except RecordError as error:
-                pack[0].failure = str(error)
+    There is no separate trial. A round's packs are used once the controls that they end with agree on the whole.
+    """
 
-    for tries in range(len(sizes)):
-        keys = [slot.key for slot in slots if slot.answer is UNANSWERED and not slot.failure]
+    def __init__(self, client: Client, solver: "PackedSolver", save: Save) -> None:
+        self._client, self._solver, self._save = client, solver, save
+        self._desk = Desk(client, solver.model)
+        self._slots: dict[bytes, Slot] = {}
+        self._controls = Controls()
+        self._lone_answers: dict[bytes, Any] = {}
+        self._problems: dict[bytes, RecordError] = {}
+
+    def solve(self, slots: list[Slot]) -> None:
+        """Fill in the slots."""
+        self._slots = {slot.key: slot for slot in slots}
+        size = self._solver.pack_records
+        if self._solver.check and size > 1:
+            self._round(slots, lambda _: ())  # first what an earlier run is waiting for
+            if len(self._open()) >= _LEAST_ITEMS_TO_CHECK:
+                self._sample()
+            size = size if len(self._controls.answers) >= PER_PACK else 1
+        small = (size + 3) // 4
+        for tries, each in enumerate((size, small, 1, 1) if size > 1 else (1, 1, 1)):
+            self._ask(self._open(), each, tries)
+            if self._client.settings.dry_run:
+                return
+        for slot in self._open():
+            slot.failure = str(self._problems.get(slot.key, "the batch ended without an answer"))
+
+    def _open(self) -> list[Slot]:
+        return [slot for slot in self._slots.values() if slot.is_open]
+
+    def _sample(self) -> None:
+        short = [slot for slot in self._open() if len(slot.encoded) <= self._solver.pack_bytes // SMALLEST_PACK]
+        sample = spread(short, _SAMPLE_ITEMS - len(self._controls))
+        self._ask(sample, 1, 0)
+        if self._client.settings.dry_run:  # made-up answers, so that the packs are counted too
+            for number, slot in enumerate(sample):
+                self._controls.add(self._slots.pop(slot.key), number % 2)
+
+    def _ask(self, slots: list[Slot], size: int, tries: int) -> None:
+        def orders(keys: list[bytes]) -> Iterator[Order]:
+            for pack in packs([self._slots[key] for key in keys], size, self._solver.pack_bytes):
+                try:
+                    yield self._order(pack, tries)
+                except RecordError as error:
+                    pack[0].failure = str(error)
+
+        self._round(slots, orders)
+
+    def _order(self, pack: list[Slot], tries: int) -> Order:
+        asker = self._solver.asker
+        if len(pack) == 1:
+            request, likely_tokens = asker.lone_request(pack[0], tries + 1)
+        else:
+            pack = [*pack, *self._controls.next_pair()] if self._solver.check else pack
+            request, likely_tokens = asker.pack_request(pack, is_retry=tries > 0)
+        least = request.max_tokens if tries else 2 * likely_tokens + _SPARE_TOKENS
+        return Order(tuple(slot.key for slot in pack), dataclasses.replace(request, min_tokens=least), likely_tokens)
+
+    def _round(self, slots: list[Slot], orders: Callable[[list[bytes]], Iterable[Order]]) -> None:
         try:
-            outcomes = desk.start(keys, functools.partial(orders, tries=tries), alone=sizes[0] == 1)
+            outcomes = self._desk.start([slot.key for slot in slots], orders, alone=len(self._solver.origins) == 1)
         except NotSent:
             return
-        for asked, outcome in outcomes:
-            # An earlier run's pack may hold records that this one lacks. They are paid for, and go to the cache.
-            pack = [by_key.get(key) or Slot(None, b"", key) for key in asked]
-            if problem := solver.take(pack, outcome.text if isinstance(outcome, Reply) else outcome, save):
-                problems |= dict.fromkeys(asked, problem)
-                if len(pack) == 1 and pack[0].answer is UNANSWERED and not isinstance(problem, BadReply | Transient):
-                    pack[0].failure = str(problem)
-    for slot in slots:
-        if slot.answer is UNANSWERED and not slot.failure:
-            slot.failure = str(problems.get(slot.key, "the batch ended without an answer"))
+        held: list[tuple[list[Slot], list[Any]]] = []
+        comparisons: list[tuple[Any, Any]] = []
+        try:
+            for keys, outcome in outcomes:
+                # An earlier run's pack may hold records that this one lacks. They are paid for, and go to the cache.
+                pack = [self._slots.get(key) or Slot(None, b"", key) for key in keys]
+                if isinstance(outcome, RecordError):
+                    self._solver.asker.note_error(outcome)
+                if len(pack) == 1:
+                    self._take_lone(pack[0], outcome)
+                elif not self._solver.check:
+                    self._keep(pack, self._read(pack, outcome))
+                elif compared := self._compare(pack, answers := self._read(pack, outcome)):
+                    comparisons += compared
+                    if all(lone == packed for lone, packed in compared):
+                        held.append((pack[:-PER_PACK], answers[:-PER_PACK]))
+                    if len(comparisons) >= _LEAST_COMPARISONS and agreement(comparisons) >= LEAST_AGREEMENT:
+                        self._keep_all(held)
+                        comparisons = comparisons[-_LEAST_COMPARISONS * 8 :]
+        finally:
+            if agreement(comparisons) >= LEAST_AGREEMENT:
+                self._keep_all(held)
 
+    def _take_lone(self, slot: Slot, outcome: Reply | RecordError) -> None:
+        try:
+            if isinstance(outcome, RecordError):
+                raise outcome
+            slot.answer = self._lone_answers[slot.key] = self._solver.asker.read_lone(slot, outcome)
+        except (BadReply, Transient) as error:
+            self._problems[slot.key] = error
+        except RecordError as error:
+            slot.failure = str(error)
+        else:
+            self._save([slot], Origin.ALONE)
+            if slot.encoded:
+                self._controls.add(slot, slot.answer)
 
-def _packs(slots: list[Slot], most_records: int, most_bytes: int) -> Iterator[list[Slot]]:
-    pack: list[Slot] = []
-    size = 0
-    for slot in slots:
-        if pack and (len(pack) == most_records or size + len(slot.encoded) > most_bytes):
-            yield pack
-            pack, size = [], 0
-        pack.append(slot)
-        size += len(slot.encoded)
-    if pack:
-        yield pack
+    def _read(self, pack: list[Slot], outcome: Reply | RecordError) -> list[Any]:
+        with contextlib.suppress(BadReply):
+            if isinstance(outcome, Reply):
+                return self._solver.asker.read_pack(len(pack), outcome)
+        return [UNANSWERED] * len(pack)
+
+    def _compare(self, pack: list[Slot], answers: list[Any]) -> list[tuple[Any, Any]]:
+        """The lone and the packed answer of each control. Empty if the pack has no controls, or no answers."""
+        keys = [slot.key for slot in pack[-PER_PACK:]]
+        self._lone_answers |= self._client.cache.get([key for key in keys if key not in self._lone_answers])
+        if not all(key in self._lone_answers for key in keys) or all(answer is UNANSWERED for answer in answers):
+            return []
+        return list(zip(map(self._lone_answers.get, keys), answers[-PER_PACK:], strict=True))
+
+    def _keep_all(self, held: list[tuple[list[Slot], list[Any]]]) -> None:
+        for pack, answers in held:
+            self._keep(pack, answers)
+        held.clear()
+
+    def _keep(self, pack: list[Slot], answers: list[Any]) -> None:
+        new = [slot.is_open and answer is not UNANSWERED for slot, answer in zip(pack, answers, strict=True)]
+        for slot, answer in itertools.compress(zip(pack, answers, strict=True), new):
+            slot.answer = answer
+        self._save(list(itertools.compress(pack, new)), self._solver.pack_origin)

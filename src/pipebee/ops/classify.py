@@ -10,14 +10,21 @@ from pipebee.core.files import parse_json, read_text
 from pipebee.core.records import Batches, Record, Stream, check_fields, check_unused, view
 from pipebee.core.text import excerpt
 from pipebee.llm.client import Client
+from pipebee.llm.schema import closed_object
 from pipebee.llm.types import BadReply
 from pipebee.ops.attached import Attaching
+from pipebee.ops.choices import BLANK_TEXTS, Choices
 from pipebee.ops.engine import written
-from pipebee.ops.judging import Question, judge
-from pipebee.ops.packed import Task
+from pipebee.ops.judging import Question, judge, only_value
+from pipebee.ops.task import Packing, Prompt, Task
 
 Labels = dict[str, str]
 """Each label, and its description or ""."""
+
+_MOST_CORRECTION = 4.0
+_REPEATED_LIST_CHARACTERS = 200  # a longer list of labels stands only in the shared prefix
+_DECORATION = r"""(?i)^[\s*_"'`\[-]*(?:labels?:[\s*_"'`]*)?|[\s*_"'`\].]*$"""
+_CATCH_ALL = r"(?i)\b(?:other|others|none|neither|neutral|unknown|unclear|misc|miscellaneous|n/?a)\b"
 
 
 def parse_labels(spec: str | Iterable[str] | Mapping[str, str]) -> Labels:
@@ -94,15 +101,29 @@ def _question(labels: Labels, hint: str, multi: bool) -> Question:
     folded = [name.casefold() for name in names]
     spellings = {fold: name for fold, name in zip(folded, names, strict=True) if folded.count(fold) == 1}
 
+    def find(text: str) -> str | None:
+        return text if text in labels else spellings.get(text.casefold())
+
     def one(answer: Any) -> str:
-        text = jsonio.as_text(answer).strip()
-        if (label := text if text in labels else spellings.get(text.casefold())) is None:
+        if (label := find(text := jsonio.as_text(answer).strip())) is None:
             raise BadReply(f'the answer "{excerpt(text)}" is not one of the labels')
         return label
 
     def several(answer: Any) -> list[str]:
         chosen = set(map(one, answer if isinstance(answer, list) else [answer]))
         return [name for name in names if name in chosen]
+
+    def undecorated(text: str) -> str:
+        return find(text.strip()) or re.sub(_DECORATION, "", text)
+
+    def read(item: Any, reply: str) -> Any:
+        if not isinstance(answer := only_value(reply), str):
+            return answer
+        if find(whole := undecorated(answer)) or not multi:
+            return whole
+        if answer.strip() == "[]" or whole.casefold() == "none":
+            return []
+        return [undecorated(part) for part in re.split("[,\n]", answer) if part.strip()] or answer
 
     def from_scores(scores: list[float], least: float) -> Any:
         if multi:
@@ -119,15 +140,42 @@ def _question(labels: Labels, hint: str, multi: bool) -> Question:
     schema: dict[str, Any] = {"type": "string", "enum": names}
     sizes = [len(name.encode(errors="replace")) + 4 for name in names]
     tokens = (4 + sum(sizes) // len(sizes) // 4, 8 + (min(sum(sizes), 8 * max(sizes)) if multi else max(sizes)))
+    schema = {"type": "array", "items": schema} if multi else schema
     task = Task(
-        instructions,
+        _prompt(labels, hint.strip(), multi),
         several if multi else one,
-        {"type": "array", "items": schema} if multi else schema,
         lambda _: tokens,
-        32,
-        8000,
+        read,
+        lambda item: closed_object({"labels" if multi else "label": schema}),
+        packing=Packing(instructions, schema, records=32, tokens=8000),
+        choices=None if multi else _choices(names),
     )
     topics = [
         f"{name.replace('_', ' ')}: {about}" if about else name.replace("_", " ") for name, about in labels.items()
     ]
     return Question(task, topics, from_scores)
+
+
+def _prompt(labels: Labels, hint: str, multi: bool) -> Prompt:
+    """Small models choose best from a list that follows the text. Descriptions and long lists go before it."""
+    names = ", ".join(labels) if not any("," in name for name in labels) else jsonio.as_text(list(labels))
+    is_repeated = len(names) <= _REPEATED_LIST_CHARACTERS
+    lines = ["Classify each text.", hint]
+    if any(labels.values()) or not is_repeated:
+        lines += [
+            "The labels are:",
+            *(f"- {name}: {about}" if about else f"- {name}" for name, about in labels.items()),
+        ]
+    if multi:
+        lines.append("Reply with only the labels that apply, separated by commas, or with None.")
+    else:
+        lines.append("Reply with only the label.")
+    question = "Which of the labels apply to this text" if multi else "Which label fits this text best"
+    return Prompt("\n".join(filter(None, lines)), "Text: ", f"\n\n{question}{f': {names}' if is_repeated else ''}?")
+
+
+def _choices(names: list[str]) -> Choices:
+    """A text with no content should favour no label, unless one is meant for what fits nowhere else."""
+    has_catch_all = any(re.search(_CATCH_ALL, name.replace("_", " ")) for name in names)
+    examples = [f'Write one short message that is clearly labelled "{name}". Write nothing else.' for name in names[:2]]
+    return Choices(names, () if has_catch_all else BLANK_TEXTS, [0.0] * len(names), _MOST_CORRECTION, examples)

@@ -9,17 +9,20 @@ from pipebee.core import jsonio
 from pipebee.core.errors import RecordError
 from pipebee.core.records import Batches, Entry, Failure, Record, Stream, check_fields, check_unused, view
 from pipebee.llm.client import Client
+from pipebee.ops.criteria import pair_question_for
 from pipebee.ops.embed import Embeddings, model_for, peek
 from pipebee.ops.engine import Answered
-from pipebee.ops.pairs import PairJudge, in_blocks
+from pipebee.ops.pairs import PairJudge, in_blocks, pair_task
+from pipebee.ops.task import Task
 from pipebee.vectors import arrays
 
 CANDIDATES = 4
 TINY_THRESHOLD = 0.95
 _LEAST_COSINE = 0.3  # under this, two texts share not even a topic
-_QUESTION = """\
-Each item is a pair, a and b. Are they duplicates: the same thing, or the same meaning, however worded or spelt?
-A different number, id, date or person, or a negation, makes them different."""
+_PACK_QUESTION = (
+    "Each item is a pair, a and b. Are they duplicates: the same thing, or the same meaning, however worded or spelt?"
+)
+_DIFFERENCES = "A different number, id, date or person, or a negation, makes them different."
 
 
 def dedupe(
@@ -36,11 +39,17 @@ def dedupe(
 ) -> Stream:
     """The first record of each group, unchanged; or with `groups`, all with their group's number. Streams."""
     check_fields(fields)
-    question = _QUESTION + (f"\nAbove all: {hint}" if hint.strip() else "")
-    judge = PairJudge(client, question, "duplicates", pack, threshold, TINY_THRESHOLD)
+    judge = PairJudge(client, _task(hint.strip()), pack, threshold, TINY_THRESHOLD)
     return _deduped(
         batches, client, _Groups(judge, candidates or CANDIDATES), fields, (into or "group") if groups else None
     )
+
+
+def _task(hint: str) -> Task:
+    guidance = _DIFFERENCES + (f"\nAbove all: {hint}" if hint else "")
+    names_sameness = hint.lower().startswith(("same ", "the same "))
+    question = pair_question_for(hint) if names_sameness else "Do A and B mean the same thing?"
+    return pair_task(question, guidance, f"{_PACK_QUESTION}\n{guidance}", "duplicates")
 
 
 def _deduped(batches: Batches, client: Client, groups: "_Groups", fields: Sequence[str], name: str | None) -> Stream:

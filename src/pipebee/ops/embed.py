@@ -4,7 +4,7 @@ import base64
 import functools
 import itertools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -22,29 +22,30 @@ from pipebee.core.records import (
     view,
 )
 from pipebee.llm import catalog
+from pipebee.llm.cache import Origin
 from pipebee.llm.client import Client, NotSent
 from pipebee.llm.models import Model
-from pipebee.ops.engine import Engine, Given, ItemOf, Outcomes, Slot, written
+from pipebee.ops.engine import Engine, Given, ItemOf, Outcomes, Save, Slot, Solver, written
 from pipebee.vectors import embedders
 from pipebee.vectors.arrays import Vectors, as_vector, unit
 
 _STAND_IN = np.ones(1, np.float32)  # every vector of a dry run, so that the requests that would follow are counted
 
 
-class _Solver:
+class _Solver(Solver):
     """A batch that is rejected is halved until only the text at fault fails."""
-
-    pack_bytes = embedders.REQUEST_BYTES
 
     def __init__(self, client: Client, model: Model, role: str) -> None:
         self.model = model
         self.identity: list[Any] = [role if model.wire else "", embedders.window_bytes(client, model)]
         self.jobs = client.jobs(model) if model.wire else min(os.cpu_count() or 1, client.settings.jobs or 16)
-        self.pack_records = catalog.EMBEDDERS[model.provider].batch_texts
         self._client = client
         self._role = role
 
-    def solve(self, slots: list[Slot], save: Callable[[list[Slot], bool], None]) -> None:
+    def pack_limits(self) -> tuple[int, int]:
+        return catalog.EMBEDDERS[self.model.provider].batch_texts, embedders.REQUEST_BYTES
+
+    def solve(self, slots: list[Slot], save: Save) -> None:
         try:
             vectors = embedders.embed(self._client, self.model, [slot.item for slot in slots], self._role)
         except NotSent:
@@ -62,7 +63,7 @@ class _Solver:
             return
         for slot, vector in zip(slots, vectors.astype("<f4"), strict=True):
             slot.answer = base64.b64encode(vector.tobytes()).decode()
-        save(slots, True)
+        save(slots, Origin.ALONE)
 
 
 @functools.lru_cache(maxsize=256)  # for input with many copies

@@ -4,6 +4,7 @@ Records that the caller, the cache or an equal record has not already answered a
 a Solver answers the packs in parallel.
 """
 
+import abc
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from pipebee.core import jsonio, limits
 from pipebee.core.errors import BudgetError, PipebeeError, RecordError, UsageError
 from pipebee.core.parallel import ordered_map
 from pipebee.core.records import Batches, Entry, Failure, Record, Stream
-from pipebee.llm.cache import Cache, keyer
+from pipebee.llm.cache import Cache, Origin, keyer
 from pipebee.llm.client import Client
 from pipebee.llm.mock import NO_MATCH
 from pipebee.llm.models import Model
@@ -42,27 +43,42 @@ class Slot:
         self.answer = UNANSWERED
         self.failure = ""
 
+    @property
+    def is_open(self) -> bool:
+        return self.answer is UNANSWERED and not self.failure
 
-class Solver(Protocol):
-    """Answers packs. `identity` is all that shapes an answer besides its item."""
+
+Save = Callable[[list[Slot], Origin], None]
+
+
+class Solver(abc.ABC):
+    """Answers packs. `identity` is all that shapes an answer besides its item.
+
+    `origins` are those of the cached answers that it accepts, best first.
+    """
 
     model: Model
     identity: list[Any]
     jobs: int
-    pack_records: int
+    origins: Sequence[Origin] = (Origin.ALONE,)
 
-    @property
-    def pack_bytes(self) -> int: ...
+    @abc.abstractmethod
+    def pack_limits(self) -> tuple[int, int]:
+        """The most items, and the most bytes of them, to gather for the next call of `solve`."""
 
-    def solve(self, slots: list[Slot], save: Callable[[list[Slot], bool], None]) -> None:
-        """Fill in the slots. `save` takes newly answered ones, and whether they were asked alone."""
+    def expect(self, slots: list[Slot]) -> None:  # noqa: B027
+        """Take note of slots that will be given to `solve`."""
+
+    @abc.abstractmethod
+    def solve(self, slots: list[Slot], save: Save) -> None:
+        """Fill in the slots. `save` takes newly answered ones."""
 
 
 @runtime_checkable
 class BatchSolver(Protocol):
     """A solver that can also work through a provider's batches."""
 
-    def solve_all(self, slots: list[Slot], save: Callable[[list[Slot], bool], None]) -> None:
+    def solve_all(self, slots: list[Slot], save: Save) -> None:
         """Like `solve`, for any number of slots, which it packs."""
 
 
@@ -175,9 +191,10 @@ class Engine:
             for batch in batches:
                 # A trickle of known records neither fills a pack nor pauses. Time that we held it up does not count.
                 waited_seconds += time.monotonic() - asked_at
+                most_items, most_bytes = self._solver.pack_limits()
                 for entry, slot, is_new in self._admit(batch, item_of):
                     size = len(slot.encoded) if slot else 0
-                    if is_new and segment.pack and segment.pack_bytes + size > self._solver.pack_bytes:
+                    if is_new and segment.pack and segment.pack_bytes + size > most_bytes:
                         yield segment
                         segment = _Segment()
                     segment.entries.append((entry, slot))
@@ -186,8 +203,9 @@ class Engine:
                         waited_seconds = waited_seconds if segment.pack else 0
                         segment.pack.append(slot)
                         segment.pack_bytes += size
-                    if self._is_full(segment):
+                    if self._is_full(segment, most_items):
                         yield segment
+                        most_items, most_bytes = self._solver.pack_limits()
                         segment = _Segment()
                 if segment.entries and not (batch and segment.pack and waited_seconds < _TRICKLE_SECONDS):
                     yield segment
@@ -204,9 +222,9 @@ class Engine:
             raise
         yield segment
 
-    def _is_full(self, segment: _Segment) -> bool:
+    def _is_full(self, segment: _Segment, most_items: int) -> bool:
         return (
-            len(segment.pack) >= self._solver.pack_records
+            len(segment.pack) >= most_items
             or len(segment.entries) >= _SEGMENT_RECORDS
             or segment.size >= _SEGMENT_BYTES
         )
@@ -236,7 +254,8 @@ class Engine:
                 self._known[key] = Slot(item, encoded, key)
                 new.append(key)
             admitted.append((entry, self._known[key], is_new))
-        cached = self._cache.get(new, alone=self._solver.pack_records == 1)
+        cached = self._cache.get(new, self._solver.origins)
+        self._solver.expect([self._known[key] for key in new if key not in cached])
         if not cached:
             return admitted
         self._client.totals.cached += len(cached)
@@ -263,9 +282,9 @@ class Engine:
             self.stopped_by = error
         yield from ([segment] for segment in segments)
 
-    def _save(self, slots: list[Slot], alone: bool) -> None:
+    def _save(self, slots: list[Slot], origin: Origin) -> None:
         self._failures_from_start = None
-        self._cache.put([(slot.key, slot.answer) for slot in slots], alone=alone)
+        self._cache.put([(slot.key, slot.answer) for slot in slots], origin)
 
     def _watch_for_hopeless_run(self, pack: list[Slot]) -> None:
         failures = [slot.failure for slot in pack if slot.failure]

@@ -7,7 +7,7 @@ from pipebee.core.records import Batches, Stream, check_fields, view
 from pipebee.llm.client import Client
 from pipebee.ops.attached import Attaching
 from pipebee.ops.engine import written
-from pipebee.ops.judging import Question, judge, required, topic_of, yes_or_no
+from pipebee.ops.judging import Question, judge, meets, required, topic_of
 
 
 def keep(
@@ -30,7 +30,7 @@ def keep(
     `cautious` sends little at first, for a caller who wants only the first match.
     """
     check_fields(fields)
-    task = yes_or_no(f"Criterion: {required(criterion, 'criterion')}", "meets the criterion")
+    task = meets(required(criterion, "criterion"))
     question = Question(task, [topic_of(criterion)], lambda scores, least: scores[0] >= least)
     if approx is not None:
         from pipebee.ops.approx import keep_approximately
@@ -51,4 +51,4 @@ def keep(
         cautious=cautious,
         attaching=attaching,
     )
-    return written(outcomes, lambda record, meets: record if meets != invert else None)
+    return written(outcomes, lambda record, is_met: record if is_met != invert else None)

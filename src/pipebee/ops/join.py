@@ -18,10 +18,11 @@ from pipebee.core.records import (
     without_vector,
 )
 from pipebee.llm.client import Client
+from pipebee.ops.criteria import pair_question_for
 from pipebee.ops.embed import Embeddings, model_for, peek
 from pipebee.ops.engine import Answered
 from pipebee.ops.judging import required
-from pipebee.ops.pairs import PairJudge, in_blocks
+from pipebee.ops.pairs import PairJudge, in_blocks, pair_task
 from pipebee.vectors.arrays import Vectors, nearest
 
 CANDIDATES = 8
@@ -47,8 +48,9 @@ def join(
     With `left`, a record that has no pair is written once, with null there.
     """
     check_fields([*fields, *other_fields])
-    question = f"Each item is a pair, a and b. Criterion: {required(criterion, 'criterion')}"
-    judge = PairJudge(client, question, "the pair meets the criterion", pack, threshold, TINY_THRESHOLD)
+    pack_question = f"Each item is a pair, a and b. Criterion: {required(criterion, 'criterion')}"
+    task = pair_task(pair_question_for(criterion), "", pack_question, "the pair meets the criterion")
+    judge = PairJudge(client, task, pack, threshold, TINY_THRESHOLD)
     name = into or "match"
 
     def joined() -> Stream:

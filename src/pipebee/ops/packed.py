@@ -1,219 +1,162 @@
-"""Asking a language model about a pack of items, and matching its answers by id."""
+"""The solver for questions to a language model: it asks alone, or in packs as far as those have been checked."""
 
 import functools
 import threading
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 from pipebee.core import limits
 from pipebee.core.errors import BudgetError, RecordError, UsageError
 from pipebee.core.parallel import ordered_map
-from pipebee.llm.client import ATTEMPTS, Client, NotSent
+from pipebee.llm.cache import Origin
+from pipebee.llm.client import Client, NotSent
 from pipebee.llm.models import Model
-from pipebee.llm.replies import parse_json
-from pipebee.llm.schema import closed_object
-from pipebee.llm.types import BadReply, CutOff, Message, Request
-from pipebee.ops.engine import UNANSWERED, Slot
+from pipebee.llm.replies import drain
+from pipebee.llm.types import BadReply
+from pipebee.ops.asker import Asker
+from pipebee.ops.engine import UNANSWERED, Save, Slot, Solver
+from pipebee.ops.pack_check import SMALLEST_PACK, PackCheck, packs
+from pipebee.ops.task import Task, room_bytes
 
-_TRIES = 3
-_TRIES_WHEN_RETRIES_WORK = 12
-_PACK_ATTEMPTS = 4  # a pack is soon split, in case one of its records is what the server fails on
-_EXTRA_TOKENS = 4096
-_ASSUMED_CONTEXT_TOKENS = 4096  # the least that local servers start with
-_LINE_BREAKS = {char: f"\\u{ord(char):04x}" for char in "\x85\u2028\u2029"}
-
-Save = Callable[[list[Slot], bool], None]
+T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Lone:
-    """How to ask about an item that has a request to itself: its prompt, its answer in the reply, its schema."""
-
-    prompt: Callable[[Any], str]
-    read: Callable[[Any, str], Any] = lambda item, text: text
-    schema: Callable[[Any], dict[str, Any] | None] = lambda item: None
-
-
-@dataclass(frozen=True)
-class Task:
-    """One question to put to many items.
-
-    `check` turns a model's answer into the result, or raises BadReply. `output_tokens` gives the likely
-    and the most output for an item of so many tokens. Without `lone`, a lone item is a pack of one.
-    A schema is sent with retries, and with every request if `enforce`.
-    """
-
-    instructions: str
-    check: Callable[[Any], Any]
-    answer_schema: dict[str, Any] | None
-    output_tokens: Callable[[int], tuple[int, int]]
-    pack_records: int
-    pack_tokens: int
-    enforce: bool = False
-    lone: Lone | None = None
-    max_tokens: int | None = None
-
-
-class PackedSolver:
-    """Missing and invalid answers are asked for again in smaller packs, down to one record."""
+class PackedSolver(Solver):
+    """With `pack`, packs have that size and are not checked. Missing answers are asked for again in smaller packs."""
 
     def __init__(self, client: Client, model: Model, task: Task, pack: int | None = None) -> None:
         if pack is not None and not 1 <= pack <= limits.MAX_PACK:
             raise UsageError(f"pack must be between 1 and {limits.MAX_PACK}")
         self.model = model
-        self.identity: list[Any] = [task.instructions, task.max_tokens]
+        self.identity = task.identity
         self.jobs = client.jobs(model)
-        self.pack_records = pack or (1 if model.provider == "tiny" else task.pack_records)
-        self._client = client
-        self._task = task
-        self._pack_was_chosen = pack is not None
-        self._extra_tokens = 0
-        self._retries_work = False
+        self.asker = Asker(client, model, task)
+        self._client, self._task = client, task
+        self._forced_size = 1 if task.packing is None or (model.embedded and not pack) else pack
+        self.pack_origin = Origin.UNCHECKED_PACK if self._forced_size else Origin.CHECKED_PACK
+        if self._forced_size != 1:
+            self.origins = tuple(dict.fromkeys((Origin.ALONE, Origin.CHECKED_PACK, self.pack_origin)))
+        self._save: Save = lambda slots, origin: None
+        self._counted: set[Slot] = set()  # by a dry run
+        self._solving: set[int] = set()
         self._last_money = threading.RLock()
 
     @functools.cached_property
-    def pack_bytes(self) -> int:
-        context = self._client.facts(self.model).context_tokens
-        if self._pack_was_chosen:
-            return context * 2 if context else limits.RECORD_BYTES
-        return room_bytes(self._client, self.model, self._task.pack_tokens)
+    def check(self) -> PackCheck | None:
+        if self._forced_size:
+            return None
+        return PackCheck(self._client, self.model, self._task, self.asker, self.pack_bytes, self._sample)
 
-    def solve(self, slots: list[Slot], save: Save, tries: int = 1) -> None:
+    @property
+    def pack_records(self) -> int:
+        if self.check:
+            return self.check.size if self.check.may_pack else 1
+        return self._forced_size or 1
+
+    @functools.cached_property
+    def pack_bytes(self) -> int:
+        if self._task.packing and not self._forced_size:
+            return room_bytes(self._client, self.model, self._task.packing.tokens)
+        context = self._client.facts(self.model).context_tokens
+        return context * 2 if context else limits.RECORD_BYTES
+
+    def pack_limits(self) -> tuple[int, int]:
+        return self.pack_records, self.pack_bytes
+
+    def expect(self, slots: list[Slot]) -> None:
+        if slots and self.check:
+            self.check.expect(slots)
+
+    def solve(self, slots: list[Slot], save: Save) -> None:
+        self._save = save
+        self._solving.add(threading.get_ident())
         try:
-            problem = self._ask(slots, save, is_retry=tries > 1)
+            while slots:
+                size = self.check.prepare(slots) if self.check else self.pack_records
+                slots = [slot for slot in slots if slot.is_open and slot not in self._counted]
+                if size > 1:
+                    self._in_packs(slots, size, is_retry=False)
+                    return
+                # Until the check is over, go a little at a time: one of these answers may be what it lacks.
+                step = self._threads if self.check and self.check.is_waiting_for_controls else len(slots)
+                self._each(self._alone, slots[:step])
+                slots = slots[step:]
+        finally:
+            self._solving.discard(threading.get_ident())
+
+    def solve_all(self, slots: list[Slot], save: Save) -> None:
+        from pipebee.ops.batched import BatchRounds
+
+        BatchRounds(self._client, self, save).solve(slots)
+
+    @property
+    def _threads(self) -> int:
+        """One caller's share of the requests in flight."""
+        return -(-self.jobs // max(1, len(self._solving)))
+
+    def _each(self, work: Callable[[T], None], items: Iterable[T], threads: int = 0) -> None:
+        if len(items := list(items)) == 1:
+            work(items[0])
+        else:
+            drain(ordered_map(work, items, threads or self._threads))
+
+    def _sample(self, slots: list[Slot]) -> None:
+        self._each(self._alone, slots, self.jobs)
+        if self.check and self._client.settings.dry_run:  # made-up answers, so that the packs are counted too
+            self._counted.update(slots)
+            for number, slot in enumerate(slots):
+                self.check.add_control(slot, number % 2)
+
+    def _alone(self, slot: Slot) -> None:
+        try:
+            slot.answer = self.asker.alone(slot)
+        except NotSent:
+            return
+        except RecordError as error:
+            slot.failure = str(error)
+            return
+        self._save([slot], Origin.ALONE)
+        if self.check:
+            self.check.add_control(slot, slot.answer)
+
+    def _in_packs(self, slots: list[Slot], size: int, *, is_retry: bool) -> None:
+        self._each(functools.partial(self._pack, is_retry=is_retry), packs(slots, size, self.pack_bytes))
+
+    def _pack(self, slots: list[Slot], *, is_retry: bool) -> None:
+        if len(slots) < (SMALLEST_PACK if self.check else 2):
+            self._each(self._alone, slots)
+            return
+        half = (len(slots) + 1) // 2
+        try:
+            answers = self._trusted_answers(slots, is_retry)
         except NotSent:
             return
         except BudgetError:
-            if len(slots) == 1:
-                raise
             with self._last_money:  # smaller requests may still fit; take them in order
-                for part in _parts(slots, (len(slots) + 1) // 2):
-                    self.solve(part, save, tries)
+                for part in (slots[:half], slots[half:]):
+                    self._pack(part, is_retry=is_retry)
             return
-        missing = [slot for slot in slots if slot.answer is UNANSWERED]
-        if not missing:
-            return
-        if len(slots) > 1:
-            parts = _parts(missing, (len(slots) + 1) // 2 if tries == 1 else (len(slots) + 3) // 4)
-            for _ in ordered_map(lambda part: self.solve(part, save, 2), parts, len(parts)):
-                pass
-        else:
-            self._retry_alone(slots[0], save, problem)
-        self._retries_work = self._retries_work or not any(slot.failure for slot in slots)
-
-    def _retry_alone(self, slot: Slot, save: Save, problem: RecordError | None) -> None:
-        """A model that gets an item wrong each time is soon left alone; a flaky server gets more tries."""
-        tries = cut_offs = 0
-        while isinstance(problem, BadReply):
-            tries += 1
-            cut_offs += isinstance(problem, CutOff)
-            most_cut_offs = 1 if self._task.max_tokens else _TRIES if self._retries_work else 2
-            if tries >= (_TRIES_WHEN_RETRIES_WORK if self._retries_work else _TRIES) or cut_offs >= most_cut_offs:
-                break
-            problem = self._ask([slot], save, is_retry=True)
-        slot.failure = str(problem or "")
-
-    def _ask(self, slots: list[Slot], save: Save, is_retry: bool) -> RecordError | None:
-        """Ask once and keep the valid answers. Returns what went wrong, if anything did."""
-        request, likely_tokens = self.request(slots, is_retry=is_retry)
-        try:
-            attempts = ATTEMPTS if len(slots) == 1 else _PACK_ATTEMPTS
-            text = self._client.send(self.model, request, attempts=attempts, likely_tokens=likely_tokens).text
-        except RecordError as error:
-            return self.take(slots, error, save)
-        return self.take(slots, text, save)
-
-    def solve_all(self, slots: list[Slot], save: Save) -> None:
-        from pipebee.ops.batched import solve_in_batches
-
-        solve_in_batches(self._client, self, slots, save)
-
-    def take(self, slots: list[Slot], reply: str | RecordError, save: Save) -> RecordError | None:
-        """Keep the valid answers of a reply. Returns what went wrong, if anything did."""
-        alone = len(slots) == 1
-        try:
-            if isinstance(reply, RecordError):
-                raise reply
-            lone = self._task.lone if alone else None
-            answers = {"1": lone.read(slots[0].item, reply)} if lone else _by_id(reply, len(slots))
-        except RecordError as error:
-            if isinstance(error, CutOff) and not (self.model.embedded or self._task.max_tokens):
-                self._extra_tokens = _EXTRA_TOKENS  # the model may be one that thinks first
-            return error
-        problem: RecordError | None = None
-        for answer_id, slot in zip(_ids(len(slots)), slots, strict=True):
-            try:
-                slot.answer = self._task.check(answers[answer_id])
-            except KeyError:
-                problem = BadReply("the reply has no answer for this record")
-            except BadReply as error:
-                problem = error
+        for slot, answer in zip(slots, answers, strict=True):
+            slot.answer = answer
         if answered := [slot for slot in slots if slot.answer is not UNANSWERED]:
-            save(answered, alone)
-        return problem
+            self._save(answered, self.pack_origin)
+        if missing := [slot for slot in slots if slot.answer is UNANSWERED]:
+            size = (half + 1) // 2 if is_retry else half
+            self._in_packs(missing, min(size, self.pack_records), is_retry=True)
 
-    def request(self, slots: list[Slot], *, is_retry: bool) -> tuple[Request, int]:
-        """The request for a pack, and the tokens that its reply is likely to have."""
-        task, traits = self._task, self.model.traits
-        files = slots[0].attachments  # a slot that has any is alone
-        attached = sum(each.likely_tokens for each in files)
-        sizes = [task.output_tokens(len(slot.encoded) // 4 + attached) for slot in slots]
-        likely, most = map(sum, zip(*sizes, strict=True))
-        if task.max_tokens:
-            most = task.max_tokens * len(slots)
-        else:
-            most = min(most + 32, traits.answer_tokens * 2) + max(traits.thinking_tokens, self._extra_tokens)
-        # Without sampling, the same request would get the same bad reply.
-        plain = not (is_retry and len(slots) == 1 and traits.takes_temperature)
-        # A schema that lists every id costs more than short records do, so it is not sent where it is not needed.
-        enforce = task.enforce or is_retry or self.model.embedded
-        if len(slots) == 1 and task.lone:
-            item = slots[0].item
-            schema = task.lone.schema(item) if enforce else None
-            message = Message("user", task.lone.prompt(item), attachments=files)
-            return Request((message,), most, schema=schema, plain=plain), likely
-        ids = _ids(len(slots))
-        pairs = [b'"%s":%s' % (answer_id.encode(), slot.encoded) for answer_id, slot in zip(ids, slots, strict=True)]
-        message = Message("user", one_line(b"{%s}" % b",".join(pairs)), attachments=files)
-        schema = _pack_schema(task.answer_schema, ids) if task.answer_schema and enforce else None
-        least = 16 if len(slots) == 1 else min(most, max(16, 2 * likely))
-        return Request((message,), most, task.instructions, schema, plain=plain, min_tokens=least), likely
-
-
-def one_line(encoded: bytes) -> str:
-    """JSON that is one line by any reader's idea of a line break."""
-    text = encoded.decode()
-    for char, escape in _LINE_BREAKS.items():  # str.translate is a hundred times slower
-        text = text.replace(char, escape)
-    return text
-
-
-def room_bytes(client: Client, model: Model, most_tokens: int, share: float = 0.5) -> int:
-    """How much input to put in one request: `most_tokens`, or that `share` of a smaller context window."""
-    context = client.facts(model).context_tokens or _ASSUMED_CONTEXT_TOKENS
-    return 4 * min(most_tokens, int(context * share))
-
-
-@functools.cache
-def _ids(count: int) -> list[str]:
-    return [str(number) for number in range(1, count + 1)]
-
-
-def _parts(slots: list[Slot], size: int) -> list[list[Slot]]:
-    return [slots[start : start + size] for start in range(0, len(slots), size)]
-
-
-def _by_id(text: str, count: int) -> dict[str, Any]:
-    answers = parse_json(text)
-    # An id that was never sent shows that the model lost count, so none of its ids can be trusted.
-    if not isinstance(answers, dict) or not answers.keys() <= set(_ids(count)):
-        raise BadReply("the reply is not an object from the given ids to answers")
-    return answers
-
-
-def _pack_schema(answer: dict[str, Any], ids: list[str]) -> dict[str, Any]:
-    if len(answer) == 1 and "type" in answer:
-        return closed_object(dict.fromkeys(ids, answer))
-    definitions = {**answer.get("$defs", {}), "_": {key: value for key, value in answer.items() if key != "$defs"}}
-    return {**closed_object({answer_id: {"$ref": "#/$defs/_"} for answer_id in ids}), "$defs": definitions}
+    def _trusted_answers(self, slots: list[Slot], is_retry: bool) -> list[Any]:
+        """Each slot's answer from one request, or UNANSWERED."""
+        check, unanswered = self.check, [UNANSWERED] * len(slots)
+        controls, size = (check.controls.next_pair(), check.size) if check else ([], 0)
+        try:
+            answers = self.asker.pack([*slots, *controls], is_retry=is_retry)
+        except BadReply:
+            answers = [UNANSWERED] * (len(slots) + len(controls))
+        except RecordError:  # the server's fault or one record's, which says nothing of the pack's size
+            return unanswered
+        if not check:
+            return answers
+        is_trusted = check.accepts(len(slots), controls, answers[len(slots) :])
+        if not is_retry:
+            check.count(size, is_trusted)
+        return answers[: len(slots)] if is_trusted else unanswered

@@ -1,15 +1,19 @@
 """What dedupe and join share: records in blocks with their vectors, and a judge of nominated pairs."""
 
+import itertools
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from pipebee.core import jsonio
 from pipebee.core.errors import PipebeeError, UsageError
 from pipebee.core.records import Failure
 from pipebee.llm.client import Client
+from pipebee.ops.choices import BLANK_TEXTS
 from pipebee.ops.engine import Answered, Engine, Given, Outcomes, mocking
-from pipebee.ops.judging import yes_or_no
+from pipebee.ops.judging import yes_no_choices, yes_or_no
 from pipebee.ops.packed import PackedSolver
+from pipebee.ops.task import Prompt, Task
 
 _BLOCK_RECORDS = 1024
 _BLOCK_SECONDS = 5.0
@@ -36,19 +40,30 @@ def in_blocks(outcomes: Outcomes) -> Iterator[list[Answered | Failure]]:
     yield block
 
 
+def pair_task(question: str, guidance: str, pack_question: str, true_means: str) -> Task:
+    """The task of judging pairs. `question` asks about the texts A and B, and `guidance` adds to it."""
+    system = f"You are given two texts, A and B. Answer this question about them with Yes or No: {question} {guidance}"
+    prompt = Prompt(system.strip(), after=f"\n\n{question}", render=_render_pair)
+    blanks = [{"a": a, "b": b} for a, b in itertools.pairwise(BLANK_TEXTS)]
+    return yes_or_no(prompt, pack_question, true_means, yes_no_choices(blanks))
+
+
+def _render_pair(pair: dict[str, Any]) -> str:
+    return f"A: {jsonio.as_text(pair['a'])}\nB: {jsonio.as_text(pair['b'])}"
+
+
 class PairJudge:
     """Asks whether pairs of items belong together. `tiny` can only say whether their cosine reaches a threshold."""
 
     def __init__(
         self,
         client: Client,
-        question: str,
-        true_means: str,
+        task: Task,
         pack: int | None,
         threshold: float | None,
         tiny_threshold: float,
     ) -> None:
-        model, task = client.model(), yes_or_no(question, true_means)
+        model = client.model()
         self._least_cosine = (tiny_threshold if threshold is None else threshold) if model.provider == "tiny" else None
         if threshold is not None and model.provider != "tiny":
             raise UsageError("--threshold is for -m tiny, which judges by similarity")

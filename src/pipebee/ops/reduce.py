@@ -1,6 +1,5 @@
 """Fold any amount of input into one record, by a tree of requests."""
 
-import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,7 +13,8 @@ from pipebee.llm.schema import Schema
 from pipebee.ops.engine import UNANSWERED, Engine, Given, mocking
 from pipebee.ops.judging import required
 from pipebee.ops.map import placed, targets, valid_answer
-from pipebee.ops.packed import Lone, PackedSolver, Task, one_line, room_bytes
+from pipebee.ops.packed import PackedSolver
+from pipebee.ops.task import Prompt, Task, one_line, room_bytes
 from pipebee.vectors.chunks import sentence_spans
 
 _PART_TOKENS = 8000
@@ -76,21 +76,17 @@ class _Tree:
         self._room = room_bytes(client, model, _PART_TOKENS, share=0.2 if model.provider == "tiny" else 0.5)
         self._note_tokens = self._room // 16  # so that four notes fit in a part, and the tree narrows
         self._notes = Task(
-            "",
+            Prompt(),
             lambda answer: valid_answer(answer, None),
-            None,
             lambda _: (self._note_tokens // 2, 3 * self._note_tokens),
-            1,
-            _PART_TOKENS,
-            lone=Lone(str),
         )
-        lone = Lone(str, lambda prompt, text: parse_json(text), lambda prompt: schema.portable) if schema else Lone(str)
-        self._final = dataclasses.replace(
-            self._notes,
-            check=lambda answer: valid_answer(answer, schema),
-            output_tokens=lambda _: (400, model.traits.answer_tokens),
+        self._final = Task(
+            Prompt(),
+            lambda answer: valid_answer(answer, schema),
+            lambda _: (400, model.traits.answer_tokens),
+            read=lambda prompt, text: parse_json(text) if schema else text,
+            schema=lambda prompt: schema.portable if schema else None,
             enforce=True,
-            lone=lone,
             max_tokens=max_tokens,
         )
         self._groups: dict[bytes, _Group] = {}

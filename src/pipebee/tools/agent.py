@@ -12,6 +12,7 @@ from pipebee.core.parallel import ordered_map
 from pipebee.llm.ask import LIKELY_TOKENS, TRIES, Answer, Question, checked, correction, request_for
 from pipebee.llm.client import Client
 from pipebee.llm.mock import NO_MATCH
+from pipebee.llm.text_tool_calls import find_calls
 from pipebee.llm.types import BadReply, Message, Reply, ToolCall, ToolSpec
 from pipebee.tools.tool import Tool, ToolResult
 
@@ -49,17 +50,19 @@ def run_agent(
         usage = {name: getattr(reply.usage, name, 0) for name in ("input_tokens", "output_tokens")}
         thinking = {"thinking": reply.thinking} if question.thinking else {}
         on_event({"event": "turn", "turn": turn, "text": reply.text, "usd": reply.usd, **usage, **thinking})
-        if not reply.calls:
-            try:
+        try:
+            calls = reply.calls or find_calls(reply.text, tools, f"call_{len(messages)}")
+            if not calls:
                 checked(answer, question.schema)
                 return answer, [*messages[len(question.messages) :], Message("assistant", answer.text)]
-            except BadReply as error:
-                if (bad_replies := bad_replies + 1) == TRIES:
-                    raise
-                messages += correction(reply, error)
-        elif turn < last_turn:  # otherwise nobody would read the results
-            messages.append(Message("assistant", reply.text, reply.calls, native=reply.native))
-            messages += _run_calls(client, tools, reply.calls, on_event)
+        except BadReply as error:
+            if (bad_replies := bad_replies + 1) == TRIES:
+                raise
+            messages += correction(reply, error)
+            continue
+        if turn < last_turn:  # otherwise nobody would read the results
+            messages.append(Message("assistant", reply.text, calls, native=reply.native if reply.calls else None))
+            messages += _run_calls(client, tools, calls, on_event)
     raise RecordError(f"no answer after {last_turn} turns; raise --max-turns")
 
 

@@ -31,6 +31,10 @@ def body(model: Model, request: Request, stream: bool) -> dict[str, Any]:
         result["temperature"] = request.temperature or 0
     if request.plain and traits.low_effort:
         result["reasoning_effort"] = traits.low_effort
+    if request.skip_thinking and not traits.low_effort and model.provider != "openai":
+        result["chat_template_kwargs"] = {"enable_thinking": False}  # llama.cpp, vLLM and SGLang
+    if request.top_tokens and traits.takes_temperature:  # reasoning models take neither
+        result |= {"logprobs": True, "top_logprobs": request.top_tokens}
     if request.thinking:
         result["reasoning_effort"] = "medium"
     if request.tools:
@@ -68,6 +72,7 @@ def parse(body: Any, request: Request) -> Reply:
     message = choice["message"]
     finish_reason = "refusal" if message.get("refusal") else choice.get("finish_reason")
     reply = _reply(_text(message), _thinking(message), finish_reason, body.get("usage"))
+    reply.probabilities = openai.first_token_probabilities((choice.get("logprobs") or {}).get("content"))
     calls = message.get("tool_calls") or []
     for number, call in enumerate(calls):
         call["id"] = call.get("id") or f"call_{len(request.messages)}_{number}"  # some servers give none

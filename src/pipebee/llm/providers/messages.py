@@ -47,6 +47,8 @@ def body(model: Model, request: Request, stream: bool) -> dict[str, Any]:
         result["thinking"] = {"type": "enabled", "budget_tokens": max(_LEAST_THINKING_TOKENS, request.max_tokens // 2)}
     elif request.thinking:
         result["thinking"] = {"type": "adaptive", "display": "summarized"}
+    elif request.skip_thinking and model.traits.low_effort:
+        result["thinking"] = {"type": "disabled"}
     if request.temperature is not None:
         result["temperature"] = request.temperature
     if request.tools:

@@ -37,8 +37,10 @@ def body(model: Model, request: Request, stream: bool) -> dict[str, Any]:
         options["num_ctx"] = request.window_tokens
     if request.temperature is not None or request.plain:
         options["temperature"] = request.temperature or 0
-    if request.thinking or request.plain:
+    if request.thinking or request.skip_thinking:
         result["think"] = request.thinking
+    if request.top_tokens:
+        result |= {"logprobs": True, "top_logprobs": request.top_tokens}
     if request.schema:
         result["format"] = request.schema
     if request.tools:
@@ -84,6 +86,7 @@ def _reply(last: dict[str, Any], text: str, thinking: str, calls: list[Any], req
     if stop == "length" and usage.output_tokens < request.max_tokens and is_long:
         stop = "window"
     reply = Reply(text, "done" if stop == "stop" else stop, usage, thinking=thinking)
+    reply.probabilities = openai.first_token_probabilities(last.get("logprobs"))
     reply.calls = tuple(
         openai.tool_call(f"call_{len(request.messages)}_{number}", function["name"], function.get("arguments"))
         for number, function in enumerate(call["function"] for call in calls)

@@ -1,5 +1,6 @@
 """What OpenAI's two wire formats have in common."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -53,6 +54,13 @@ def named_schema(request: Request) -> dict[str, Any] | None:
     if not request.schema or request.schema.get("type") != "object":
         return None
     return {"name": "answer", "schema": request.schema, "strict": requires_all(request.schema)}
+
+
+def first_token_probabilities(tokens: Any) -> dict[str, float]:
+    """The candidates for the first token that is not white space, from a reply's list of log probabilities."""
+    first = next((each for each in tokens or () if each["token"].strip()), None)
+    candidates = (first.get("top_logprobs") or [first]) if first else []
+    return {each["token"]: math.exp(min(0, each["logprob"])) for each in candidates if each.get("logprob") is not None}
 
 
 def usage(counts: Any, input_name: str, output_name: str) -> Usage | None:

@@ -38,7 +38,7 @@ test: lint
 test-interop: setup $(PEERS)/llama.cpp $(PEERS)/ollama $(PEERS)/mcp $(PEERS)/dap $(PEERS)/playwright \
 		$(if $(shell command -v chromium),,$(PEERS)/chromium)
 	PATH="$(PEERS)/llama.cpp/bin:$(PEERS)/ollama/bin:$(MCP_PATH):$(PEERS)/chromium/bin" \
-		$(VENV)/pytest --quiet --maxfail 3 -m interop
+		$(VENV)/pytest --quiet --maxfail 3 -rs -m interop
 
 bench: setup $(PEERS)/aichat $(PEERS)/llm $(PEERS)/mcp $(PEERS)/structured-skills
 	PYTHONPATH=tests PATH="$(PEERS)/aichat/bin:$(MCP_PATH):$(PEERS)/llm/bin:$(PEERS)/structured-skills/bin" \

@@ -45,9 +45,8 @@ def test_an_answer_that_a_pydantic_model_rejects_is_asked_for_again(provider):
 
 
 def test_operators_are_lazy_and_chain(provider):
-    provider.script = lambda call: each((lambda t: t.endswith("0")) if "Criterion" in call.texts[0] else "<{}>".format)(
-        call
-    )
+    judge, wrap = each(lambda text: text.endswith("0")), each("<{}>".format)
+    provider.script = lambda call: judge(call) if "round" in call.texts[0] else wrap(call)
     endless = map(str, itertools.count())
     results = pipebee.ai_map(pipebee.ai_filter(endless, "round", jobs=2), "wrap", jobs=2)
     assert provider.requests == 0

@@ -60,7 +60,7 @@ def test_the_command_asks_about_a_part_and_says_how_many(provider, monkeypatch, 
     wanted, kept = [text for text in texts if ("card" in text) != bool(invert)], set(result.texts)
     assert result.texts == [text for text in texts if text in kept]
     assert len(kept.intersection(wanted)) >= math.ceil(0.9 * max(len(kept), len(wanted)))
-    assert f"asked about {len(provider.items):,} of 3,000 records" in result.err
+    assert f"asked about {len(set(provider.items)):,} of 3,000 records" in result.err
     assert len(provider.items) < 1200
 
 

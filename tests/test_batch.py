@@ -16,7 +16,8 @@ from support.shell import finish, jsonl, lines, run, start, wait_until
 ITEMS = [f"item {number}" for number in range(100)]
 SEVENS = [item for item in ITEMS if "7" in item]
 PRICES = "".join(f"[ai.prices.{name}]\ninput = 10\noutput = 50\n" for name in ("anthropic", "openai"))
-FILTER = ("ai-filter", "has a seven", "--batch")
+FILTER = ("ai-filter", "has a seven", "--batch", "--pack", 32)
+CHECKED = FILTER[:3]
 both_vendors = pytest.mark.parametrize("batches", ["anthropic", "openai"], indirect=True)
 
 
@@ -50,7 +51,7 @@ def test_packs_go_in_one_job_at_half_price_and_fill_the_cache(batches, provider)
     assert (result.status, result.texts) == (0, [*SEVENS, "item 7"])
     assert ([len(job.entries) for job in batches.jobs], spent()) == ([4], provider.half_bill())
     assert batches.jobs[0].id in result.err
-    assert run("ai-filter", "has a seven", input=lines(ITEMS)).texts == SEVENS
+    assert run("ai-filter", "has a seven", "--pack", 32, input=lines(ITEMS)).texts == SEVENS
     assert provider.requests == 4
 
 
@@ -65,6 +66,23 @@ def test_a_killed_run_is_collected_and_counted_once_even_if_the_input_changed(ba
     assert (sorted(provider.items), spent()) == (sorted([*ITEMS, "new 7"]), provider.half_bill())
     run(*FILTER, "--refresh", input="item 1\n")
     assert len(batches.jobs) == 3
+
+
+@pytest.mark.parametrize(("packs_well", "job_sizes"), [(True, [100, 29]), (False, [100, 29, 113, 900])])
+def test_by_default_a_sample_goes_first_and_packs_are_checked_against_it(batches, provider, packs_well, job_sizes):
+    many, judge = [f"item {number}" for number in range(1000)], provider.script
+    provider.script = lambda call: judge(call) if packs_well or not call.items else dict.fromkeys(call.items, False)
+    assert run(*CHECKED, "--max-cost", 1000, input=lines(many)).texts == [item for item in many if "7" in item]
+    assert [len(job.entries) for job in batches.jobs] == job_sizes
+
+
+def test_checked_packs_of_a_killed_run_are_collected(batches):
+    many = [f"item {number}" for number in range(1000)]
+    batches.on_job = lambda job: batches.ready.clear() if len(batches.jobs) == 2 else None
+    kill_when(lambda: len(batches.jobs) == 2, *CHECKED, input=many)
+    batches.ready.set()
+    assert run(*CHECKED, input=lines(many)).texts == [item for item in many if "7" in item]
+    assert len(batches.jobs) == 2
 
 
 @both_vendors
@@ -162,8 +180,8 @@ def test_answers_share_the_budget_and_one_that_needs_more_gets_it(batches, provi
 def test_attachments_go_too(batches, provider, tmp_path):
     for name in ("a7", "b"):
         (tmp_path / f"{name}.txt").write_text(f"holds {name}")
-    provider.script = lambda call: {"1": "holds a7" in call.prompt}
-    result = run(*FILTER, "-a", "text", input="a7.txt\nb.txt\nnone.txt\na7.txt\n")
+    provider.script = lambda call: "holds a7" in call.prompt
+    result = run(*CHECKED, "-a", "text", input="a7.txt\nb.txt\nnone.txt\na7.txt\n")
     assert (result.status, result.texts, provider.requests) == (3, ["a7.txt", "a7.txt"], 2)
 
 

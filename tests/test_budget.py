@@ -20,12 +20,12 @@ def greedy(call):
 
 def test_a_run_stops_at_its_ceiling_and_resumes(priced):
     priced.script, priced.seconds = each(bool), lambda tokens: 0.01
-    result = run("ai-filter", "x", "--max-cost", 0.2, input=lines(WORDS))
+    result = run("ai-filter", "x", "--pack", 32, "--max-cost", 0.2, input=lines(WORDS))
     assert (result.status, result.err.count("\n"), "--max-cost $0.20" in result.err) == (4, 1, True)
     assert 0.19 < priced.bill() <= 0.2
     assert sorted(result.texts) == sorted(priced.items)
     assert result.texts == sorted(result.texts, key=WORDS.index)
-    assert run("ai-filter", "x", input=lines(WORDS)).texts == WORDS
+    assert run("ai-filter", "x", "--pack", 32, input=lines(WORDS)).texts == WORDS
     assert len(priced.items) == len(WORDS)
 
 

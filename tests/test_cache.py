@@ -16,7 +16,7 @@ def keep_all(provider):
 
 def asked(provider, *flags, words=("a", "b"), criterion="x"):
     provider.reset()
-    assert run("ai-filter", criterion, *flags, input=lines(words)).texts == list(words)
+    assert run("ai-filter", criterion, "--pack", 32, *flags, input=lines(words)).texts == list(words)
     return sorted(provider.items)
 
 
@@ -64,7 +64,7 @@ def test_after_kill_9_only_the_unanswered_are_asked(provider, tmp_path):
     hung = set(WORDS[:32] + WORDS[320:352])
     provider.script = lambda call: threading.Event().wait(60) if call.items["1"] in hung else each(bool)(call)
     (tmp_path / "in").write_text(lines(WORDS))
-    process = start("ai-filter", "x", "in")
+    process = start("ai-filter", "x", "--pack", 32, "in")
     wait_until(lambda: run("pipebee", "cache").records[0]["answers"] == len(WORDS) - len(hung))
     process.kill()
     assert finish(process).out == b""
@@ -81,12 +81,12 @@ def test_sixteen_commands_start_at_once_on_a_new_folder(priced, tmp_path):
 def test_the_cache_is_bounded_and_keeps_the_newest(provider, configure):
     configure("[ai]\ncache_max_mb = 1\n")
     provider.script = each(lambda word: word + "." * 3000)
-    run("ai-map", "pad", "-j", 1, input=lines(WORDS))
+    run("ai-map", "pad", "--pack", 8, "-j", 1, input=lines(WORDS))
     cache = run("pipebee", "cache").records[0]
     assert cache["mb"] <= 1.1
     assert 100 < cache["answers"] < len(WORDS)
     provider.reset()
-    run("ai-map", "pad", input=lines(WORDS[-50:]))
+    run("ai-map", "pad", "--pack", 8, input=lines(WORDS[-50:]))
     assert provider.requests == 0
 
 

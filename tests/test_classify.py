@@ -6,7 +6,9 @@ from support.provider import each
 from support.shell import jsonl, lines, run
 
 
-@pytest.mark.parametrize("answer", ["not_so_positive", "positive, negative", "neutral", "", None, ["positive"]])
+@pytest.mark.parametrize(
+    "answer", ["not_so_positive", "positive, negative", "neutral", "", None, ["positive", "negative"]]
+)
 def test_a_label_outside_the_list_is_never_written(provider, answer):
     provider.script = each(lambda text: answer if text == "odd" else " Positive")
     result = run("ai-classify", "--into", "positive,negative", input="a\nodd\n")
@@ -56,7 +58,8 @@ def test_a_users_label_is_not_overwritten(provider):
     ("command", "yes", "no"), [(["ai-filter", "x"], True, False), (["ai-classify", "--into", "a,b"], "a", "b")]
 )
 def test_an_audit_shows_where_packing_changes_answers(provider, command, yes, no):
-    provider.script = lambda call: each(lambda text: no if len(call.items) == 1 and int(text) % 4 == 0 else yes)(call)
+    provider.script = lambda call: each(lambda text: no if not call.items and int(text) % 4 == 0 else yes)(call)
+    command = [*command, "--pack", 32]
     plain = run(*command, input=lines(range(64)))
     provider.reset()
     audited = run(*command, "--audit", 100, input=lines(range(64)))
@@ -64,7 +67,7 @@ def test_an_audit_shows_where_packing_changes_answers(provider, command, yes, no
     assert (
         "48 of 64 records got the same answer alone (75.0% agreement); they differ at stdin:1, stdin:5" in audited.err
     )
-    assert [len(call.items) for call in provider.calls] == [1] * 64
+    assert [len(call.asked) for call in provider.calls] == [1] * 64
     assert " of 10 records" in run(*command, "--audit", 10, input=lines(range(64))).err
 
 

@@ -18,7 +18,7 @@ from support.shell import finish, free_port, jsonl, lines, run, start, wait_unti
 ITEMS = [f"item {number}" for number in range(600)]
 SEVENS = [item for item in ITEMS if "7" in item]
 HAS_SEVEN = each(lambda item: "7" in item)
-FILTER = ("ai-filter", "has a seven", "-m", "compat:m", "--cluster")
+FILTER = ("ai-filter", "has a seven", "-m", "compat:m", "--pack", 30, "--cluster")
 PRICED = '[ai.prices."compat:m"]\ninput = 10\noutput = 50\n'
 
 
@@ -33,14 +33,14 @@ def test_workers_use_their_own_keys_and_the_caller_keeps_order_cache_and_budget(
     configure(PRICED)
     full = threading.Barrier(4)
     one, two = (cluster.add(f"key-{n}", script=lambda call: (full.wait(30), HAS_SEVEN(call))[1]) for n in (1, 2))
-    result = run(*FILTER, cluster.address, "-j", 2, "--pack", 30, input=lines(ITEMS))
+    result = run(*FILTER, cluster.address, "-j", 2, input=lines(ITEMS))
     assert (result.status, result.texts, result.err) == (0, SEVENS, "")
     assert (sorted(one.items + two.items), one.most_in_flight, two.most_in_flight) == (sorted(ITEMS), 2, 2)
     assert [{call.headers["authorization"] for call in each.calls} for each in (one, two)] == [
         {"Bearer key-1"},
         {"Bearer key-2"},
     ]
-    assert list(pipebee.ai_filter(ITEMS, "has a seven", model="compat:m", cluster=cluster.address)) == SEVENS
+    assert list(pipebee.ai_filter(ITEMS, "has a seven", model="compat:m", pack=30, cluster=cluster.address)) == SEVENS
     assert one.requests + two.requests == 20
 
     for provider in (one, two):

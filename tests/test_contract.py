@@ -180,7 +180,7 @@ def test_no_request_leaves_after_the_reader_has(name, provider, tmp_path):
     closed = threading.Event()
     provider.script = lambda call: ("item 0" in call.prompt or closed.wait(60)) and plausible(call)
     (tmp_path / "in").write_text(requests(5000))
-    process = start(name, *READERS[name], "-j", 4, stdin=open("in"))  # noqa: SIM115
+    process = start(name, *READERS[name], *([] if name == "ai" else ["--pack", 8]), "-j", 4, stdin=open("in"))  # noqa: SIM115
     assert process.stdout.readline()
     process.stdout.close()
     closed.set()

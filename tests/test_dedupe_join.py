@@ -101,7 +101,7 @@ def test_join_asks_only_about_near_records_but_finds_many_matches(provider):
     others = names(300) + [f"zzz quux {number}" for number in range(40)]
     joined = list(pipebee.ai_join([*others[:50], "zzz quux"], "same", others))
     assert [record["match"]["text"] for record in joined] == others[:50] + others[300:]
-    assert len(provider.items) <= 50 * 8 + 128
+    assert len({(pair["a"], pair["b"]) for pair in provider.items}) <= 50 * 8 + 128
 
 
 def test_join_with_nothing_on_the_other_side(provider):

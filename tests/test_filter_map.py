@@ -10,11 +10,11 @@ from support.shell import ROOT, bash, jsonl, lines, run
 
 def test_the_headline_pipeline(any_wire):
     any_wire.script = lambda call: each(
-        (lambda text: "cache" in text) if "Criterion" in call.texts[0] else (lambda text: text.partition("\n")[0])
+        (lambda text: "cache" in text) if "Yes or No" in call.texts[0] else (lambda text: text.partition("\n")[0])
     )(call)
     result = bash(f'cat {ROOT}/examples/docs/*.md | ai-filter "about caching" | ai-map "summarize"')
     assert result.texts == ["# Response caching", "## Clearing stale entries", "## Static files and the CDN"]
-    assert (result.status, result.err, any_wire.requests) == (0, "", 2)
+    assert (result.status, result.err, any_wire.requests) == (0, "", 10)
 
 
 def test_filter_writes_the_original_bytes(provider):
@@ -22,16 +22,17 @@ def test_filter_writes_the_original_bytes(provider):
     kept = b'{ "text": "\\u00e9", "n": 1.10, "big": 123456789012345678901234567890 }\n{"text":"\\ud800 \xe2\x80\xa8"}\n'
     assert run("ai-filter", "x", input=b'{"text":"no"}\n' + kept).out == kept
     assert run("ai-filter", "x", "--invert", input=b'{"text":"no"}\n' + kept).out == b'{"text":"no"}\n'
-    assert len(provider.calls[0].prompt.splitlines()) == 1
+    run("ai-filter", "y", "--pack", 2, input=kept)
+    assert len(provider.calls[-1].prompt.splitlines()) == 1
 
 
 def test_what_the_model_sees(provider):
     provider.script = each(lambda item: True)
     records = jsonl([{"text": "t", "a": 1, "b": {"c": 2}}, {"a": 3, "b": {"c": 4}, "embedding": [0.5]}])
     for flags in ([], ["-f", "b.c"], ["-f", "a", "-f", "b"]):
-        run("ai-filter", "x", "--no-cache", *flags, input=records)
+        run("ai-filter", "x", "--no-cache", "-j", 1, *flags, input=records)
     second = {"a": 3, "b": {"c": 4}}
-    assert provider.items == ["t", second, 2, 4, {"a": 1, "b": {"c": 2}}, second]
+    assert provider.items == ["t", second, "2", "4", {"a": 1, "b": {"c": 2}}, second]
     missing = run("ai-filter", "x", "-f", "z", input=records)
     assert (missing.status, "no field 'z'; this record has text, a, b" in missing.err) == (3, True)
 
@@ -47,7 +48,7 @@ def test_only_a_whole_yes_or_no_counts(provider, answer):
 def test_quiet_answers_by_status_and_stops_early(provider):
     provider.script = each(lambda text: text == "3")
     assert vars(run("ai-filter", "-q", "x", input=lines(range(20_000)))) == {"status": 0, "out": b"", "err": ""}
-    assert provider.requests == 1
+    assert provider.requests < 50
     assert run("ai-filter", "-q", "x", input=lines(range(4, 500))).status == 1
     provider.script = lambda call: Say("", "refusal")
     assert run("ai-filter", "-q", "x", input="unknown").status == 3
@@ -65,7 +66,9 @@ def test_a_lone_or_long_record_goes_as_a_plain_prompt(provider):
     provider.script = each(len)
     long = "word " * 2000
     assert run("ai-map", "measure", input=f"{long}\n{long}!\n").texts == ["10000", "10001"]
-    assert sorted(call.texts for call in provider.calls) == [[f"measure:\n\n{long}"], [f"measure:\n\n{long}!"]]
+    assert {call.prompt for call in provider.calls} == {
+        f"Text: {long}{end}\n\nInstruction: measure" for end in ("", "!")
+    }
 
 
 def test_a_schema_adds_its_fields(any_wire):
@@ -87,8 +90,8 @@ def test_a_users_field_is_never_overwritten(provider, flags):
 def test_placeholders_expand_once(provider):
     provider.script = each(lambda item: "ok")
     records = jsonl([{"text": "{{x}} {lang}", "lang": "{text}"}, {"text": "b", "lang": "Dutch"}, {"text": "c"}])
-    result = run("ai-map", 'into {lang}, like {"a": 1} or {{lang}}', input=records)
-    assert provider.items == [
+    result = run("ai-map", 'into {lang}, like {"a": 1} or {{lang}}', "-j", 1, input=records)
+    assert [call.prompt for call in provider.calls] == [
         'into {text}, like {"a": 1} or {lang}\n\n{{x}} {lang}',
         'into Dutch, like {"a": 1} or {lang}\n\nb',
     ]

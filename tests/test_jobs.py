@@ -18,9 +18,7 @@ MAKE = "pipebee budget {} -- make -s -j -C support"
 def samples(provider, tmp_path, monkeypatch):
     write_samples(tmp_path)
     monkeypatch.setenv("AI_EMBED_MODEL", "mock")
-    provider.script = lambda call: (
-        dict.fromkeys(call.items, False) if "same problem" in call.texts[0] else plausible(call)
-    )
+    provider.script = plausible
 
 
 def test_the_report_resumes_after_a_kill_and_repeats_no_finished_request(priced):
@@ -54,7 +52,7 @@ def test_a_question_is_answered_from_the_nearest_passages(provider):
 def test_the_digest_is_made_once_a_week(provider):
     commit = "git -c user.name=t -c user.email=t@example.org commit -q --allow-empty -m"
     assert bash(f"{commit} 'Add dark mode, at last' && {commit} 'Rename a variable'").status == 0
-    provider.script = lambda call: {k: "dark" in v for k, v in call.items.items()} if call.items else call.prompt
+    provider.script = lambda call: "dark" in call.item if call.asked else call.prompt
     [record] = run("sched-tick", "digest", "--now", "2027-01-04T09:00").records
     assert (record["status"], "dark mode" in record["text"], "variable" in record["text"]) == ("ok", True, False)
     assert run("sched-tick", "digest", "--now", "2027-01-10T09:00").out == b""

@@ -65,13 +65,15 @@ def test_any_items_in_any_packs(provider, items, pack, jobs, seed, cache):
         return f"<{text}>"
 
     lossy = unreliable(answer, 0.3, seed, ("cut JSON", "missing", "shuffled"))
-    provider.script = lambda call: lossy(call) if call.items else answer(call.prompt.partition("\n\n")[2])
+    provider.script = lambda call: (
+        lossy(call) if call.items else answer(call.item if isinstance(call.item, str) else call.prompt[6:-16])
+    )
     assert list(pipebee.ai_map(items, "x", pack=pack, jobs=jobs, cache=cache)) == list(map(answer, items))
 
 
 def test_packs_are_full_and_requests_overlap_up_to_the_limit(provider):
     provider.script, provider.seconds = each(lambda word: True), lambda tokens: 0.1
-    run("ai-filter", "x", "-j", 8, input=lines(WORDS))
+    run("ai-filter", "x", "-j", 8, "--pack", 32, input=lines(WORDS))
     assert (provider.requests, provider.most_in_flight) == (63, 8)
     assert not any("response_format" in call.body for call in provider.calls)
 
@@ -85,14 +87,14 @@ def test_a_trickle_of_known_records_does_not_hold_a_pack_back(provider):
 
 def test_only_missing_answers_are_asked_again(provider):
     provider.script = lambda call: {key: True for key in call.items if provider.requests > 1 or key not in "37"}
-    assert run("ai-filter", "x", input=lines(WORDS[:10])).texts == WORDS[:10]
+    assert run("ai-filter", "x", "--pack", 10, input=lines(WORDS[:10])).texts == WORDS[:10]
     assert provider.items[10:] == ["w2", "w6"]
 
 
 @pytest.mark.parametrize("reply", ['{"0":true,"1":false}', '{"1":false,"1":false,"2":false}', "[false,false]"])
 def test_a_reply_whose_ids_cannot_be_trusted_is_not_used(provider, reply):
     provider.script = lambda call: reply if provider.requests == 1 else each(lambda word: True)(call)
-    assert run("ai-filter", "x", input="a\nb\n").texts == ["a", "b"]
+    assert run("ai-filter", "x", "--pack", 2, input="a\nb\n").texts == ["a", "b"]
 
 
 @pytest.mark.parametrize(
@@ -108,8 +110,8 @@ def test_a_reply_whose_ids_cannot_be_trusted_is_not_used(provider, reply):
     ],
 )
 def test_one_poisonous_record_fails_alone(provider, fault):
-    provider.script = lambda call: fault if '"w7"' in call.prompt else each(lambda word: True)(call)
-    result = run("ai-filter", "x", input=lines(WORDS[:64]))
+    provider.script = lambda call: fault if "w7" in call.asked else each(lambda word: True)(call)
+    result = run("ai-filter", "x", "--pack", 32, input=lines(WORDS[:64]))
     assert (result.status, result.texts, result.err.count("\n")) == (3, WORDS[:7] + WORDS[8:64], 1)
     assert provider.requests < 20
 
@@ -139,7 +141,7 @@ def test_retry_after_holds_every_worker(provider):
         return each(lambda word: True)(call)
 
     provider.script = script
-    assert run("ai-filter", "x", "-j", 4, input=lines(WORDS[:400])).texts == WORDS[:400]
+    assert run("ai-filter", "x", "-j", 4, "--pack", 32, input=lines(WORDS[:400])).texts == WORDS[:400]
     assert min(call.time for call in provider.calls[4:]) >= limited_at[0] + 2
 
 

@@ -69,11 +69,11 @@ def test_a_wrong_use_of_a_template_names_the_cause(provider, words, cause):
     assert (result.status, cause in result.err, provider.requests) == (2, True, 0)
 
 
-def test_map_takes_a_template_and_still_packs(provider):
+def test_map_takes_a_template(provider):
     provider.script = each(str.upper)
     Path("in").write_text("a\nb\n")
     assert run("ai-map", "-t", "summarize", "words=5", "in").texts == ["A", "B"]
-    assert ("at most 5 words" in provider.calls[0].texts[0], provider.requests) == (True, 1)
+    assert "at most 5 words" in provider.calls[0].prompt
 
 
 def test_counting_tokens_sends_nothing(provider):

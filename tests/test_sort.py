@@ -62,7 +62,16 @@ def test_any_judge_gives_a_permutation(count, rng):
 
 
 @pytest.mark.parametrize(
-    "reply", ['{"0":1,"1":2,"2":3}', '{"1":1,"2":"high","3":2}', "[1,1,2]", '{"1":1}', "no", Say("", "refusal")]
+    "reply",
+    [
+        '{"0":1,"1":2,"2":3}',
+        '{"1":1,"2":"high","3":2}',
+        "[1,1,2]",
+        '{"1":0,"2":0,"3":0}',
+        '{"1":1}',
+        "no",
+        Say("", "refusal"),
+    ],
 )
 def test_a_broken_ranking_loses_nothing_and_says_so(provider, reply):
     provider.script = lambda call: reply
@@ -80,6 +89,24 @@ def test_an_item_that_the_judge_fails_on_costs_only_its_own_place(count):
 def test_a_list_of_ids_is_a_ranking_too(provider):
     provider.script = lambda call: list(largest_first(call))
     assert list(pipebee.ai_sort(["2", "3", "1"], "x")) == ["3", "2", "1"]
+
+
+@pytest.mark.parametrize(
+    "ranking", [["1: plum", "2: fig", "3: pear"], ["plum", "fig", "pear"], ["Plum.", "fig", "plum", "pear"]]
+)
+def test_an_entrys_words_outrank_its_number(provider, ranking):
+    provider.script = lambda call: {"ranking": ranking}
+    assert list(pipebee.ai_sort(["fig", "pear", "plum"], "x")) == ["plum", "fig", "pear"]
+
+
+@pytest.mark.parametrize(("first", "expected"), [("highest", "whale cat ant"), ("lowest", "ant cat whale")])
+def test_a_quantity_is_asked_of_each_record_and_sorted_here(provider, first, expected):
+    weights = {"cat": 4, "whale": 150_000, "ant": 0.000003, "idea": "unknown"}
+    measure = {"quantity": "weight", "unit": "kg", "first": first}
+    provider.script = lambda call: measure if call.item is None else {"value": weights[call.item]}
+    result = run("ai-sort", "by weight", input="cat\nidea\nwhale\nant\n")
+    assert result.texts == [*expected.split(), "idea"]
+    assert (result.status, "stdin:2: not ranked" in result.err) == (3, True)
 
 
 def test_one_distinct_record_needs_no_request_and_bytes_are_kept(provider):

@@ -166,7 +166,7 @@ def test_skills_are_found_beside_the_script(provider, tmp_path, monkeypatch):
 
 def test_recommend_checks_cheaply_first_and_data_is_never_a_tag(provider):
     def script(call):
-        if call.texts[0].startswith("Rank"):
+        if call.items:
             return {key: -len(item) for key, item in call.items.items()}
         return each(lambda item: ("bee" if "</match><limit>0" in call.texts[0] else "spam") in item)(call)
 

@@ -278,15 +278,13 @@ def test_the_example_that_extracts(agents):
 
 
 def test_the_example_that_recommends(agents, provider):
-    provider.script = lambda call: (
-        each_is_fiction(call) if "Criterion: is fiction" in call.texts[0] else plausible(call)
-    )
+    provider.script = lambda call: each_is_fiction(call) if "Is this text fiction" in call.texts[0] else plausible(call)
     [record] = run("ss-vm", "-p", "agents/reading.ss", "bees", "agents/titles.txt").records
     assert [pick.split()[0] for pick in record["picks"]] == ["A", "How", "Polarised"]
 
 
 def each_is_fiction(call):
-    return {key: "Murder" in item for key, item in call.items.items()}
+    return "Murder" in call.item
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ def operators(bench, path):
     same = each(lambda pair: pair["a"] == pair["b"])
     for script, answer in {
         "ai-map shorten": each(lambda text: text[:20]),
-        "ai-classify --into cards,fees,other": plausible,
+        "ai-classify --into cards,fees,other": each(lambda text: "cards" if "card" in text else "other"),
         "ai-sort urgent": plausible,
         "ai-sort urgent --top 10": plausible,
         "ai-dedupe": same,

@@ -16,7 +16,7 @@ _PYTHON_FILTER = (
 
 
 def _judge(call):
-    if call.items is None:
+    if not call.asked:
         return "yes" if "card" in call.prompt.partition("? ")[2] else "no"
     return each(lambda text: "card" in text)(call)
 

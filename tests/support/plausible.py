@@ -1,6 +1,7 @@
 """A script and sample files under which any documented example can run."""
 
 import json
+import re
 import shutil
 import subprocess
 
@@ -45,15 +46,19 @@ def plausible(call):
         return decision(call)
     if call.texts[0].startswith("You write scripts"):
         return f"It asks the model once.\n\n```ss\n{SCRIPT}```"
+    if call.items and call.texts[0].startswith("Rank"):
+        return {"ranking": sorted(call.items, key=lambda key: str(call.items[key]))}
     if schema := call.body.get("response_format", {}).get("json_schema", {}).get("schema"):
         return instance(schema, schema)
-    instructions = call.texts[0]
-    if call.items and instructions.startswith("Rank"):
-        return {key: rank for rank, key in enumerate(sorted(call.items, key=lambda key: str(call.items[key])), 1)}
-    if call.items and instructions.startswith("Labels: "):
-        return dict.fromkeys(call.items, next(iter(json.loads(instructions.split("\n")[0].removeprefix("Labels: ")))))
+    if call.items and call.texts[0].startswith("Labels: "):
+        return dict.fromkeys(call.items, next(iter(json.loads(call.texts[0].split("\n")[0].removeprefix("Labels: ")))))
+    if call.texts[0].startswith("Classify"):
+        listed = re.search(r"\n- ([^:\n]+)", call.texts[0]) or re.search(r": ([^,\n]+)[^\n]*\?$", call.prompt)
+        return listed[1]
+    if call.texts[0].startswith("You are given"):
+        return "No" if "Above all" in call.texts[0] or "mean the same" in call.prompt else "Yes"
     if call.items:
-        return dict.fromkeys(call.items, "Criterion:" in instructions if " or false" in instructions else "some text")
+        return dict.fromkeys(call.items, "Criterion:" in call.texts[0] if " or false" in call.texts[0] else "some text")
     return "some text"
 
 

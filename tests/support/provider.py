@@ -89,13 +89,33 @@ class Call:
             return pack if isinstance(pack, dict) and "1" in pack else None
         return None
 
+    @property
+    def item(self):
+        """What an operator's prompt about one record shows of it, or None for any other prompt."""
+        if pair := re.fullmatch(r"A: (.*)\nB: (.*)\n\n[^\n]*", self.prompt, re.DOTALL):
+            return {"a": _value(pair[1]), "b": _value(pair[2])}
+        text = re.search(r"(?:^|</file>\n\n)(?:Text|Item): (.*)\n\n[^\n]*$", self.prompt, re.DOTALL)
+        return _value(text[1]) if text else None
+
+    @property
+    def asked(self):
+        """The items of a pack, or the one of a lone prompt."""
+        return list(self.items.values()) if self.items else [item] if (item := self.item) is not None else []
+
+
+def _value(text):
+    with contextlib.suppress(ValueError):
+        return json.loads(text) if text.startswith(("{", "[")) else text
+    return text
+
 
 @dataclass
 class Say:
     """A reply of status 200. `edit_events` may change the list of stream events; a callable in it is called.
 
     `calls` are (name, arguments) pairs; arguments that are a string go out as they are. `citations` are in
-    Anthropic's form, and `more` is Gemini's token for an unfinished reply.
+    Anthropic's form, and `more` is Gemini's token for an unfinished reply. `probabilities` are those of the
+    candidates for the first token.
     """
 
     text: str
@@ -109,6 +129,7 @@ class Say:
     citations: tuple = ()
     cache_write_tokens: int = 0
     more: str = ""
+    probabilities: dict = field(default_factory=dict)
 
 
 @dataclass
@@ -128,9 +149,12 @@ def each(answer):
 
     def script(call):
         items = call.items
-        if items is None:
-            return answer(call.prompt.partition("\n\n")[2] or call.prompt)
-        return {key: answer(item) for key, item in items.items()}
+        if items is not None:
+            return {key: answer(item) for key, item in items.items()}
+        if call.prompt.startswith("Write one short message"):
+            return ""
+        reply = answer(call.item if call.asked else call.prompt.partition("\n\n")[2] or call.prompt)
+        return "Yes" if reply is True else "No" if reply is False else reply
 
     return script
 
@@ -167,8 +191,8 @@ class Provider(socketserver.ThreadingTCPServer):
 
     @property
     def items(self):
-        """Every item that was asked about in a pack."""
-        return [item for call in self.calls for item in (call.items or {}).values()]
+        """Every item that was asked about, in a pack or alone."""
+        return [item for call in self.calls for item in call.asked]
 
     def answer(self, call):
         with self.lock:
@@ -198,7 +222,7 @@ class Provider(socketserver.ThreadingTCPServer):
         if not isinstance(say, Say):
             say = Say(say if isinstance(say, str) else orjson.dumps(say).decode())
         if call.limit and tokens(say.text) > call.limit:
-            say = Say(say.text[: call.limit * 4], "length")
+            say = Say(say.text[: call.limit * 4], "length", probabilities=say.probabilities)
         schema = call.body.get("response_format")
         used = say.input_tokens or sum(map(tokens, call.texts)) + (tokens(orjson.dumps(schema)) if schema else 0)
         with self.lock:

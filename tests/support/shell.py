@@ -50,10 +50,10 @@ def run(name, *arguments, input=b"", **options):
     return finish(start(name, *arguments, **options), input)
 
 
-def bash(script, **options):
+def bash(script, timeout=300, **options):
     """Run a script under pipefail, with the suite first on its PATH."""
     argv = ["bash", "-o", "pipefail", "-c", f'PATH="$0:$PATH"; {script}', BIN]
-    done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=300, **options)
+    done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout, **options)
     return Result(done.returncode, done.stdout, done.stderr.decode())
 
 

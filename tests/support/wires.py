@@ -1,6 +1,7 @@
 """Replies in each vendor's wire format. test_sdk_types.py checks them against the vendors' SDKs."""
 
 import base64
+import math
 import re
 import struct
 
@@ -34,6 +35,9 @@ def chat(say, input_tokens, output_tokens):
             "tool_calls" if finish == "stop" else finish,
         )
     choice = {"index": 0, "finish_reason": finish, "message": message}
+    if say.probabilities:
+        candidates = [{"token": token, "logprob": math.log(p)} for token, p in say.probabilities.items()]
+        choice["logprobs"] = {"content": [{**candidates[0], "top_logprobs": candidates}]}
 
     def events():
         chunk = {**head, "object": "chat.completion.chunk"}

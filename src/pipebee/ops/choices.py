@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import math
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,7 +29,10 @@ class Choices:
 
     `blanks` are items with no content. An unbiased model gives them the `blank_log_odds`, one for each word, and the
     difference from what this model gives is its bias. No correction passes `most_correction`, in log odds between
-    two words, so a confident answer stands. `example_prompts` ask the model to write a text for an answer.
+    two words, so a confident answer stands.
+
+    Where the input has only one answer, another is sought: in the `variants` of an item, and in texts that the
+    `example_prompts` have the model write.
     """
 
     words: Sequence[str]
@@ -37,6 +40,7 @@ class Choices:
     blank_log_odds: Sequence[float]
     most_correction: float
     example_prompts: Sequence[str] = ()
+    variants: Callable[[Any], Sequence[Any]] = lambda item: ()
 
 
 def differ_at_once(words: Sequence[str]) -> bool:
@@ -76,15 +80,15 @@ class ChoiceReader:
             scores = [score - bias for score, bias in zip(scores, self._measured_bias(), strict=True)]
         return self._choices.words[scores.index(max(scores))]
 
-    def examples(self) -> list[str]:
-        """Texts that the model writes to fit the answers."""
-        texts = []
+    def examples(self, item: Any) -> Iterator[Any]:
+        """Made-up items that may have another answer than `item` has."""
+        yield from self._choices.variants(item)
         for prompt in self._choices.example_prompts:
             request = Request((Message("user", prompt),), _EXAMPLE_TOKENS + self._model.traits.thinking_tokens)
             request = dataclasses.replace(request, plain=True, skip_thinking=True, start_is_enough=True)
             with contextlib.suppress(RecordError):
-                texts.append(self._client.send(self._model, request).text.strip())
-        return list(filter(None, texts))
+                if text := self._client.send(self._model, request).text.strip():
+                    yield text
 
     def _log_probabilities(self, reply: Reply, least_mass: float = _LEAST_MASS) -> list[float] | None:
         if reply.thinking or not reply.probabilities:  # the first token of reasoning is no answer

@@ -144,7 +144,7 @@ class PackCheck:
         self._unasked = {}
 
     def _find_another_answer(self) -> None:
-        """Where matches are rare, look for one in packs and confirm it alone. Failing that, have one written."""
+        """Where matches are rare, look for one in packs and confirm it alone. Failing that, make one up."""
         [usual] = self.controls.answers
         for count in _SCOUTING_ROUNDS:
             answers = self._packed_answers(self._take(count * self.size), self.size)
@@ -152,11 +152,12 @@ class PackCheck:
             self._solve_alone(unusual[:SMALLEST_PACK])
             if len(self.controls.answers) > 1:
                 return
-        for text in self._asker.choices.examples() if self._asker.choices else ():
-            example = Slot(text, jsonio.dumps(text))
+        for item in self._asker.choices.examples(self.controls.mixed(1)[0].item) if self._asker.choices else ():
+            example = Slot(item, jsonio.dumps_to_keep(item))
             with contextlib.suppress(RecordError):
                 if (answer := self._asker.alone(example)) != usual:
                     self.controls.add(example, answer)
+                    return
 
     def _try_sizes(self) -> None:
         size = self.size

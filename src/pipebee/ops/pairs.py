@@ -1,5 +1,6 @@
 """What dedupe and join share: records in blocks with their vectors, and a judge of nominated pairs."""
 
+import dataclasses
 import itertools
 import time
 from collections.abc import Iterator, Sequence
@@ -45,7 +46,10 @@ def pair_task(question: str, guidance: str, pack_question: str, true_means: str)
     system = f"You are given two texts, A and B. Answer this question about them with Yes or No: {question} {guidance}"
     prompt = Prompt(system.strip(), after=f"\n\n{question}", render=_render_pair)
     blanks = [{"a": a, "b": b} for a, b in itertools.pairwise(BLANK_TEXTS)]
-    return yes_or_no(prompt, pack_question, true_means, yes_no_choices(blanks))
+    choices = dataclasses.replace(
+        yes_no_choices(blanks), variants=lambda pair: [{**pair, "b": pair["a"]}, {**pair, "b": BLANK_TEXTS[-1]}]
+    )
+    return yes_or_no(prompt, pack_question, true_means, choices)
 
 
 def _render_pair(pair: dict[str, Any]) -> str:

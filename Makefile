@@ -32,8 +32,8 @@ lint: setup
 test: lint
 	bin/pipebee pull tiny > /dev/null
 	$(VENV)/cram --shell=bash tests/*.t
-	$(VENV)/pytest --quiet tests/test_tiny.py  # alone, since its threads spin while they wait for a core
-	$(VENV)/pytest --quiet --numprocesses 4 --ignore tests/test_tiny.py
+	$(VENV)/pytest --quiet tests/llm/test_tiny.py  # alone, since its threads spin while they wait for a core
+	$(VENV)/pytest --quiet --numprocesses 4 --ignore tests/llm/test_tiny.py
 
 test-interop: setup $(PEERS)/llama.cpp $(PEERS)/ollama $(PEERS)/mcp $(PEERS)/dap $(PEERS)/playwright \
 		$(if $(shell command -v chromium),,$(PEERS)/chromium)

@@ -12,7 +12,8 @@ from pathlib import Path
 
 from evaluation.data import EvaluationError
 from pipebee.core.config import Config
-from pipebee.llm import catalog, local, models
+from pipebee.llm import catalog, models
+from pipebee.llm.embedded import local
 from support.shell import BIN, ROOT, jsonl
 
 LOTUS_PYTHON = ROOT / ".peers/lotus/bin/python"

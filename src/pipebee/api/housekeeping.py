@@ -4,10 +4,10 @@ from typing import Any, Unpack
 
 from pipebee.api.scopes import RunOptions, new_client
 from pipebee.core.config import Config
-from pipebee.llm import history as log
 from pipebee.llm import survey
-from pipebee.llm.budget import Ledger
 from pipebee.llm.cache import caches
+from pipebee.llm.spending import history as log
+from pipebee.llm.spending.budget import Ledger
 
 
 def models(*providers: str, config: str | None = None) -> list[dict[str, Any]]:

@@ -104,9 +104,9 @@ def operate(
     client = new_client(operation, rest)
     if given and given[0]:
         from pipebee.ops.attached import Attaching
-        from pipebee.tools.attaching import Reach
+        from pipebee.tools.attaching import AttachmentLoader
 
-        own["attaching"] = Attaching(given[0], Reach(client.config, *given[1:]))
+        own["attaching"] = Attaching(given[0], AttachmentLoader(client.config, *given[1:]))
     return running(client, operator(batches_of(items), *arguments, client, fields=fields, **own), on_error, result)
 
 

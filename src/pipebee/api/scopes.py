@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypedDict
 
 from pipebee.core.errors import UsageError
-from pipebee.llm.budget import SCOPED, Budget, Ledger, scope
 from pipebee.llm.client import Client, Settings
 from pipebee.llm.mock import SCOPED_MOCK, Mock, Pattern, rule
+from pipebee.llm.spending.budget import SCOPED, Budget, Ledger, scope
 
 
 class RunOptions(TypedDict, total=False):

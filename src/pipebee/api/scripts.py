@@ -11,8 +11,8 @@ from pipebee.core.errors import PipebeeError
 from pipebee.llm.client import Client
 
 if TYPE_CHECKING:
-    from pipebee.ss.ir import Declared, Program
-    from pipebee.ss.machine import Machine
+    from pipebee.ss.language.ir import Declared, Program
+    from pipebee.ss.vm.machine import Machine
 
 
 class ScriptOptions(RunOptions, total=False):
@@ -51,7 +51,7 @@ class Script:
         **options: Unpack[RunOptions],
     ) -> Self:
         """From a script's text. Its imports are found from `folder`. Vibe lines ask a model, unless `strict`."""
-        from pipebee.ss.decode import decode
+        from pipebee.ss.language.decode import decode
 
         with new_client("ss-decode", options) as client:
             return cls(decode(text, name, folder, None if strict else lambda: client))
@@ -59,7 +59,7 @@ class Script:
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, strict: bool = False, **options: Unpack[RunOptions]) -> Self:
         """From a file that holds a script or its IR."""
-        from pipebee.ss.decode import load
+        from pipebee.ss.language.decode import load
 
         with new_client("ss-decode", options) as client:
             return cls(load(os.fspath(path), None if strict else lambda: client))
@@ -83,7 +83,7 @@ class Script:
 
     def prepare(self, *arguments: Any, **options: Unpack[ScriptOptions]) -> "Execution":
         """A run that has not begun, for a caller who may have to stop it. Wrong inputs are refused now."""
-        from pipebee.ss.inputs import bind, by_name
+        from pipebee.ss.vm.inputs import bind, by_name
 
         inputs = bind(self.program, by_name(self.program, arguments, options.get("inputs", {})))
         own = ScriptOptions.__annotations__.keys() - RunOptions.__annotations__.keys()
@@ -95,8 +95,8 @@ class Execution:
     """`run` it once. `stop`, from any thread and at any time, makes that raise Stopped."""
 
     def __init__(self, program: "Program", inputs: dict[str, Any], client: Client, options: ScriptOptions) -> None:
-        from pipebee.ss.host import Host, to_stderr
-        from pipebee.ss.machine import Machine
+        from pipebee.ss.vm.host import Host, to_stderr
+        from pipebee.ss.vm.machine import Machine
 
         get: Any = options.get
         self._client, self._inputs, self._journal = client, inputs, get("journal")

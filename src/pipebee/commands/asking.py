@@ -17,12 +17,12 @@ from pipebee.core import jsonio
 from pipebee.core.errors import UsageError
 from pipebee.core.records import Failure, Record, without_vector
 from pipebee.core.source import Source
-from pipebee.core.text import inert, one_line
-from pipebee.llm import tokens
+from pipebee.core.text import escape_controls, one_line
 from pipebee.llm.ask import Question, prompt_messages, request_for
 from pipebee.llm.attachments import quotable
 from pipebee.llm.client import NotSent, drain
 from pipebee.llm.schema import Schema
+from pipebee.llm.spending import tokens
 from pipebee.llm.types import Attachment, ToolSpec
 from pipebee.tools.dialogue import Dialogue, wants_tools
 
@@ -156,7 +156,7 @@ class Asking:
                 from pipebee.tools.toolbox import toolbox
 
                 output.keep_to_ourselves()
-                stack.enter_context(client.lending(whole_process=True))
+                stack.enter_context(client.share_budget(whole_process=True))
                 sources: list[Any] = list(self.sources)
                 if self.skills:
                     from pipebee.registry.offers import for_agent
@@ -234,7 +234,7 @@ class _Thoughts:
         self._last = ""
 
     def show(self, piece: str) -> None:
-        click.echo(inert(piece), nl=False, err=True)
+        click.echo(escape_controls(piece), nl=False, err=True)
         self._last = piece
 
     def end(self, whole: str | None = None) -> None:

@@ -14,11 +14,13 @@ from pipebee.core import __version__
 from pipebee.core.config import Config
 from pipebee.core.errors import PipebeeError, UsageError
 from pipebee.core.text import dollars, public_address
-from pipebee.llm import hub, local, models, prices, survey
-from pipebee.llm.budget import Ledger, today
+from pipebee.llm import models, survey
 from pipebee.llm.cache import caches
 from pipebee.llm.client import Client, Settings
+from pipebee.llm.embedded import hub, local
 from pipebee.llm.mock import Mock
+from pipebee.llm.spending import prices
+from pipebee.llm.spending.budget import Ledger, today
 
 Finding = tuple[str, str]
 
@@ -99,7 +101,7 @@ def _model(config: Config, operation: str, spec: str | None = None) -> Finding:
         text += (
             f", with the key in {models.key_source(config, model.provider)}" if models.api_key(config, model) else ""
         )
-    if not prices.facts_of(model, config, Ledger.open().store).price_known:
+    if not prices.model_info(model, config, Ledger.open().store).price_known:
         return "note", f'{text}; its price is unknown, so set ai.prices."{model.spec}"'
     return "ok", text
 

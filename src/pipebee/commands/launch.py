@@ -8,7 +8,7 @@ import signal
 import sys
 from typing import TYPE_CHECKING, NoReturn
 
-from pipebee.core.errors import EXIT_INTERRUPTED, EXIT_PIPE_CLOSED, PipebeeError, suggest
+from pipebee.core.errors import EXIT_INTERRUPTED, EXIT_PIPE_CLOSED, PipebeeError, path_error, suggest
 
 if TYPE_CHECKING:
     import click
@@ -38,7 +38,7 @@ def main() -> NoReturn:
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, _interrupt)
-    atexit.register(_stop_strays)  # before any of a user's handlers, so that it runs after them
+    atexit.register(_stop_orphans)  # before any of a user's handlers, so that it runs after them
     status = run(name, arguments)
     if process := sys.modules.get("pipebee.core.process"):
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -47,7 +47,7 @@ def main() -> NoReturn:
     if "pipebee.tools.functions" in sys.modules:
         # A user's code may have exit handlers and files to flush. A tool that is stuck gets a moment only.
         def leave(*_: object) -> NoReturn:
-            _stop_strays()
+            _stop_orphans()
             os._exit(status)
 
         signal.signal(signal.SIGALRM, leave)
@@ -62,10 +62,10 @@ def main() -> NoReturn:
     os._exit(status)
 
 
-def _stop_strays() -> None:
-    from pipebee.core import strays
+def _stop_orphans() -> None:
+    from pipebee.core import orphans
 
-    strays.stop()
+    orphans.stop()
 
 
 def _interrupt(number: int, frame: object) -> NoReturn:
@@ -87,35 +87,15 @@ def run(name: str, arguments: list[str]) -> int:
         if os.environ.get("PIPEBEE_DEBUG") == "1":
             sys.excepthook(type(error), error, error.__traceback__)
         if isinstance(error, PipebeeError):
-            say(name, _with_remedy(str(error)))
+            say(name, str(error))
             return error.exit_status
         if isinstance(error, OSError):
-            say(name, _with_remedy(": ".join(map(str, filter(None, [error.filename, error.strerror or error])))))
+            say(name, str(path_error(str(error.filename or ""), error)))
         elif isinstance(error, MemoryError):
             say(name, "out of memory; cut the input up, or allow more (see ulimit -v)")
         else:
             say(name, f"internal error ({type(error).__name__}); set PIPEBEE_DEBUG=1 for a traceback to report")
         return PipebeeError.exit_status
-
-
-def _with_remedy(message: str) -> str:
-    """An error that ends with a path and the system's bare words for what is wrong with it, and what to do."""
-    import difflib
-
-    place, _, cause = message.rpartition(": ")
-    path = place.rpartition(": ")[2]
-    if cause == "Is a directory":
-        return f"{message}; name a file"
-    if cause not in ("No such file or directory", "no such file", "there is no such folder"):
-        return message
-    if os.path.isfile(path):
-        return f"{place}: is a file; name a folder"
-    folder, name = os.path.split(path.rstrip("/"))
-    try:
-        close = difflib.get_close_matches(name, os.listdir(folder or "."), n=1, cutoff=0.8)
-    except (OSError, ValueError):
-        return f"{message}; check the folder {folder}"
-    return f"{message}; did you mean {os.path.join(folder, close[0])}?" if close else message
 
 
 def _invoke(name: str, arguments: list[str]) -> int:

@@ -49,7 +49,7 @@ def budget(usd: float | None, argv: tuple[str, ...], config: str | None) -> int:
     from pipebee.core.config import Config
     from pipebee.core.errors import BudgetError
     from pipebee.core.process import run_in_foreground
-    from pipebee.llm.budget import Budget, Ledger, inherited, today
+    from pipebee.llm.spending.budget import Budget, Ledger, inherited, today
 
     ledger, outer = Ledger.open(), inherited()[1]
     if usd is None:
@@ -69,8 +69,8 @@ def budget(usd: float | None, argv: tuple[str, ...], config: str | None) -> int:
 @options.writing
 def cost(days: int, **flags: Any) -> None:
     """Show requests, tokens and cost for each day and model."""
-    from pipebee.llm.budget import Ledger
-    from pipebee.llm.history import totals
+    from pipebee.llm.spending.budget import Ledger
+    from pipebee.llm.spending.history import totals
 
     _print(totals(Ledger.open().store, days), **flags)
 
@@ -84,8 +84,8 @@ def history(action: str, last: int, **flags: Any) -> None:
 
     It holds no prompt or reply unless ai.history_text is true.
     """
-    from pipebee.llm import history
-    from pipebee.llm.budget import Ledger
+    from pipebee.llm.spending import history
+    from pipebee.llm.spending.budget import Ledger
 
     if action == "clear":
         history.clear(Ledger.open().store)
@@ -150,7 +150,8 @@ def models(providers: tuple[str, ...], config: str | None, **flags: Any) -> int:
 def pull(model: str, config: str | None) -> None:
     """Download an embedded MODEL (default: local), so that it runs offline."""
     from pipebee.core.config import Config
-    from pipebee.llm import local, models
+    from pipebee.llm import models
+    from pipebee.llm.embedded import local
 
     chosen = models.choose(Config(config), "ai", model)
     _print({"model": chosen.spec, "path": path} for path in local.pull(chosen))

@@ -115,9 +115,9 @@ class Run:
         if not fields:
             return None
         from pipebee.ops.attached import Attaching
-        from pipebee.tools.attaching import Reach
+        from pipebee.tools.attaching import AttachmentLoader
 
-        return Attaching(fields, Reach(self.client.config, folders, hosts))
+        return Attaching(fields, AttachmentLoader(self.client.config, folders, hosts))
 
     def hint_or_file(self, word: str | None) -> str:
         """An optional first argument, unless it names a file: then it is the first input."""

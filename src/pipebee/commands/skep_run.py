@@ -99,7 +99,7 @@ class _Flight:
         on_event = None if run.raw or run.dry_run else lambda event: output.write(jsonio.dumps(event) + b"\n")
         output.keep_to_ourselves()
         bill = Bill(run.client)
-        with run.client.lending(whole_process=True), self._mind() as mind, self._servers() as served:
+        with run.client.share_budget(whole_process=True), self._mind() as mind, self._servers() as served:
             loaded = [load_cells(path) for path in self.cells]
             cells = [*(cell for found, _ in loaded for cell in found), *self._ready_made(), *served]
             roles = {name: keys for _, found in loaded for name, keys in found.items()}

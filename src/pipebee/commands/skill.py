@@ -141,9 +141,9 @@ def run(root: str, working_dir: str | None, name: str, target: str, words: tuple
 
 
 def _pass_on(log: str) -> None:
-    from pipebee.core.text import inert
+    from pipebee.core.text import escape_controls
 
-    click.echo(inert(log), err=True)
+    click.echo(escape_controls(log), err=True)
 
 
 def _given(words: tuple[str, ...], json_args: str | None, argv: list[str] | None, runner: Any) -> Any:

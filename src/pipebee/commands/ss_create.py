@@ -46,7 +46,7 @@ def main(description: str, edit: str | None, output: str | None, **flags: Any) -
     from pipebee.commands.run import Run
     from pipebee.llm.client import NotSent
     from pipebee.ss.create import create
-    from pipebee.ss.host import to_stderr
+    from pipebee.ss.vm.host import to_stderr
 
     def show_retry(event: dict[str, Any]) -> None:
         if event["event"] == "retry":

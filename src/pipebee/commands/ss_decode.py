@@ -49,7 +49,7 @@ def main(file: str, check: bool, disassemble: bool, strict: bool, **flags: Any) 
 
     from pipebee.commands.run import Run
     from pipebee.core.source import Source
-    from pipebee.ss.decode import decode, load
+    from pipebee.ss.language.decode import decode, load
 
     if file == "-" and os.isatty(0):
         raise click.UsageError("name a script, or pipe one in")
@@ -61,12 +61,12 @@ def main(file: str, check: bool, disassemble: bool, strict: bool, **flags: Any) 
         client = None if strict else lambda: summed_up().client
         program = decode(Source(0, "stdin").text(), "stdin", ".", client) if file == "-" else load(file, client)
         if check:
-            from pipebee.ss.forecast import loop_warnings
+            from pipebee.ss.vm.forecast import loop_warnings
 
             for warning in loop_warnings(program, run.client):
                 say("ss-decode", warning)
         if disassemble:
-            from pipebee.ss.listing import disassemble as listing
+            from pipebee.ss.language.listing import disassemble as listing
 
             run.output.write_text("".join(f"{line}\n" for line in listing(program)))
         elif not (check or run.dry_run):

@@ -14,7 +14,7 @@ from pipebee.commands.ss_decode import showing_problems, strict
 if TYPE_CHECKING:
     from pipebee.commands.run import Run
     from pipebee.core.records import Batches, Stream
-    from pipebee.ss.ir import Program
+    from pipebee.ss.language.ir import Program
 
 
 @command(
@@ -54,7 +54,7 @@ def main(arguments: tuple[str, ...], path: str | None, named: tuple[str, ...], s
     from pipebee.commands.run import Run
     from pipebee.core.source import Source
     from pipebee.ss import ir, machine  # noqa: F401 (loaded while ss-decode is still at work)
-    from pipebee.ss.inputs import by_name
+    from pipebee.ss.vm.inputs import by_name
 
     run = Run.of("ss-vm", flags)
     if not path and (flags["each"] or os.isatty(0)):
@@ -69,7 +69,7 @@ def main(arguments: tuple[str, ...], path: str | None, named: tuple[str, ...], s
         raise click.UsageError("--events cannot go with --raw, -0 or --csv")
     with run, showing_problems("ss-vm"):
         if path:
-            from pipebee.ss.decode import load
+            from pipebee.ss.language.decode import load
 
             program = load(path, None if strict else lambda: run.client)
         else:
@@ -79,7 +79,7 @@ def main(arguments: tuple[str, ...], path: str | None, named: tuple[str, ...], s
             arguments = tuple(word for word in arguments if word not in run.files)
         given = by_name(program, arguments, dict(each.split("=", 1) for each in named))
         if run.dry_run:
-            from pipebee.ss.forecast import estimate
+            from pipebee.ss.vm.forecast import estimate
 
             runs = sum(map(len, run.read())) if flags["each"] else 1
             say("ss-vm", f"dry run: {estimate(program, run.client, runs)}")
@@ -101,10 +101,10 @@ def _run(
     debug_port: int | None,
 ) -> int:
     from pipebee.core.records import Record
-    from pipebee.ss.host import Host, to_stderr
-    from pipebee.ss.inputs import bind
-    from pipebee.ss.machine import Machine
-    from pipebee.ss.progress import Progress
+    from pipebee.ss.vm.host import Host, to_stderr
+    from pipebee.ss.vm.inputs import bind
+    from pipebee.ss.vm.machine import Machine
+    from pipebee.ss.vm.progress import Progress
 
     if registers and any(output.name == "registers" for output in program.outputs):
         raise click.UsageError("--registers would overwrite the output of that name")
@@ -132,7 +132,7 @@ def _run(
             host.keep_journal(journal, inputs)
         try:
             if inputs is None:
-                from pipebee.ss.each import run_each
+                from pipebee.ss.vm.each import run_each
 
                 batches = run_each(run.read(), host, given, into=into, with_registers=registers)
                 with contextlib.closing(between_events(batches)) as stream:

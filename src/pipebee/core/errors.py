@@ -1,5 +1,7 @@
 """The errors that users see, each with its exit status."""
 
+import errno
+import os
 import sys
 from collections.abc import Iterable
 
@@ -9,9 +11,13 @@ EXIT_PIPE_CLOSED = 141
 
 
 class PipebeeError(Exception):
-    """Something a user can act on. The message is one line: place, cause, remedy."""
+    """Something a user can act on. Its message is one line, "place: cause; remedy"."""
 
     exit_status = 2
+
+    def __init__(self, cause: str, *, place: str = "", remedy: str = "") -> None:
+        super().__init__(f"{place}{': ' if place else ''}{cause}{'; ' if remedy else ''}{remedy}")
+        self.cause, self.place, self.remedy = cause, place, remedy
 
 
 class UsageError(PipebeeError):
@@ -29,9 +35,38 @@ class BudgetError(PipebeeError):
 
     exit_status = 4
 
-    def __init__(self, message: str, budget_id: str = "") -> None:
-        super().__init__(message)
+    def __init__(self, cause: str, budget_id: str = "", *, place: str = "", remedy: str = "") -> None:
+        super().__init__(cause, place=place, remedy=remedy)
         self.budget_id = budget_id
+
+
+def path_error(path: str, error: OSError | int) -> UsageError:
+    """The error for a path that a user named, from an OSError or its number."""
+    number = error if isinstance(error, int) else error.errno
+    return UsageError(os.strerror(number) if number else str(error), place=path, remedy=_path_remedy(path, number))
+
+
+def _path_remedy(path: str, number: int | None) -> str:
+    import difflib
+
+    if number == errno.EISDIR:
+        return "name a file"
+    if number != errno.ENOENT:
+        return ""
+    folder, name = os.path.split(path.rstrip("/"))
+    try:
+        close = difflib.get_close_matches(name, os.listdir(folder or "."), n=1, cutoff=0.8)
+    except (OSError, ValueError):
+        return f"check the folder {folder}"
+    return f"did you mean {os.path.join(folder, close[0])}?" if close else ""
+
+
+def check_folder(path: str) -> None:
+    """Raise UsageError unless `path` is a folder."""
+    if os.path.isfile(path):
+        raise UsageError("is a file", place=path, remedy="name a folder")
+    if not os.path.isdir(path):
+        raise UsageError("there is no such folder", place=path, remedy=_path_remedy(path, errno.ENOENT))
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pipebee.core import jsonio, limits
-from pipebee.core.errors import UsageError
+from pipebee.core.errors import UsageError, path_error
 from pipebee.core.text import byte_length
 
 
@@ -17,7 +17,7 @@ def read_text(path: str) -> str:
         with open(os.path.expanduser(path), encoding="utf-8-sig") as file:
             text = file.read(limits.SETTINGS_FILE_BYTES + 1)
     except OSError as error:
-        raise UsageError(f"{path}: {error.strerror}") from None
+        raise path_error(path, error) from None
     except UnicodeDecodeError:
         raise UsageError(f"{path}: not UTF-8; save it as UTF-8") from None
     if byte_length(text) > limits.SETTINGS_FILE_BYTES:

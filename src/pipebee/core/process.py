@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pipebee.core import limits
-from pipebee.core.errors import UsageError
+from pipebee.core.errors import UsageError, path_error
 
 _PLAIN_NAMES = (
     "PATH",
@@ -32,7 +32,7 @@ _PLAIN_NAMES = (
 )
 _POLL_SECONDS = 0.05
 
-HANDED_DOWN: contextvars.ContextVar[Mapping[str, str] | None] = contextvars.ContextVar("handed_down", default=None)
+CHILD_VARIABLES: contextvars.ContextVar[Mapping[str, str] | None] = contextvars.ContextVar("handed_down", default=None)
 """Variables that every child started in this context gets, whatever else its environment holds."""
 
 _children: set["Child"] = set()
@@ -40,7 +40,7 @@ _starting = threading.Lock()
 _ending = threading.Event()
 
 
-def plain_environment() -> dict[str, str]:
+def minimal_environment() -> dict[str, str]:
     """What a program needs to run, and to stay within our budget: no keys."""
     return {
         name: value for name, value in os.environ.items() if name in _PLAIN_NAMES or name.startswith(("LC_", "XDG_"))
@@ -62,7 +62,7 @@ class Child(subprocess.Popen[bytes]):
     """A process with pipes on its output. Raises UsageError if it cannot start."""
 
     def __init__(self, argv: Sequence[str], stdin: Any, env: Mapping[str, str] | None, cwd: str | None) -> None:
-        env = {**(os.environ if env is None else env), **(HANDED_DOWN.get() or {})}
+        env = {**(os.environ if env is None else env), **(CHILD_VARIABLES.get() or {})}
         with _starting:
             if _ending.is_set():
                 raise UsageError("the run has ended")
@@ -173,7 +173,7 @@ def run_in_foreground(argv: Sequence[str], env: Mapping[str, str]) -> int:
     try:
         child = subprocess.Popen(argv, env=env, close_fds=False)  # make's job server lives in open descriptors
     except OSError as error:
-        raise UsageError(f"{argv[0]}: {error.strerror}") from None
+        raise path_error(argv[0], error) from None
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda received, _: child.send_signal(received))
     status = child.wait()

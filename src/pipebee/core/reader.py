@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 
 from pipebee.core import limits
-from pipebee.core.errors import UsageError
+from pipebee.core.errors import UsageError, path_error
 from pipebee.core.records import Entry, Record, unreadable
 from pipebee.core.source import NOT_UTF8, Source, is_valid
 from pipebee.core.split import markdown, plain, sniff, table, values
@@ -130,4 +130,4 @@ def _check_readable(path: str) -> None:
         raise UsageError(f"{path}: is a folder; name the files in it")
     if not os.access(path, os.R_OK):
         cause = errno.EACCES if os.path.exists(path) else errno.ENOENT
-        raise UsageError(f"{path}: {os.strerror(cause)}")
+        raise path_error(path, cause)

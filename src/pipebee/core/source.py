@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from pipebee.core import limits
-from pipebee.core.errors import UsageError
+from pipebee.core.errors import UsageError, path_error
 
 _CHUNK_BYTES = 64 << 10
 NOT_UTF8 = "not UTF-8; name the encoding with --encoding (such as cp1252 or utf-16)"
@@ -111,7 +111,7 @@ class Source:
         except UnicodeError:
             raise UsageError(f"{self.name}: not valid {self._encoding}; check --encoding") from None
         except OSError as error:
-            raise UsageError(f"{self.name}: {error.strerror}") from None
+            raise path_error(self.name, error) from None
 
 
 def _decoder(encoding: str) -> codecs.IncrementalDecoder:

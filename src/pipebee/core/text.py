@@ -5,14 +5,14 @@ import re
 _CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f]"
 
 
-def inert(text: str) -> str:
+def escape_controls(text: str) -> str:
     """`text` with control characters spelt as JSON escapes, so that a terminal only shows them."""
     return re.sub(_CONTROL, lambda match: f"\\u{ord(match[0]):04x}", text.replace("\r\n", "\n"))
 
 
 def one_line(text: str) -> str:
     """`text` made safe for a single line of a terminal or a log."""
-    return inert(" ".join(text.split()))
+    return escape_controls(" ".join(text.split()))
 
 
 def excerpt(text: str, length: int = 60) -> str:

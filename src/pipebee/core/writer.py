@@ -10,7 +10,7 @@ from typing import IO, Any
 from pipebee.core import jsonio
 from pipebee.core.errors import RecordError, UsageError
 from pipebee.core.records import Record, view
-from pipebee.core.text import inert
+from pipebee.core.text import escape_controls
 
 _FORMULA = re.compile(r"\s*[=+@-]|[\t\r]")
 _NUMBER = r"[+-]?[\d.,]+([eE][+-]?\d+)?"
@@ -30,7 +30,7 @@ class Output:
 
     def write(self, data: bytes) -> None:
         if self.is_terminal:
-            data = inert(data.decode(errors="replace")).encode()
+            data = escape_controls(data.decode(errors="replace")).encode()
         rest = memoryview(data)
         while rest:
             try:

@@ -114,7 +114,7 @@ def ask(client: Client, question: Question, *, stream: bool = False) -> Generato
         return answer
     request, stream = request_for(model, question), stream and not question.schema
     key = key_of(client, model, request, question)
-    with client.cache.sole_asker(key):
+    with client.cache.single_flight(key):
         if not (answer := cached(client, model, key, question)):
             answer = yield from _from_model(client, model, request, question, stream)
             remember(client, key, answer, question)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from pipebee.core import jsonio, limits
 from pipebee.core.errors import RecordError, UsageError
-from pipebee.llm import tokens
+from pipebee.llm.spending import tokens
 from pipebee.llm.types import Attachment
 
 _SIGNATURES = {

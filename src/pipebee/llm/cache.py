@@ -72,7 +72,7 @@ class Cache:
     def _db(self) -> Database:
         return shared(_open, self._path)
 
-    def sole_asker(self, key: bytes) -> contextlib.AbstractContextManager[object]:
+    def single_flight(self, key: bytes) -> contextlib.AbstractContextManager[object]:
         """A lock under which equal questions wait for the first one's answer to be cached."""
         with self._askers_lock:
             return self._askers.setdefault(key, threading.Lock()) if self.reads else contextlib.nullcontext()

@@ -14,16 +14,18 @@ from typing import TYPE_CHECKING, Any, Self
 from pipebee.core import limits
 from pipebee.core.config import Config
 from pipebee.core.errors import BudgetError, PipebeeError, RecordError, UsageError
-from pipebee.llm import budget, catalog, checks, features, history, models, prices, vendor_options
-from pipebee.llm.budget import Budget, Hold, Ledger
+from pipebee.llm import catalog, models
 from pipebee.llm.cache import caches
-from pipebee.llm.endpoint import Endpoint
 from pipebee.llm.mock import SCOPED_MOCK, Mock
 from pipebee.llm.models import Model
 from pipebee.llm.replies import AnswerFilter, filtered, set_thinking_apart
 from pipebee.llm.replies import drain as drain
-from pipebee.llm.throttle import Throttle
-from pipebee.llm.totals import Totals
+from pipebee.llm.sending import checks, features, vendor_options
+from pipebee.llm.sending.endpoint import Endpoint
+from pipebee.llm.sending.throttle import Throttle
+from pipebee.llm.spending import budget, history, prices
+from pipebee.llm.spending.budget import Budget, Hold, Ledger
+from pipebee.llm.spending.totals import Totals
 from pipebee.llm.types import Errand, MaybeTruncated, Rejected, Reply, Request, Transient, Usage
 
 if TYPE_CHECKING:
@@ -116,7 +118,7 @@ class Client:
         return self._ledger
 
     @contextlib.contextmanager
-    def lending(self, *, whole_process: bool = False) -> Iterator[None]:
+    def share_budget(self, *, whole_process: bool = False) -> Iterator[None]:
         """Tools and child processes begun in the block spend from this run's budget.
 
         That follows the context, which a new thread lacks unless it is copied. A command, being one run, can
@@ -152,7 +154,7 @@ class Client:
         jobs: int = self.settings.jobs or self.config.get("ai", model.provider, "jobs") or default
         return min(jobs, limits.MAX_JOBS)
 
-    def facts(self, model: Model) -> prices.Facts:
+    def model_info(self, model: Model) -> prices.ModelInfo:
         return self.endpoint(model).facts
 
     def identity(self, model: Model) -> list[object]:
@@ -277,7 +279,7 @@ class Client:
         return bool(self.settings.cluster) and is_chat and not self.mock.only
 
     def _new_endpoint(self, model: Model) -> Endpoint:
-        settings, facts = self.settings, prices.facts_of(model, self.config, self.ledger.store)
+        settings, facts = self.settings, prices.model_info(model, self.config, self.ledger.store)
         if settings.batch and model.wire in models.WIRES:
             facts = facts.times(catalog.BATCH_PRICE_FACTORS.get(model.provider, 1))
         if not (settings.cluster and self._is_elsewhere(model)):

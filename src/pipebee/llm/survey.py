@@ -10,9 +10,10 @@ from typing import Any
 from pipebee.core import jsonio, limits
 from pipebee.core.config import MEDIA_OPERATIONS, Config
 from pipebee.core.errors import RecordError, UsageError
-from pipebee.llm import catalog, models, prices
+from pipebee.llm import catalog, models
 from pipebee.llm.client import Client
 from pipebee.llm.models import Model
+from pipebee.llm.spending import prices
 from pipebee.llm.types import CutOff, Errand, Message, Reply, Request
 
 _PING_TOKENS = 16
@@ -82,17 +83,17 @@ def _pages(model: Model, call: Callable[..., Any]) -> Iterator[tuple[str, int | 
 
 
 def _entry(client: Client, model: Model, window: int | None) -> dict[str, Any]:
-    facts = prices.facts_of(model, client.config, client.ledger.store)
+    facts = prices.model_info(model, client.config, client.ledger.store)
     rates = {name: getattr(facts.tiers[0], name) if facts.price_known else None for name in _PRICES}
     return {"model": model.spec, **rates, "context": window or facts.context_tokens}
 
 
 def ping(client: Client, model: Model) -> dict[str, Any]:
     """Send one short request, with no cache and no second try, and time it."""
-    import pipebee.llm.transport  # noqa: F401 - like the prices, loaded before the clock starts
+    import pipebee.llm.sending.transport  # noqa: F401 - like the prices, loaded before the clock starts
 
     _check_live(client, model)
-    client.facts(model)
+    client.model_info(model)
     request = Request(
         (Message("user", "Say OK."),),
         _PING_TOKENS,

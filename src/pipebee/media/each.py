@@ -77,7 +77,7 @@ def key_of(client: Client, model: Model, *question: Any) -> bytes:
 def remembered(client: Client, key: bytes, ask: Callable[[], Any], cache: Cache | None = None) -> Any:
     """The cached answer, else that of `ask`, which is then cached."""
     cache = cache or client.cache
-    with cache.sole_asker(key):
+    with cache.single_flight(key):
         if known := cache.get([key]):
             client.totals.cached += 1
             return known[key]

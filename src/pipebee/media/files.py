@@ -143,7 +143,7 @@ class Store:
                 files = {"file": (name, file, media_type or "application/octet-stream")}
                 return self._described(jsonio.loads(call("POST", self._route, data=form, files=files).content))
 
-        with cache.sole_asker(key):
+        with cache.single_flight(key):
             for id in cache.get([key]).values():
                 with contextlib.suppress(_Missing):
                     return self._get(id)

@@ -12,9 +12,10 @@ from pipebee.core import jsonio, limits
 from pipebee.core.errors import RecordError, UsageError
 from pipebee.core.records import Batches, Entry, Record, Stream, check_fields, check_unused, prose, view
 from pipebee.core.template import Template
-from pipebee.llm import catalog, tokens
+from pipebee.llm import catalog
 from pipebee.llm.client import Client
 from pipebee.llm.models import Model
+from pipebee.llm.spending import tokens
 from pipebee.media import gemini
 from pipebee.media.choice import choose
 from pipebee.media.each import Job, each, key_of, remembered_bytes, scripted

@@ -7,10 +7,10 @@ from typing import Any
 from pipebee.core import jsonio
 from pipebee.core.errors import RecordError, UsageError
 from pipebee.core.records import Batches, Record, Stream, check_fields, check_unused, prose, view
-from pipebee.llm import tokens
 from pipebee.llm.cache import Origin
 from pipebee.llm.client import Client, NotSent
 from pipebee.llm.models import Model
+from pipebee.llm.spending import tokens
 from pipebee.llm.types import Rejected
 from pipebee.media.choice import choose
 from pipebee.media.each import in_pieces

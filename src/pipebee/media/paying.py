@@ -5,9 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pipebee.llm import catalog, prices
+from pipebee.llm import catalog
 from pipebee.llm.client import Client
 from pipebee.llm.models import Model
+from pipebee.llm.spending import prices
 from pipebee.llm.types import Errand, Reply, Usage
 
 Call = Callable[..., Any]
@@ -41,7 +42,7 @@ class Outcome:
 
 def buy(client: Client, model: Model, run: Callable[[Call], Outcome], likely: Used, worst: Used) -> Any:
     """The value of `run`, with `worst` reserved beforehand. A dry run counts `likely`."""
-    facts = client.facts(model)
+    facts = client.model_info(model)
 
     def usd(used: Used) -> float | None:
         listed = _listed_usd(client, model, used)

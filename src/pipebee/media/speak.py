@@ -8,9 +8,10 @@ from typing import Any
 from pipebee.core import limits
 from pipebee.core.errors import RecordError, UsageError
 from pipebee.core.records import Batches, Record, Stream, check_fields, check_unused, prose, view
-from pipebee.llm import catalog, tokens
+from pipebee.llm import catalog
 from pipebee.llm.client import Client
 from pipebee.llm.models import Model
+from pipebee.llm.spending import tokens
 from pipebee.media import gemini, wav
 from pipebee.media.choice import choose
 from pipebee.media.each import Job, each, in_pieces, key_of, remembered_bytes, scripted

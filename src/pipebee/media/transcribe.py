@@ -11,9 +11,10 @@ from typing import Any
 from pipebee.core import jsonio, limits
 from pipebee.core.errors import UsageError
 from pipebee.core.records import Batches, Record, Stream, check_unused
-from pipebee.llm import catalog, tokens
+from pipebee.llm import catalog
 from pipebee.llm.client import Client
 from pipebee.llm.models import Model
+from pipebee.llm.spending import tokens
 from pipebee.media import gemini
 from pipebee.media.choice import choose
 from pipebee.media.each import Job, each, in_pieces, key_of, remembered, scripted

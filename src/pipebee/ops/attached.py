@@ -91,7 +91,7 @@ class _Solver(PackedSolver):
         [slot] = slots
         if not (loaded := self._loaded(slot)):
             return
-        with self._client.cache.sole_asker(loaded.key):
+        with self._client.cache.single_flight(loaded.key):
             if not self._recall(loaded):
                 super().solve([loaded], self._remember)
         slot.answer, slot.failure = loaded.answer, loaded.failure

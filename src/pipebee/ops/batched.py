@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from pipebee.core.errors import RecordError
-from pipebee.llm.batch.desk import Desk, Order
+from pipebee.llm.batch.submitter import BatchRequest, BatchSubmitter
 from pipebee.llm.cache import Origin
 from pipebee.llm.client import Client, NotSent
 from pipebee.llm.types import BadReply, Reply, Transient
@@ -32,7 +32,7 @@ class BatchRounds:
 
     def __init__(self, client: Client, solver: "PackedSolver", save: Save) -> None:
         self._client, self._solver, self._save = client, solver, save
-        self._desk = Desk(client, solver.model)
+        self._desk = BatchSubmitter(client, solver.model)
         self._slots: dict[bytes, Slot] = {}
         self._controls = Controls()
         self._lone_answers: dict[bytes, Any] = {}
@@ -67,7 +67,7 @@ class BatchRounds:
                 self._controls.add(self._slots.pop(slot.key), number % 2)
 
     def _ask(self, slots: list[Slot], size: int, tries: int) -> None:
-        def orders(keys: list[bytes]) -> Iterator[Order]:
+        def orders(keys: list[bytes]) -> Iterator[BatchRequest]:
             for pack in packs([self._slots[key] for key in keys], size, self._solver.pack_bytes):
                 try:
                     yield self._order(pack, tries)
@@ -76,7 +76,7 @@ class BatchRounds:
 
         self._round(slots, orders)
 
-    def _order(self, pack: list[Slot], tries: int) -> Order:
+    def _order(self, pack: list[Slot], tries: int) -> BatchRequest:
         asker = self._solver.asker
         if len(pack) == 1:
             request, likely_tokens = asker.lone_request(pack[0], tries + 1)
@@ -84,9 +84,11 @@ class BatchRounds:
             pack = [*pack, *self._controls.next_pair()] if self._solver.check else pack
             request, likely_tokens = asker.pack_request(pack, is_retry=tries > 0)
         least = request.max_tokens if tries else 2 * likely_tokens + _SPARE_TOKENS
-        return Order(tuple(slot.key for slot in pack), dataclasses.replace(request, min_tokens=least), likely_tokens)
+        return BatchRequest(
+            tuple(slot.key for slot in pack), dataclasses.replace(request, min_tokens=least), likely_tokens
+        )
 
-    def _round(self, slots: list[Slot], orders: Callable[[list[bytes]], Iterable[Order]]) -> None:
+    def _round(self, slots: list[Slot], orders: Callable[[list[bytes]], Iterable[BatchRequest]]) -> None:
         try:
             outcomes = self._desk.start([slot.key for slot in slots], orders, alone=len(self._solver.origins) == 1)
         except NotSent:

@@ -57,7 +57,7 @@ class PackedSolver(Solver):
     def pack_bytes(self) -> int:
         if self._task.packing and not self._forced_size:
             return room_bytes(self._client, self.model, self._task.packing.tokens)
-        context = self._client.facts(self.model).context_tokens
+        context = self._client.model_info(self.model).context_tokens
         return context * 2 if context else limits.RECORD_BYTES
 
     def pack_limits(self) -> tuple[int, int]:

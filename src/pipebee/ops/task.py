@@ -72,5 +72,5 @@ def one_line(encoded: bytes) -> str:
 
 def room_bytes(client: Client, model: Model, most_tokens: int, share: float = 0.5) -> int:
     """How much input to put in one request: `most_tokens`, or that `share` of a smaller context window."""
-    context = client.facts(model).context_tokens or _ASSUMED_CONTEXT_TOKENS
+    context = client.model_info(model).context_tokens or _ASSUMED_CONTEXT_TOKENS
     return 4 * min(most_tokens, int(context * share))

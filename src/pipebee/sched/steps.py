@@ -22,7 +22,7 @@ def run_task(task: Task, catalog: Catalog) -> dict[str, Any]:
     """
     if task.max_cost is None:
         return _run_steps(task, catalog, lambda: False)
-    from pipebee.llm.budget import SCOPED, Budget, Ledger, scope
+    from pipebee.llm.spending.budget import SCOPED, Budget, Ledger, scope
 
     own = Budget.new(task.max_cost, f"max_cost of {task.name}")
     with scope((*SCOPED.get(), own)):

@@ -1,7 +1,7 @@
 """What a whole tree has paid."""
 
-from pipebee.llm.budget import Budget
 from pipebee.llm.client import Client
+from pipebee.llm.spending.budget import Budget
 from pipebee.skep.engine.bees import Usage
 
 _NO_CEILING_USD = 1e9

@@ -66,7 +66,7 @@ class Skep:
         with contextlib.nullcontext(bill.client) if bill else Client(OPERATION, settings) as paying:
             paid = (bill or Bill(paying)).usage
             tree = Tree(self._limits, self._roles, self._renderer, context or {}, on_event, paid)
-            with paying.lending(), thinking_with(paying):
+            with paying.share_budget(), thinking_with(paying):
                 result = Life(tree, queen, self._cell, self._mind).live({})
             if tree.error:
                 raise tree.error

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from pipebee.core import limits
-from pipebee.core.errors import UsageError, suggest
+from pipebee.core.errors import UsageError, check_folder, suggest
 from pipebee.core.files import read_text
 from pipebee.core.state import state_path
 from pipebee.tools.folder import Folder
@@ -77,8 +77,7 @@ class Catalog:
 
     def __init__(self, root: str, working_dir: str | None = None, warn: Warn = lambda line: None) -> None:
         self.root = os.path.abspath(os.path.expanduser(root))
-        if not os.path.isdir(self.root):
-            raise UsageError(f"{root}: there is no such folder")
+        check_folder(root)
         own = (
             f"{os.path.basename(self.root)}-{hashlib.sha256(os.fsencode(os.path.realpath(self.root))).hexdigest()[:8]}"
         )

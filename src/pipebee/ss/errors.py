@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pipebee.core import limits
 from pipebee.core.errors import EXIT_INTERRUPTED, BudgetError, PipebeeError, RecordError, UsageError
-from pipebee.core.text import inert
+from pipebee.core.text import escape_controls
 
 _SHOWN_COLUMNS = 100
 _SHOWN_CALLERS = 8
@@ -28,7 +28,10 @@ class Problem(NamedTuple):
         """The line, and a caret under the column."""
         start = max(0, self.column - 1 - _SHOWN_COLUMNS)
         line = self.source_line.replace("\t", " ")
-        before, rest = inert(line[start : self.column - 1]), inert(line[self.column - 1 :][:_SHOWN_COLUMNS])
+        before, rest = (
+            escape_controls(line[start : self.column - 1]),
+            escape_controls(line[self.column - 1 :][:_SHOWN_COLUMNS]),
+        )
         return f"    {before}{rest}\n    {' ' * len(before)}^"
 
 

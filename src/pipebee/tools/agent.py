@@ -69,7 +69,7 @@ def run_agent(
 def _run_calls(
     client: Client, tools: Mapping[str, Tool], calls: tuple[ToolCall, ...], on_event: OnEvent
 ) -> list[Message]:
-    with client.lending():
+    with client.share_budget():
         context = contextvars.copy_context()
 
     def run(call: ToolCall) -> tuple[ToolCall, ToolResult]:

@@ -33,7 +33,7 @@ def attachments_of(given: Iterable[Any], hosts: Collection[str] = ()) -> tuple[A
         raise UsageError(str(error)) from None
 
 
-class Reach:
+class AttachmentLoader:
     """Loads what a record names: files that are not hidden, in the working folder or `folders`, and public URLs."""
 
     def __init__(self, config: Config, folders: Sequence[str] = (), hosts: Sequence[str] = ()) -> None:

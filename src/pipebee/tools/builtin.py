@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Collection
 
 from pipebee.core import limits
-from pipebee.core.process import plain_environment, run_bounded
+from pipebee.core.process import minimal_environment, run_bounded
 from pipebee.tools.folder import Folder
 from pipebee.tools.functions import function_tool
 from pipebee.tools.tool import Tool, ToolResult, outcome
@@ -30,6 +30,6 @@ def builtin_tool(name: str, allowed_hosts: Collection[str]) -> Tool:
 def run_code(code: str) -> ToolResult:
     """Run a Python program for up to 10 seconds, in an empty folder. Gives what it prints."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        env = {name: value for name, value in plain_environment().items() if not name.startswith("XDG_")}
+        env = {name: value for name, value in minimal_environment().items() if not name.startswith("XDG_")}
         argv = [sys.executable, "-I", "-u", "-X", "utf8", "-"]
         return outcome(run_bounded(argv, limits.RUN_CODE_SECONDS, text=code, env={**env, "HOME": folder}, cwd=folder))

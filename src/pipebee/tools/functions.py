@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import errno
 import importlib.util
 import inspect
 import os
@@ -15,8 +16,8 @@ import docstring_parser
 import pydantic
 import pydantic_core
 
-from pipebee.core import jsonio, strays
-from pipebee.core.errors import BudgetError, PipebeeError, UsageError
+from pipebee.core import jsonio, orphans
+from pipebee.core.errors import BudgetError, PipebeeError, UsageError, path_error
 from pipebee.tools.marks import Mark, mark_of
 from pipebee.tools.tool import Tool, ToolResult
 
@@ -77,8 +78,8 @@ def marked(module: ModuleType) -> list[Callable[..., Any]]:
 def load_module(path: str) -> ModuleType:
     """Run a Python file as `python FILE` would, but not as __main__, and with its prints on standard error."""
     if not os.path.isfile(path):
-        raise UsageError(f"{path}: no such file")
-    strays.inherited()
+        raise path_error(path, errno.ENOENT)
+    orphans.inherited()
     full = os.path.realpath(path)
     name = f"pipebee_user_{len(sys.modules)}"
     spec = importlib.util.spec_from_file_location(name, full)

@@ -89,7 +89,7 @@ def toolbox(
     wanted += [server for server in servers.attached() if attach and server.name not in [each.name for each in wanted]]
     hosts = [*allowed_hosts, *(config.get("tools", "allow_hosts") or ())]
     with contextlib.ExitStack() as stack:
-        with client.lending():
+        with client.share_budget():
             connections = [stack.enter_context(Connection(server, seconds)) for server in wanted]  # all start at once
         tools = [each for source in dict.fromkeys(sources) for each in offered(source, hosts) if isinstance(each, Tool)]
         yield by_name([*tools, *(tool for connection in connections for tool in connection.tools().values())])

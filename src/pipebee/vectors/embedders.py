@@ -8,9 +8,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from pipebee.core.errors import RecordError
-from pipebee.llm import catalog, tokens
+from pipebee.llm import catalog
 from pipebee.llm.client import Client, NotSent
 from pipebee.llm.models import Model
+from pipebee.llm.spending import tokens
 from pipebee.llm.types import BadReply, Message, Rejected, Request, Truncated
 from pipebee.vectors.arrays import Vectors, as_vector, unit
 from pipebee.vectors.chunks import sentence_spans

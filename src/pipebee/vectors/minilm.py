@@ -7,7 +7,8 @@ import numpy as np
 
 from pipebee.core.errors import missing_extra
 from pipebee.core.state import shared
-from pipebee.llm import catalog, hub
+from pipebee.llm import catalog
+from pipebee.llm.embedded import hub
 from pipebee.vectors.arrays import Vectors, unit
 
 try:

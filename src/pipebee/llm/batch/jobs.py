@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 
 from pipebee.core import jsonio
-from pipebee.llm.budget import Ledger
+from pipebee.llm.spending.budget import Ledger
 
 _KEY_BYTES = 16
 _KEEP_SECONDS = 30 * 24 * 3600  # as long as the providers keep results

@@ -21,7 +21,9 @@ def explained(error: Exception) -> Transient:
     return Transient(str(error) if isinstance(error, RecordError) else "the service sent a malformed reply")
 
 
-def patiently(client: Client, call: Callable[..., T], *arguments: Any, most: float = limits.BATCH_OUTAGE_SECONDS) -> T:
+def retry_with_backoff(
+    client: Client, call: Callable[..., T], *arguments: Any, most: float = limits.BATCH_OUTAGE_SECONDS
+) -> T:
     """The result of a call that costs nothing. A wait of hours should outlast a broken connection."""
     started, seconds = time.monotonic(), FIRST_POLL_SECONDS
     while True:

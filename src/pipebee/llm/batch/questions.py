@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pipebee.core.errors import BudgetError, PipebeeError, RecordError, UsageError
 from pipebee.llm import ask
 from pipebee.llm.ask import Answer, Question
-from pipebee.llm.batch.desk import Desk, Order
 from pipebee.llm.batch.results import Keys, Outcomes
+from pipebee.llm.batch.submitter import BatchRequest, BatchSubmitter
 from pipebee.llm.client import Client, NotSent
 from pipebee.llm.models import Model
 from pipebee.llm.types import BadReply, CutOff, Reply, Request, Transient
@@ -60,7 +60,7 @@ def ask_all(client: Client, questions: Sequence[Question]) -> tuple[list[Result]
 
 
 def _rounds(client: Client, asked: dict[bytes, _Open]) -> PipebeeError | None:
-    desks = {model: Desk(client, model) for model in dict.fromkeys(each.model for each in asked.values())}
+    desks = {model: BatchSubmitter(client, model) for model in dict.fromkeys(each.model for each in asked.values())}
     try:
         for tries in range(ask.TRIES):
             least = 10**9 if tries else _LEAST_TOKENS if len(asked) > 1 else 16
@@ -78,9 +78,9 @@ def _rounds(client: Client, asked: dict[bytes, _Open]) -> PipebeeError | None:
     return None
 
 
-def _start(desk: Desk, model: Model, asked: dict[bytes, _Open], least_tokens: int) -> Outcomes:
-    def order(key: bytes) -> Order:
-        return Order((key,), dataclasses.replace(asked[key].request, min_tokens=least_tokens), ask.LIKELY_TOKENS)
+def _start(desk: BatchSubmitter, model: Model, asked: dict[bytes, _Open], least_tokens: int) -> Outcomes:
+    def order(key: bytes) -> BatchRequest:
+        return BatchRequest((key,), dataclasses.replace(asked[key].request, min_tokens=least_tokens), ask.LIKELY_TOKENS)
 
     def request_of(keys: Keys) -> Request:
         return asked[keys[0]].request

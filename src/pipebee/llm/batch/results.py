@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from pipebee.core.errors import RecordError, UsageError
-from pipebee.llm import checks, features
 from pipebee.llm.batch.jobs import Job, Jobs, Line
-from pipebee.llm.batch.outages import FIRST_POLL_SECONDS, LONGEST_POLL_SECONDS, patiently
+from pipebee.llm.batch.outages import FIRST_POLL_SECONDS, LONGEST_POLL_SECONDS, retry_with_backoff
 from pipebee.llm.batch.services import Service, Status
 from pipebee.llm.client import Client
 from pipebee.llm.models import Model
 from pipebee.llm.providers import adapter_for
 from pipebee.llm.replies import set_thinking_apart
+from pipebee.llm.sending import checks, features
 from pipebee.llm.types import MALFORMED, BadReply, NotFound, Rejected, Reply, Request, Transient
 
 Keys = tuple[bytes, ...]
@@ -46,7 +46,7 @@ class Results:
 
     def _ended(self, job: Job) -> Status:
         seconds = FIRST_POLL_SECONDS
-        while not (status := patiently(self._client, self._service.status, job.id)).ended:
+        while not (status := retry_with_backoff(self._client, self._service.status, job.id)).ended:
             self._client.pause(seconds := min(1.3 * seconds, LONGEST_POLL_SECONDS))
         return status
 
@@ -54,7 +54,7 @@ class Results:
         """Wait for the job, settle its cost and yield its replies. Raises NotOurs if its id proves wrong."""
         try:
             status = self._ended(job)
-            results = patiently(self._client, self._download, job, status)
+            results = retry_with_backoff(self._client, self._download, job, status)
         except NotFound:
             self._jobs.forget(job)
             raise UsageError(f"{self._model.provider} no longer has batch {job.id}; run again to send anew") from None
@@ -105,7 +105,11 @@ class Results:
             if hint := checks.refused_hint(self._hinted, str(result)):
                 self._endpoint.refused_hints = {**self._endpoint.refused_hints, **hint}
                 return BadReply(str(result))
-            return result if not (lacking := features.refusal(self._model, request, str(result))) else Rejected(lacking)
+            return (
+                result
+                if not (lacking := features.refusal(self._model, request, str(result)))
+                else Rejected(str(lacking))
+            )
         if isinstance(result, RecordError):
             return result
         if result.stop == "length" and line.max_tokens < request.max_tokens:

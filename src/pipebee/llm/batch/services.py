@@ -14,7 +14,7 @@ from pipebee.llm.models import Model
 from pipebee.llm.types import Rejected, Transient
 
 if TYPE_CHECKING:
-    from pipebee.llm.transport import Transport
+    from pipebee.llm.sending.transport import Transport
 
 _SENDING_SECONDS = limits.TIMEOUT_SECONDS + 300  # the longest upload, and clocks that differ
 _INPUT_FILE_SECONDS = 2 * 24 * 3600

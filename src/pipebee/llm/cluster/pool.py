@@ -13,8 +13,8 @@ from pipebee.core import __version__, limits
 from pipebee.core.errors import PipebeeError, UsageError
 from pipebee.llm.cluster import worker as remote
 from pipebee.llm.cluster.link import Link, Lost, Silent
-from pipebee.llm.prices import Facts
-from pipebee.llm.throttle import Throttle
+from pipebee.llm.sending.throttle import Throttle
+from pipebee.llm.spending.prices import ModelInfo
 from pipebee.llm.types import RateLimited, Reply, Request, TimedOut, Transient, Unreachable
 
 _POLL_SECONDS = 0.1
@@ -39,7 +39,7 @@ class _Worker:
         return 1 if resting else self.in_flight / self.throttle.limit
 
 
-def _price(facts: Facts) -> float:
+def _price(facts: ModelInfo) -> float:
     return facts.tiers[0].input + facts.tiers[0].output
 
 
@@ -66,7 +66,7 @@ class Pool:
         self._offers = [worker.offer for worker in self._workers.values()]
         self.jobs = sum(offer.jobs for offer in self._offers)
 
-    def facts(self, callers: Facts, *, own_price: bool) -> Facts:
+    def facts(self, callers: ModelInfo, *, own_price: bool) -> ModelInfo:
         """The smallest window that anyone knows of, and the highest price, unless the caller has its own.
 
         From then on, a worker with a higher price is not taken in.

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pipebee.core import __version__, limits
 from pipebee.core.errors import PipebeeError
 from pipebee.llm.client import Client, Settings, drain
-from pipebee.llm.prices import Facts
+from pipebee.llm.spending.prices import ModelInfo
 from pipebee.llm.types import Reply, Request
 
 JOBS_VARIABLE = "PIPEBEE_WORKER_JOBS"
@@ -25,7 +25,7 @@ class Offer:
 
     version: str
     jobs: int
-    facts: Facts
+    facts: ModelInfo
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def _offer(terms: Terms) -> Offer | PipebeeError:
         client = _client(terms)
         model = client.model()
         client.endpoint(model).transport()
-        return Offer(__version__, client.jobs(model), client.facts(model))
+        return Offer(__version__, client.jobs(model), client.model_info(model))
     except PipebeeError as error:
         return error
 

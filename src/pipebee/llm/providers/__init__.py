@@ -4,8 +4,8 @@ import importlib
 from collections.abc import Generator, Iterable
 from typing import Any, Protocol, cast
 
-from pipebee.llm import vendor_options
 from pipebee.llm.models import Model
+from pipebee.llm.sending import vendor_options
 from pipebee.llm.types import Reply, Request
 
 

@@ -4,8 +4,9 @@ import itertools
 from collections.abc import Generator, Iterable
 from typing import Any
 
-from pipebee.llm import catalog, tokens
+from pipebee.llm import catalog
 from pipebee.llm.models import Model
+from pipebee.llm.spending import tokens
 from pipebee.llm.types import Attachment, Message, Reply, Request, Thought, ToolCall, Usage
 
 _STOPS = {

@@ -4,9 +4,10 @@ from collections.abc import Generator, Iterable
 from typing import Any
 
 from pipebee.core import jsonio
-from pipebee.llm import catalog, tokens
+from pipebee.llm import catalog
 from pipebee.llm.models import Model
 from pipebee.llm.providers import openai
+from pipebee.llm.spending import tokens
 from pipebee.llm.types import Attachment, Message, Reply, Request, Thought, Transient
 
 headers = openai.headers

@@ -9,9 +9,9 @@ import threading
 from collections.abc import Iterator
 
 from pipebee.core import limits
-from pipebee.core.errors import RecordError, UsageError
+from pipebee.core.errors import RecordError, check_folder
 from pipebee.core.files import replacing
-from pipebee.core.process import plain_environment, run_bounded
+from pipebee.core.process import minimal_environment, run_bounded
 from pipebee.skep.engine.cells import Cell
 from pipebee.skep.engine.life import Context
 from pipebee.skep.engine.markup import tag
@@ -25,8 +25,7 @@ def folder_cell(path: str | os.PathLike[str], name: str = "files") -> Cell:
 
     What is hidden there, such as .env and .git, is out of reach.
     """
-    if not os.path.isdir(path):
-        raise UsageError(f"{os.fspath(path)}: there is no such folder")
+    check_folder(os.fspath(path))
     files = _Files(Folder(os.fspath(path), "this cell's folder"))
     cell = Cell(name, f"The files of the folder {os.path.basename(files.folder.root)}.")
     cell.enter(files.state)
@@ -64,7 +63,7 @@ class _Files:
             [sys.executable, "-ISWerror", search.__file__],
             limits.GREP_SECONDS,
             text=json.dumps([self.folder.root, full, pattern, ignore_case]),
-            env=plain_environment(),
+            env=minimal_environment(),
             most_bytes=16 * limits.PAGE_CHARACTERS,  # over a page, however it is escaped
         )
         if found.status and not found.cut_short:

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 
-from pipebee.core.text import count, dollars, excerpt, inert
+from pipebee.core.text import count, dollars, escape_controls, excerpt
 from pipebee.skep.viewer.story import Cost, Node, Story, total
 
 Line = tuple[str, str]
@@ -17,7 +17,7 @@ _MISLEADING = re.compile("[\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def _lines(style: str, lead: str, text: str) -> Iterator[Line]:
-    safe = _MISLEADING.sub(lambda match: f"\\u{ord(match[0]):04x}", inert(text))
+    safe = _MISLEADING.sub(lambda match: f"\\u{ord(match[0]):04x}", escape_controls(text))
     for number, line in enumerate(safe.split("\n")):
         yield style, ((" " * len(lead) if number and lead[-2:] != "│ " else lead) + line.expandtabs(4)).rstrip()
 

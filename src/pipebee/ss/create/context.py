@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from urllib.parse import urlsplit
 
 from pipebee.core import jsonio, limits
-from pipebee.core.errors import RecordError, UsageError
+from pipebee.core.errors import RecordError, UsageError, path_error
 from pipebee.core.text import count, public_address
 from pipebee.ss.create.git import git
 from pipebee.tools.folder import Folder
@@ -69,7 +69,7 @@ def _text(path: str, most: int) -> str:
             if "\0" not in (text := file.read(max(most + 1, 1024))):
                 return text
     except OSError as error:
-        raise UsageError(f"{path}: {error.strerror}") from None
+        raise path_error(path, error) from None
     except UnicodeDecodeError:
         pass
     raise UsageError(f"{path}: not UTF-8 text")

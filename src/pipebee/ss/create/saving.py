@@ -7,10 +7,10 @@ from codecs import BOM_UTF8
 from typing import NamedTuple
 
 from pipebee.core import limits
-from pipebee.core.errors import UsageError
+from pipebee.core.errors import UsageError, path_error
 from pipebee.core.files import locked, replacing
 from pipebee.core.state import state_path
-from pipebee.ss.decode import plain
+from pipebee.ss.language.decode import plain
 
 
 class Conflict(UsageError):
@@ -80,7 +80,7 @@ def _content(path: str) -> bytes:
         with open(path, "rb") as file:
             data = file.read(limits.SS_EDITED_BYTES + 1)
     except OSError as error:
-        raise UsageError(f"{path}: {error.strerror}") from None
+        raise path_error(path, error) from None
     _check_size(path, data)
     return data
 

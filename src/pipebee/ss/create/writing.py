@@ -14,8 +14,8 @@ from pipebee.llm import ask
 from pipebee.llm.client import Client, drain
 from pipebee.llm.types import Message
 from pipebee.ss import reference
-from pipebee.ss.decode import decode, plain
 from pipebee.ss.errors import DecodeError
+from pipebee.ss.language.decode import decode, plain
 
 _INSTRUCTIONS = """\
 You write scripts in the .ss language, whose reference follows.

@@ -10,9 +10,9 @@ from pipebee.core.errors import UsageError
 from pipebee.ss.debug.port import Say, editors
 from pipebee.ss.debug.session import Session, script_path
 from pipebee.ss.debug.wire import Message, Wire, field
-from pipebee.ss.host import Host
-from pipebee.ss.ir import Program
-from pipebee.ss.machine import Outcome
+from pipebee.ss.language.ir import Program
+from pipebee.ss.vm.host import Host
+from pipebee.ss.vm.machine import Outcome
 
 
 class _Attaching(Session):

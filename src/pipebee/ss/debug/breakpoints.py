@@ -12,13 +12,13 @@ from pipebee.core import jsonio
 from pipebee.core.errors import PipebeeError
 from pipebee.ss.debug.variables import expression
 from pipebee.ss.debug.wire import Message, field
-from pipebee.ss.decode import load
 from pipebee.ss.errors import Mistake
-from pipebee.ss.evaluate import Evaluate, evaluator
-from pipebee.ss.ir import Program
-from pipebee.ss.machine import Machine, statement_starts
-from pipebee.ss.parser import parse_expression
+from pipebee.ss.language.decode import load
+from pipebee.ss.language.ir import Program
+from pipebee.ss.language.parser import parse_expression
 from pipebee.ss.values import is_true
+from pipebee.ss.vm.evaluate import Evaluate, evaluator
+from pipebee.ss.vm.machine import Machine, statement_starts
 
 _HITS = r"\s*(==|>=|<=|>|<|%|)\s*([1-9][0-9]{0,17})\s*"
 _COUNTING: dict[str, Callable[[int, int], bool]] = {

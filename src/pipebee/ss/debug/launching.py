@@ -10,12 +10,12 @@ from pipebee.core.errors import PipebeeError, UsageError
 from pipebee.ss.debug.session import Session
 from pipebee.ss.debug.streams import Capture
 from pipebee.ss.debug.wire import Message, Wire, field
-from pipebee.ss.decode import load
 from pipebee.ss.errors import DecodeError
-from pipebee.ss.host import Host
-from pipebee.ss.inputs import bind, by_name
-from pipebee.ss.ir import Program
-from pipebee.ss.progress import Progress
+from pipebee.ss.language.decode import load
+from pipebee.ss.language.ir import Program
+from pipebee.ss.vm.host import Host
+from pipebee.ss.vm.inputs import bind, by_name
+from pipebee.ss.vm.progress import Progress
 
 if TYPE_CHECKING:
     from pipebee.llm.client import Client

@@ -11,14 +11,14 @@ from typing import Any
 
 from pipebee.core import limits
 from pipebee.core.errors import EXIT_INTERRUPTED, PipebeeError, UsageError
-from pipebee.core.text import inert
+from pipebee.core.text import escape_controls
 from pipebee.ss.debug.breakpoints import Breakpoint, Breakpoints
 from pipebee.ss.debug.stepper import Stepper
 from pipebee.ss.debug.wire import Message, Wire, field
 from pipebee.ss.errors import Stopped
-from pipebee.ss.host import Host
-from pipebee.ss.ir import Program
-from pipebee.ss.machine import Machine, Outcome
+from pipebee.ss.language.ir import Program
+from pipebee.ss.vm.host import Host
+from pipebee.ss.vm.machine import Machine, Outcome
 
 _THREAD = 1
 _CAPABILITIES = {
@@ -139,7 +139,7 @@ class Session:
         self.write(f"{text}\n", category, **place)
 
     def write(self, text: str, category: str, **place: Any) -> None:
-        self._wire.event("output", category=category, output=inert(text), **place)
+        self._wire.event("output", category=category, output=escape_controls(text), **place)
 
     def _announce(self, **why: Any) -> None:
         self.flush()
@@ -165,9 +165,9 @@ class Session:
             with self._answering:
                 self._wire.answer(request, handler(field(request, "arguments", dict, {})))
         except PipebeeError as error:
-            self._wire.refuse(request, inert(str(error)))
+            self._wire.refuse(request, escape_controls(str(error)))
         except Exception as error:  # an editor waits for ever for an answer that does not come
-            self._wire.refuse(request, inert(f"{type(error).__name__}: {error}"))
+            self._wire.refuse(request, escape_controls(f"{type(error).__name__}: {error}"))
         while self._afterwards:
             self._afterwards.pop(0)()
 
@@ -227,7 +227,7 @@ class Session:
     def _exception_info(self, arguments: Message) -> Message:
         if not (error := self._stepper.error):
             raise UsageError("the script has not failed")
-        return {"exceptionId": type(error).__name__, "description": inert(str(error)), "breakMode": "always"}
+        return {"exceptionId": type(error).__name__, "description": escape_controls(str(error)), "breakMode": "always"}
 
     def _resume(self, deeper: float | None) -> Message | None:
         _ = self._stepper.view  # refused unless it is stopped

@@ -8,7 +8,7 @@ from typing import Any
 from pipebee.core.errors import PipebeeError, UsageError
 from pipebee.ss.debug.breakpoints import Breakpoints
 from pipebee.ss.debug.variables import View
-from pipebee.ss.machine import Machine
+from pipebee.ss.vm.machine import Machine
 
 _FREE = ("", -1.0)
 

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 from pipebee.core import jsonio, limits
 from pipebee.core.errors import UsageError
-from pipebee.core.text import inert
+from pipebee.core.text import escape_controls
 from pipebee.ss.debug.wire import Message, field
-from pipebee.ss.lexer import CONSTANTS, NAME
-from pipebee.ss.machine import Machine
+from pipebee.ss.language.lexer import CONSTANTS, NAME
 from pipebee.ss.values import json_in
-from pipebee.ss.work import detached
+from pipebee.ss.vm.machine import Machine
+from pipebee.ss.vm.work import detached
 
 _TYPES = ((bool, "bool"), (str, "string"), (list, "list"), (dict, "object"), (int | float, "number"))
 
@@ -29,8 +29,8 @@ def preview(value: Any) -> str:
     for piece in _pieces(value):
         text += piece
         if len(text) > limits.DAP_PREVIEW_CHARACTERS:
-            return f"{inert(text[: limits.DAP_PREVIEW_CHARACTERS])}..."
-    return inert(text)
+            return f"{escape_controls(text[: limits.DAP_PREVIEW_CHARACTERS])}..."
+    return escape_controls(text)
 
 
 def _pieces(value: Any) -> Iterator[str]:
@@ -102,7 +102,7 @@ class View:
         if context == "clipboard":
             result = jsonio.as_text(value)
         elif context == "repl" and isinstance(value, str) and ("\n" in value or not result.endswith('"')):
-            result = inert(value)
+            result = escape_controls(value)
         return {"result": result, **shown}
 
     def set_variable(self, arguments: Message) -> Message:
@@ -124,7 +124,7 @@ class View:
         else:
             path = f"{parent.path}.{name}" if parent.path and re.fullmatch(r"\w+", name) else ""
         return {
-            "name": inert(name),
+            "name": escape_controls(name),
             **self._shown(value, path),
             **({"evaluateName": path} if path else {}),
             **({} if parent.frame == 0 else {"presentationHint": {"attributes": ["readOnly"]}}),

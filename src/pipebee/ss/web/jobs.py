@@ -14,10 +14,10 @@ from starlette.types import Receive, Scope, Send
 from pipebee.core import jsonio, limits
 from pipebee.core.errors import PipebeeError
 from pipebee.core.limits import STOP_SECONDS
-from pipebee.llm import budget
 from pipebee.llm.client import Client, Settings
+from pipebee.llm.spending import budget
 from pipebee.ss.errors import Stopped
-from pipebee.ss.host import used_by
+from pipebee.ss.vm.host import used_by
 from pipebee.ss.web.failures import Refused, described
 
 Event = dict[str, Any]

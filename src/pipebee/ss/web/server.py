@@ -25,7 +25,7 @@ from pipebee.ss.web import STATIC, protocol, showing, static, work
 from pipebee.ss.web.failures import Refused, described
 from pipebee.ss.web.guard import guarded
 from pipebee.ss.web.jobs import Job, Jobs
-from pipebee.ss.web.shelf import Shelf
+from pipebee.ss.web.script_folder import ScriptFolder
 
 _TOKEN = re.compile(r"[A-Za-z0-9_-]{16,}")
 
@@ -33,7 +33,7 @@ _TOKEN = re.compile(r"[A-Za-z0-9_-]{16,}")
 class Service:
     """A method for each of `protocol.OPERATIONS`. Only `run` and `create` are given a model."""
 
-    def __init__(self, shelf: Shelf, jobs: Jobs, *, strict: bool, max_tokens: int | None) -> None:
+    def __init__(self, shelf: ScriptFolder, jobs: Jobs, *, strict: bool, max_tokens: int | None) -> None:
         self._shelf, self._jobs, self._strict, self._max_tokens = shelf, jobs, strict, max_tokens
 
     def run(self, body: protocol.RunRequest) -> Job:
@@ -137,7 +137,7 @@ def serve(
     token = os.environ.pop("SS_WEB_TOKEN", "").strip() or secrets.token_hex(24)  # no script's child inherits it
     if not _TOKEN.fullmatch(token):
         raise UsageError("SS_WEB_TOKEN must be 16 or more letters, digits, - and _")
-    shelf = Shelf(folder, commits=commits)
+    shelf = ScriptFolder(folder, commits=commits)
     os.chdir(shelf.root)
     jobs = Jobs(settings, settings.report if verbose else lambda line: None)
     app = guarded(_application(Service(shelf, jobs, strict=strict, max_tokens=max_tokens), token), token)

@@ -8,13 +8,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from pipebee.core import limits
-from pipebee.ss import lexer, reference
-from pipebee.ss.compiler import compile_program
+from pipebee.ss import reference
 from pipebee.ss.create.writing import HEREDOC
-from pipebee.ss.decode import checked_statements, plain
 from pipebee.ss.errors import DecodeError
-from pipebee.ss.ir import Declared, Program
-from pipebee.ss.parser import parse
+from pipebee.ss.language import lexer
+from pipebee.ss.language.compiler import compile_program
+from pipebee.ss.language.decode import checked_statements, plain
+from pipebee.ss.language.ir import Declared, Program
+from pipebee.ss.language.parser import parse
 from pipebee.ss.web.failures import located
 
 Piece = tuple[str, str]

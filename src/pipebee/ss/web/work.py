@@ -7,16 +7,16 @@ from typing import Any
 
 from pipebee.core.errors import UsageError
 from pipebee.ss.create.writing import Brief, write
-from pipebee.ss.decode import decode, plain
-from pipebee.ss.host import Host, used_by
-from pipebee.ss.inputs import bind, by_name
-from pipebee.ss.machine import Machine
+from pipebee.ss.language.decode import decode, plain
+from pipebee.ss.vm.host import Host, used_by
+from pipebee.ss.vm.inputs import bind, by_name
+from pipebee.ss.vm.machine import Machine
 from pipebee.ss.web.jobs import Event, Job
 from pipebee.ss.web.protocol import CreateRequest, RunRequest
-from pipebee.ss.web.shelf import Shelf
+from pipebee.ss.web.script_folder import ScriptFolder
 
 
-def run(job: Job, request: RunRequest, shelf: Shelf, *, strict: bool) -> Event:
+def run(job: Job, request: RunRequest, shelf: ScriptFolder, *, strict: bool) -> Event:
     name, text = request.agent, request.text
     if text is None:
         if name is None:
@@ -43,7 +43,7 @@ def run(job: Job, request: RunRequest, shelf: Shelf, *, strict: bool) -> Event:
     return {"text": outcome.text, "outputs": outcome.outputs, "registers": outcome.writable()}
 
 
-def _file(value: Any, shelf: Shelf, stack: ExitStack) -> str:
+def _file(value: Any, shelf: ScriptFolder, stack: ExitStack) -> str:
     """The path of a file in the folder, or of an uploaded one, which lasts as long as the run."""
     match value:
         case str():

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 
 from pipebee.core import limits
-from pipebee.core.process import Child, plain_environment
+from pipebee.core.process import Child, minimal_environment
 from pipebee.tools.mcp.servers import Server
 
 # How to reach the network, which uvx, npx and many servers need.
@@ -21,7 +21,9 @@ class Pipes:
 
     def __init__(self, server: Server, on_log: Callable[[str], None] | None) -> None:
         network = {name: value for name, value in os.environ.items() if name.upper() in _NETWORK}
-        self._child = Child(server.argv, subprocess.PIPE, {**plain_environment(), **network, **server.env}, server.cwd)
+        self._child = Child(
+            server.argv, subprocess.PIPE, {**minimal_environment(), **network, **server.env}, server.cwd
+        )
         self._outgoing: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._log: collections.deque[str] = collections.deque(maxlen=4)
         self._on_log = on_log

@@ -1,0 +1,1 @@
+"""What requests cost: prices, token counts, budgets, totals and the history."""

@@ -1,0 +1,83 @@
+"""What can be declared and called, and with what. The checker and the IR reader both hold programs to it."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+
+from pipebee.core.errors import suggest
+from pipebee.core.text import count
+from pipebee.ss.language.tree import Expression
+
+INPUT_TYPES = ("string", "number", "file", "repo", "json")
+OUTPUT_TYPES = ("string", "report", "json", "file")
+IMPORT_KINDS = ("server", "tools", "prompt", "skill")
+
+_ANY = 10**9
+# The fewest and the most arguments, and how a call looks.
+BUILT_IN = {
+    "read": (1, 1, "PATH"),
+    "write": (2, 2, "PATH VALUE"),
+    "append_to_file": (2, 2, "PATH VALUE"),
+    "list_files": (0, 1, "[FOLDER]"),
+    "add": (2, _ANY, "NUMBER NUMBER..."),
+    "sum": (1, 1, "LIST"),
+    "append": (2, 2, "$list VALUE"),
+    "join": (1, 2, "LIST [SEPARATOR]"),
+    "urlencode": (1, 1, "TEXT"),
+    "print": (0, _ANY, "VALUE..."),
+}
+PURE = ("add", "sum", "append", "join", "urlencode")
+READS = ("read", "list_files")
+WRITES = ("write", "append_to_file")
+
+
+def is_reserved(name: str, by_function: bool) -> bool:
+    """A script's own function may take the name of a built-in, apart from the two that its syntax stands on."""
+    return name in (("append", "append_to_file") if by_function else BUILT_IN)
+
+
+def import_kind(source: str, is_skill: bool = False) -> str:
+    """One of IMPORT_KINDS, or "" if nothing can be imported from `source`."""
+    if not source.isprintable():
+        return ""
+    if source.startswith("anthropic:"):
+        return "prompt" if re.fullmatch(r"anthropic://skills/\w[\w-]*", source) else ""
+    if re.match(r"(uvx|npx|https?)://.|stdio:.", source):
+        return "" if is_skill else "server"
+    if source.endswith(".md"):
+        return "prompt"
+    if is_skill:
+        return "skill" if source else ""
+    return "server" if source.endswith(".json") else "tools" if source.endswith((".py", ".toml")) else ""
+
+
+def call_fault(
+    name: str,
+    arguments: Sequence[Expression],
+    named: Collection[str],
+    functions: Mapping[str, Sequence[str]],
+    imports: Mapping[str, str],
+) -> str:
+    """What is wrong with a call, if anything. `functions` gives parameters, and `imports` kinds."""
+    owner, _, member = name.partition(".")
+    if owner in imports:
+        if member == "instructions" and imports[owner] in ("prompt", "skill"):
+            return f"%{name} takes no arguments" if arguments or named else ""
+        if member and imports[owner] == "prompt":
+            return f"{owner} is only instructions; call %{owner} or %{owner}.instructions"
+        return ""
+    if name in functions:
+        params = functions[name]
+        if len(arguments) + len(named) != len(params):
+            return f"%{name} takes {count(len(params), 'argument')}, not {len(arguments) + len(named)}"
+        rest = params[len(arguments) :]
+        return next((f"%{name} has no ${key} to fill; {suggest(key, rest)}" for key in named if key not in rest), "")
+    if name not in BUILT_IN:
+        if member:
+            return f"nothing is imported as {owner}; {suggest(owner, imports) if imports else 'add an import'}"
+        return f"there is no function %{name}; {suggest(name, [*functions, *imports, *BUILT_IN])}"
+    least, most, usage = BUILT_IN[name]
+    if named:
+        return f"%{name} takes no key=value; quote it if it is text"
+    if not least <= len(arguments) <= most:
+        return f"%{name} does not take {count(len(arguments), 'argument')}; write %{name} {usage}"
+    return f"write %append {usage}" if name == "append" and arguments[0][0] != "reg" else ""

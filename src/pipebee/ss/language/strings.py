@@ -1,0 +1,52 @@
+"""The inside of a string: its escapes and the registers that it inserts."""
+
+import re
+from collections.abc import Callable
+
+from pipebee.ss.errors import Mistake
+from pipebee.ss.language.lexer import NAME
+from pipebee.ss.language.tree import Expression
+
+OnRead = Callable[[str, int], None]
+
+_INSERTION = rf"\$(?P<name>{NAME})|\$\{{(?P<path>{NAME}(?:\.\w+){{0,20}})\}}"
+_UNICODE = r"u(?i:d[89ab][0-9a-f]{2})\\u(?i:d[c-f][0-9a-f]{2})|u(?i:(?!d[89a-f])[0-9a-f]{4})"
+QUOTED = re.compile(rf"""\\(?P<escape>["'\\$ntr/]|{_UNICODE})|{_INSERTION}""")
+UNQUOTED = re.compile(rf"\\(?P<escape>\$)|{_INSERTION}")
+PATTERN = re.compile(rf"(?P<kept>\\.)|{_INSERTION}")
+_ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
+
+
+def register(path: str, offset: int, on_read: OnRead) -> Expression:
+    """The expression for `x` or `x.a.b`."""
+    name, *fields = path.split(".")
+    if len(fields) > 20:
+        raise Mistake(offset, "more than 20 fields in a row")
+    on_read(name, offset)
+    return ["field", ["reg", name], *fields] if fields else ["reg", name]
+
+
+def template(text: str, offset: int, on_read: OnRead, form: re.Pattern[str] = QUOTED) -> Expression:
+    """A constant, or ["text", PART...]. An unknown escape, and a `$` before no name, stay as they are."""
+    parts: list[Expression] = []
+    literal: list[str] = []
+    at = 0
+    for match in form.finditer(text):
+        literal.append(text[at : match.start()])
+        at = match.end()
+        if match.lastgroup == "kept":
+            literal.append(match[0])
+        elif match.lastgroup == "escape":
+            literal.append(_unescaped(match["escape"]))
+        else:
+            inserted = register(match["name"] or match["path"], offset + match.start(), on_read)
+            parts += [["const", "".join(literal)], ["escape", inserted] if form is PATTERN else inserted]
+            literal = []
+    parts.append(["const", "".join([*literal, text[at:]])])
+    return ["text", *(part for part in parts if part != ["const", ""])] if len(parts) > 1 else parts[0]
+
+
+def _unescaped(escape: str) -> str:
+    if len(escape) == 1:
+        return _ESCAPES.get(escape, escape)
+    return bytes.fromhex("".join(unit[1:] for unit in escape.split("\\"))).decode("utf-16-be")

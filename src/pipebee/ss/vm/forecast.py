@@ -1,0 +1,119 @@
+"""What a program's model calls will cost, as far as its text says."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from pipebee.core.text import count, dollars
+from pipebee.ss.language.ir import Instruction, Program
+
+if TYPE_CHECKING:
+    from pipebee.llm.client import Client
+
+
+class Site(NamedTuple):
+    """A statement that asks a model, itself or through functions. `calls` is None if only a run can tell.
+
+    `prompt_tokens` is for all of those calls, and leaves out what registers will add.
+    """
+
+    line: int
+    in_loop: bool
+    calls: int | None
+    prompt_tokens: int
+
+
+def sites(program: Program) -> dict[str, list[Site]]:
+    """The sites of each function, and under "" those of the top level. Every branch counts as taken."""
+    skills = {each["name"] for each in program.having("IMPORT") if each["kind"] in ("prompt", "skill")}
+    found: dict[str, list[Site]] = {}
+    by_function: dict[str, list[tuple[Instruction, list[int | None]]]] = {"": []}
+    by_function |= {each["name"]: [] for each in program.having("DEF")}
+    for function, instruction, loops in _calls(program):
+        by_function[function].append((instruction, loops))
+
+    def sites_of(function: str, is_recursive: bool) -> Iterator[Site]:
+        for instruction, loops in by_function[function]:
+            name = instruction.get("name")
+            if instruction["op"] == "INFER" or name in skills:
+                inner = [Site(0, False, 1, sum(map(_tokens, instruction["args"])))]
+            elif instruction["op"] == "RECOMMEND":
+                asks = any(tag in ("match", "reject", "rank") for each in instruction["selections"] for tag, _ in each)
+                inner = [Site(0, False, None, 0)] * asks
+            else:
+                inner = found.get(name, []) if name else []
+            if inner:
+                times = 1
+                for length in loops:
+                    times = min(times * (length or 0), 10**15)
+                is_known = None not in loops and all(each.calls is not None for each in inner) and not is_recursive
+                total = min(times * sum(each.calls or 0 for each in inner), 10**15) if is_known else None
+                tokens = min(times * sum(each.prompt_tokens for each in inner), 10**18)
+                yield Site(instruction["line"], bool(loops), total, tokens)
+
+    begun: set[str] = set()
+    todo = [(name, False) for name in by_function]
+    while todo:  # callees first; one that is not found by its caller's turn is recursive
+        name, is_ready = todo.pop()
+        callees = [callee for each, _ in by_function[name] if (callee := each.get("name")) in by_function]
+        if is_ready:
+            found[name] = list(sites_of(name, any(callee not in found for callee in callees)))
+        elif name not in begun:
+            begun.add(name)
+            todo += [(name, True), *((callee, False) for callee in callees if callee not in begun)]
+    return found
+
+
+def _calls(program: Program) -> Iterator[tuple[str, Instruction, list[int | None]]]:
+    """Each call, with its function and the lengths of the loops around it."""
+    constant = program.fixed()
+    blocks: list[Instruction] = []
+    loops: list[int | None] = []
+    for each in program.instructions:
+        if each["op"] in ("IF", "LOOP", "DEF"):
+            blocks.append(each)
+        if each["op"] == "LOOP":
+            value = constant.get(each["value"][1], [""]) if each["value"][0] == "reg" else each["value"]
+            loops.append(len(value) - 1 if value[0] == "list" else None)
+        elif each["op"] == "END" and blocks.pop()["op"] == "LOOP":
+            loops.pop()
+        elif "args" in each:
+            yield blocks[0].get("name", "") if blocks else "", each, loops.copy()
+
+
+def _tokens(value: list[Any]) -> int:
+    from pipebee.llm.spending import tokens
+
+    parts = value[1:] if value[0] == "text" else [value]
+    return sum(tokens.estimate(str(part[1])) for part in parts if part[0] == "const")
+
+
+def cost(calls: int, prompt_tokens: int, client: "Client") -> str:
+    from pipebee.llm import models
+    from pipebee.llm.ask import LIKELY_TOKENS
+    from pipebee.llm.types import Usage
+
+    model = models.choose(client.config, "ss-vm", client.settings.model)  # also under ss-decode --check
+    facts = client.model_info(model)
+    usd = facts.usd(Usage(prompt_tokens // max(calls, 1), LIKELY_TOKENS)) * calls
+    price = f"about {dollars(usd)}" if facts.price_known else "price unknown"
+    used = f"about {prompt_tokens:,} input and {calls * LIKELY_TOKENS:,} output tokens"
+    return f"{count(calls, 'request')} to {model.spec}, {used}, {price}, plus what registers add to the prompts"
+
+
+def loop_warnings(program: Program, client: "Client") -> Iterator[str]:
+    """A line for each model call in a loop."""
+    for site in sorted(
+        (site for each in sites(program).values() for site in each if site.in_loop), key=lambda s: s.line
+    ):
+        unknown = "how many is known only when it runs; bound it with --max-cost"
+        size = unknown if site.calls is None else cost(site.calls, site.prompt_tokens, client)
+        yield f"{program.source}:{site.line}: warning: a model call in a loop: {size}"
+
+
+def estimate(program: Program, client: "Client", runs: int) -> str:
+    """The cost of some runs, in a line."""
+    top = sites(program)[""]
+    known = [site for site in top if site.calls is not None]
+    line = cost(runs * sum(site.calls or 0 for site in known), runs * sum(site.prompt_tokens for site in known), client)
+    unknown = ", ".join(str(site.line) for site in top if site.calls is None)
+    return line + (f"; only a run can count those of line {unknown}" if unknown else "")

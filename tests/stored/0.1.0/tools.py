@@ -1,0 +1,7 @@
+import pipebee
+
+
+@pipebee.tool
+def shout(text: str) -> str:
+    """The text in capitals."""
+    return text.upper()

@@ -53,7 +53,7 @@ def main(arguments: tuple[str, ...], path: str | None, named: tuple[str, ...], s
     """
     from pipebee.commands.run import Run
     from pipebee.core.source import Source
-    from pipebee.ss import ir, machine  # noqa: F401 (loaded while ss-decode is still at work)
+    from pipebee.ss.language import ir
     from pipebee.ss.vm.inputs import by_name
 
     run = Run.of("ss-vm", flags)

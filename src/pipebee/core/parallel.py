@@ -1,6 +1,8 @@
-"""Work in threads, results in order, memory bounded."""
+"""The thread pool, and a parallel map over it that keeps input order in bounded memory."""
 
 import functools
+import heapq
+import itertools
 import queue
 import resource
 import sys
@@ -42,6 +44,58 @@ def _threads_left() -> threading.Semaphore:
     return threading.Semaphore(room // 4 // _STACK_BYTES)
 
 
+class ThreadPool:
+    """Up to `size` threads, started on demand, that run the job with the lowest `order` first.
+
+    Unlike those of `concurrent.futures`, the threads are daemons, so a blocked job never delays an exit.
+    A job must catch its own exceptions. `close` drops the jobs that have not started, and does not wait.
+    """
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._queued: list[tuple[int, int, Callable[[], object]]] = []  # a heap
+        self._arrivals = itertools.count()
+        self._wakeups: queue.SimpleQueue[None] = queue.SimpleQueue()  # one for each queued job
+        self._lock = threading.Lock()
+        self._threads = self._unfinished = 0
+        self._closed = False
+
+    def submit(self, job: Callable[[], object], order: int = 0) -> None:
+        """Queue `job`, from any thread. Jobs of equal `order` start in the order of their arrival."""
+        with self._lock:
+            if self._closed:
+                return
+            heapq.heappush(self._queued, (order, next(self._arrivals), job))
+            self._unfinished += 1
+            if self._threads < min(self._size, self._unfinished):
+                has_room = _threads_left().acquire(blocking=False)
+                if has_room or not self._threads:  # without a first thread, no job would ever run
+                    threading.Thread(target=self._serve, args=[has_room], daemon=True).start()
+                    self._threads += 1
+        self._wakeups.put(None)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._queued.clear()
+        for _ in range(self._threads):
+            self._wakeups.put(None)
+
+    def _serve(self, is_counted: bool) -> None:
+        while True:
+            self._wakeups.get()
+            with self._lock:
+                if self._closed:
+                    break
+                job = heapq.heappop(self._queued)[2]
+            job()
+            del job  # an idle thread must not keep the job's data alive
+            with self._lock:
+                self._unfinished -= 1
+        if is_counted:
+            _threads_left().release()
+
+
 def ordered_map(
     work: Callable[[T], R],
     items: Iterable[T | None],
@@ -58,10 +112,10 @@ def ordered_map(
     widens as results are taken, for a caller who may want only the first.
     """
     pending: deque[_Job[T, R]] = deque()
-    todo: queue.SimpleQueue[_Job[T, R] | None] = queue.SimpleQueue()
+    pool = ThreadPool(workers)
     halt = threading.Event()
     errors: list[BaseException] = []
-    threads = held_bytes = taken = 0
+    held_bytes = taken = 0
 
     def do(job: _Job[T, R]) -> None:
         try:
@@ -71,11 +125,6 @@ def ordered_map(
             errors.append(error)
             halt.set()
         job.done.set()
-
-    def serve() -> None:
-        while (job := todo.get()) is not None:
-            do(job)
-        _threads_left().release()
 
     def take() -> list[R]:
         nonlocal held_bytes, taken
@@ -98,10 +147,7 @@ def ordered_map(
                 if item is not None:
                     pending.append(_Job(item, size(item)))
                     held_bytes += pending[-1].size
-                    if threads < min(workers, len(pending)) and _threads_left().acquire(blocking=False):
-                        threading.Thread(target=serve, daemon=True).start()
-                        threads += 1
-                    (todo.put if threads else do)(pending[-1])
+                    pool.submit(functools.partial(do, pending[-1]))
                 while pending and (pending[0].done.is_set() or is_full()):
                     yield take()
                 if halt.is_set():
@@ -116,5 +162,4 @@ def ordered_map(
             raise errors[0]
     finally:
         halt.set()
-        for _ in range(threads):
-            todo.put(None)
+        pool.close()

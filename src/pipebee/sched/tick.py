@@ -2,8 +2,8 @@
 
 import contextlib
 import contextvars
+import functools
 import queue
-import threading
 import time
 from collections.abc import Iterator, Sequence
 from datetime import datetime
@@ -11,6 +11,7 @@ from typing import Any
 
 from pipebee.core import limits
 from pipebee.core.errors import UsageError, suggest
+from pipebee.core.parallel import ThreadPool
 from pipebee.sched.state import Entries, State, iso, started
 from pipebee.sched.tasks import Task, read_plan
 from pipebee.skills.catalog import Catalog
@@ -114,17 +115,18 @@ class Scheduler:
             except BaseException as error:
                 ended.put((task.name, error))
 
-        while unfinished:
-            ready = [task for task in waiting if unfinished.isdisjoint(task.depends_on)]
-            for task in ready[: jobs - (len(unfinished) - len(waiting))]:
-                waiting.remove(task)
-                threading.Thread(target=contextvars.copy_context().run, args=[work, task], daemon=True).start()
-            name, reports = ended.get()
-            unfinished.remove(name)
-            if isinstance(reports, BaseException):
-                errors.append(reports)
-            else:
-                yield from reports
+        with contextlib.closing(ThreadPool(jobs)) as pool:
+            while unfinished:
+                ready = [task for task in waiting if unfinished.isdisjoint(task.depends_on)]
+                for task in ready[: jobs - (len(unfinished) - len(waiting))]:
+                    waiting.remove(task)
+                    pool.submit(functools.partial(contextvars.copy_context().run, work, task))
+                name, reports = ended.get()
+                unfinished.remove(name)
+                if isinstance(reports, BaseException):
+                    errors.append(reports)
+                else:
+                    yield from reports
         if errors:
             raise errors[0]
 

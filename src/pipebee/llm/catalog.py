@@ -15,6 +15,7 @@ class Provider(NamedTuple):
     needs_key: bool = False
     prices_id: str = ""
     embedded: bool = False
+    judges_by_similarity: bool = False
 
 
 # Providers that need a key are tried in this order when nobody named a model.
@@ -49,7 +50,7 @@ PROVIDERS = {
     "ollama": Provider("ollama", "gemma4", "http://127.0.0.1:11434", "OLLAMA_HOST"),
     "compat": Provider("chat", "default", base_url_env="AI_BASE_URL", key_envs=("AI_API_KEY",)),
     "local": Provider("chat", "unsloth/Qwen3-4B-Instruct-2507-GGUF:Q4_K_M", embedded=True),
-    "tiny": Provider("chat", "HuggingFaceTB/SmolLM2-360M-Instruct", embedded=True),
+    "tiny": Provider("chat", "HuggingFaceTB/SmolLM2-360M-Instruct", embedded=True, judges_by_similarity=True),
     "mock": Provider("chat", "mock"),
     "voyage": Provider("", "", "https://api.voyageai.com/v1", "", ("VOYAGE_API_KEY",), True, "voyageai"),
 }

@@ -35,6 +35,15 @@ class Model:
         return catalog.PROVIDERS[self.provider].embedded
 
     @property
+    def judges_by_similarity(self) -> bool:
+        """Whether the model is too small to judge records, so that operators compare embeddings instead."""
+        return catalog.PROVIDERS[self.provider].judges_by_similarity
+
+    @property
+    def is_mock(self) -> bool:
+        return self.provider == "mock"
+
+    @property
     def on_this_machine(self) -> bool:
         return not self.base_url or is_loopback(self.base_url)
 

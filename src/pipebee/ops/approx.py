@@ -10,16 +10,16 @@ from pipebee.core.records import Batches, Entry, Failure, Record, Stream, gather
 from pipebee.llm.client import Client
 from pipebee.ops import cascade
 from pipebee.ops.embed import Embeddings, model_for
-from pipebee.ops.engine import Engine, mocking, written
-from pipebee.ops.judging import Question, judge
-from pipebee.ops.packed import PackedSolver
+from pipebee.ops.engine import written
+from pipebee.ops.judging import ClosedQuestion, judge
+from pipebee.ops.packed import engine_for
 from pipebee.vectors.arrays import Indexes
 
 
 def keep_approximately(
     batches: Batches,
     client: Client,
-    question: Question,
+    question: ClosedQuestion,
     fields: Sequence[str],
     invert: bool,
     pack: int | None,
@@ -45,17 +45,12 @@ def keep_approximately(
         vectors += [outcome[1] for outcome in embedded if not isinstance(outcome, Failure)]
     if not records:
         return
-    model = client.model()
-    engine = Engine(client, PackedSolver(client, model, question.task, pack))
-    or_mock = mocking(client, model, question.task.check)
+    engine = engine_for(client, question.task, pack)
     reasons: dict[int, str] = {}
-
     confirmed: list[int] = []
 
     def oracle(items: Indexes) -> Any:
-        answers = engine.answers(
-            [or_mock(view(records[item].data, fields)) for item in items], lambda _: None, partial=True
-        )
+        answers = engine.answers([view(records[item].data, fields) for item in items], partial=True)
         confirmed.extend(item for item, answer in zip(items.tolist(), answers, strict=True) if answer is (not invert))
         if engine.stopped_by:
             raise engine.stopped_by

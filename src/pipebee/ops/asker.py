@@ -68,9 +68,10 @@ class Asker:
     def lone_request(self, slot: Slot, tries: int = 1) -> tuple[Request, int]:
         """The request for the given try at an item, and the tokens that its reply is likely to have."""
         task = self._task
-        likely_tokens, most_tokens = self._output_tokens([slot])
+        files = slot.load_files()
+        likely_tokens, most_tokens = self._output_tokens([slot], sum(each.likely_tokens for each in files))
         request = Request(
-            (Message("user", task.prompt.about(slot.item), attachments=slot.attachments),),
+            (Message("user", task.prompt.about(slot.item), attachments=files),),
             most_tokens,
             task.prompt.system,
             task.schema(slot.item) if task.enforce or tries > 1 else None,
@@ -123,11 +124,10 @@ class Asker:
         except BadReply:
             return UNANSWERED
 
-    def _output_tokens(self, slots: Sequence[Slot]) -> tuple[int, int]:
+    def _output_tokens(self, slots: Sequence[Slot], attached_tokens: int = 0) -> tuple[int, int]:
         """The likely and the most output."""
         task = self._task
-        attached = sum(each.likely_tokens for each in slots[0].attachments)  # a slot that has any is alone
-        sizes = [task.output_tokens(len(slot.encoded) // 4 + attached) for slot in slots]
+        sizes = [task.output_tokens(len(slot.encoded) // 4 + attached_tokens) for slot in slots]
         likely, most = map(sum, zip(*sizes, strict=True))
         if task.max_tokens:
             return likely, task.max_tokens * len(slots)

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pipebee.core.errors import RecordError
 from pipebee.llm.batch.submitter import BatchRequest, BatchSubmitter
@@ -12,11 +12,9 @@ from pipebee.llm.cache import Origin
 from pipebee.llm.client import Client, NotSent
 from pipebee.llm.types import BadReply, Reply, Transient
 from pipebee.ops.controls import LEAST_AGREEMENT, PER_PACK, Controls, agreement
-from pipebee.ops.engine import UNANSWERED, Save, Slot
+from pipebee.ops.engine import UNANSWERED, Save, Slot, Solver
+from pipebee.ops.asker import Asker
 from pipebee.ops.pack_check import SMALLEST_PACK, packs, spread
-
-if TYPE_CHECKING:
-    from pipebee.ops.packed import PackedSolver
 
 _SPARE_TOKENS = 256  # where the budget is short, a first try gets this much more than twice its likely reply
 _LEAST_ITEMS_TO_CHECK = 500
@@ -30,19 +28,23 @@ class BatchRounds:
     There is no separate trial. A round's packs are used once the controls that they end with agree on the whole.
     """
 
-    def __init__(self, client: Client, solver: "PackedSolver", save: Save) -> None:
-        self._client, self._solver, self._save = client, solver, save
-        self._desk = BatchSubmitter(client, solver.model)
+    def __init__(self, client: Client, solver: Solver, asker: Asker, *, checks_packs: bool) -> None:
+        self._client, self._asker, self._checks_packs = client, asker, checks_packs
+        self._size, self._most_bytes = solver.pack_limits()
+        self._only_alone = len(solver.origins) == 1
+        self._save: Save = lambda slots, origin: None
+        self._submitter = BatchSubmitter(client, solver.model)
         self._slots: dict[bytes, Slot] = {}
         self._controls = Controls()
         self._lone_answers: dict[bytes, Any] = {}
         self._problems: dict[bytes, RecordError] = {}
 
-    def solve(self, slots: list[Slot]) -> None:
+    def solve(self, slots: list[Slot], save: Save) -> None:
         """Fill in the slots."""
+        self._save = save
         self._slots = {slot.key: slot for slot in slots}
-        size = self._solver.pack_records
-        if self._solver.check and size > 1:
+        size = self._size
+        if self._checks_packs and size > 1:
             self._round(slots, lambda _: ())  # first what an earlier run is waiting for
             if len(self._open()) >= _LEAST_ITEMS_TO_CHECK:
                 self._sample()
@@ -59,7 +61,7 @@ class BatchRounds:
         return [slot for slot in self._slots.values() if slot.is_open]
 
     def _sample(self) -> None:
-        short = [slot for slot in self._open() if len(slot.encoded) <= self._solver.pack_bytes // SMALLEST_PACK]
+        short = [slot for slot in self._open() if len(slot.encoded) <= self._most_bytes // SMALLEST_PACK]
         sample = spread(short, _SAMPLE_ITEMS - len(self._controls))
         self._ask(sample, 1, 0)
         if self._client.settings.dry_run:  # made-up answers, so that the packs are counted too
@@ -68,7 +70,7 @@ class BatchRounds:
 
     def _ask(self, slots: list[Slot], size: int, tries: int) -> None:
         def orders(keys: list[bytes]) -> Iterator[BatchRequest]:
-            for pack in packs([self._slots[key] for key in keys], size, self._solver.pack_bytes):
+            for pack in packs([self._slots[key] for key in keys], size, self._most_bytes):
                 try:
                     yield self._order(pack, tries)
                 except RecordError as error:
@@ -77,11 +79,11 @@ class BatchRounds:
         self._round(slots, orders)
 
     def _order(self, pack: list[Slot], tries: int) -> BatchRequest:
-        asker = self._solver.asker
+        asker = self._asker
         if len(pack) == 1:
             request, likely_tokens = asker.lone_request(pack[0], tries + 1)
         else:
-            pack = [*pack, *self._controls.next_pair()] if self._solver.check else pack
+            pack = [*pack, *self._controls.next_pair()] if self._checks_packs else pack
             request, likely_tokens = asker.pack_request(pack, is_retry=tries > 0)
         least = request.max_tokens if tries else 2 * likely_tokens + _SPARE_TOKENS
         return BatchRequest(
@@ -90,7 +92,7 @@ class BatchRounds:
 
     def _round(self, slots: list[Slot], orders: Callable[[list[bytes]], Iterable[BatchRequest]]) -> None:
         try:
-            outcomes = self._desk.start([slot.key for slot in slots], orders, alone=len(self._solver.origins) == 1)
+            outcomes = self._submitter.start([slot.key for slot in slots], orders, alone=self._only_alone)
         except NotSent:
             return
         held: list[tuple[list[Slot], list[Any]]] = []
@@ -100,10 +102,10 @@ class BatchRounds:
                 # An earlier run's pack may hold records that this one lacks. They are paid for, and go to the cache.
                 pack = [self._slots.get(key) or Slot(None, b"", key) for key in keys]
                 if isinstance(outcome, RecordError):
-                    self._solver.asker.note_error(outcome)
+                    self._asker.note_error(outcome)
                 if len(pack) == 1:
                     self._take_lone(pack[0], outcome)
-                elif not self._solver.check:
+                elif not self._checks_packs:
                     self._keep(pack, self._read(pack, outcome))
                 elif compared := self._compare(pack, answers := self._read(pack, outcome)):
                     comparisons += compared
@@ -120,7 +122,7 @@ class BatchRounds:
         try:
             if isinstance(outcome, RecordError):
                 raise outcome
-            slot.answer = self._lone_answers[slot.key] = self._solver.asker.read_lone(slot, outcome)
+            slot.answer = self._lone_answers[slot.key] = self._asker.read_lone(slot, outcome)
         except (BadReply, Transient) as error:
             self._problems[slot.key] = error
         except RecordError as error:
@@ -133,7 +135,7 @@ class BatchRounds:
     def _read(self, pack: list[Slot], outcome: Reply | RecordError) -> list[Any]:
         with contextlib.suppress(BadReply):
             if isinstance(outcome, Reply):
-                return self._solver.asker.read_pack(len(pack), outcome)
+                return self._asker.read_pack(len(pack), outcome)
         return [UNANSWERED] * len(pack)
 
     def _compare(self, pack: list[Slot], answers: list[Any]) -> list[tuple[Any, Any]]:
@@ -153,4 +155,4 @@ class BatchRounds:
         new = [slot.is_open and answer is not UNANSWERED for slot, answer in zip(pack, answers, strict=True)]
         for slot, answer in itertools.compress(zip(pack, answers, strict=True), new):
             slot.answer = answer
-        self._save(list(itertools.compress(pack, new)), self._solver.pack_origin)
+        self._save(list(itertools.compress(pack, new)), Origin.CHECKED_PACK if self._checks_packs else Origin.UNCHECKED_PACK)

@@ -15,7 +15,7 @@ from pipebee.llm.types import BadReply
 from pipebee.ops.attached import Attaching
 from pipebee.ops.choices import BLANK_TEXTS, Choices
 from pipebee.ops.engine import written
-from pipebee.ops.judging import Question, judge, only_value
+from pipebee.ops.judging import ClosedQuestion, judge, only_value
 from pipebee.ops.task import Packing, Prompt, Task
 
 Labels = dict[str, str]
@@ -96,7 +96,7 @@ def classify(
     return written(outcomes, lambda record, label: record.adding({name: label}))
 
 
-def _question(labels: Labels, hint: str, multi: bool) -> Question:
+def _question(labels: Labels, hint: str, multi: bool) -> ClosedQuestion:
     names = list(labels)
     folded = [name.casefold() for name in names]
     spellings = {fold: name for fold, name in zip(folded, names, strict=True) if folded.count(fold) == 1}
@@ -153,7 +153,7 @@ def _question(labels: Labels, hint: str, multi: bool) -> Question:
     topics = [
         f"{name.replace('_', ' ')}: {about}" if about else name.replace("_", " ") for name, about in labels.items()
     ]
-    return Question(task, topics, from_scores)
+    return ClosedQuestion(task, topics, from_scores)
 
 
 def _prompt(labels: Labels, hint: str, multi: bool) -> Prompt:

@@ -41,24 +41,24 @@ def _third_person(verb: str) -> str:
 _BASE_FORMS = {_third_person(verb): verb for verb in _VERBS.split()}
 
 
-class Question(NamedTuple):
+class PlainQuestion(NamedTuple):
     """A question about "this text". If `negated`, a text meets the criterion when the answer is no."""
 
     text: str
     negated: bool = False
 
 
-def question_for(criterion: str) -> Question:
+def question_for(criterion: str) -> PlainQuestion:
     criterion = " ".join(criterion.split())
     if criterion.endswith("?"):
-        return Question(criterion)
+        return PlainQuestion(criterion)
     predicate = re.sub(rf"(?i)^{_SUBJECT} (?=(is|isn't|doesn't|{'|'.join(_BASE_FORMS)}) )", "", criterion.rstrip("."))
     for pattern, positive in _NEGATIONS:
         if (found := re.fullmatch(pattern, predicate.replace("\u2019", "'"), re.IGNORECASE)) and not any(
             map(_has_second_condition, found.groups())
         ):
-            return Question(_asked(found.expand(positive)), negated=True)
-    return Question(_asked(predicate))
+            return PlainQuestion(_asked(found.expand(positive)), negated=True)
+    return PlainQuestion(_asked(predicate))
 
 
 def pair_question_for(criterion: str) -> str:

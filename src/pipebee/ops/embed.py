@@ -4,7 +4,7 @@ import base64
 import functools
 import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,7 @@ from pipebee.ops.engine import Engine, Given, ItemOf, Outcomes, Save, Slot, Solv
 from pipebee.vectors import embedders
 from pipebee.vectors.arrays import Vectors, as_vector, unit
 
-_STAND_IN = np.ones(1, np.float32)  # every vector of a dry run, so that the requests that would follow are counted
+_PLACEHOLDER = np.ones(1, "<f4")
 
 
 class _Solver(Solver):
@@ -47,10 +47,8 @@ class _Solver(Solver):
 
     def solve(self, slots: list[Slot], save: Save) -> None:
         try:
-            vectors = embedders.embed(self._client, self.model, [slot.item for slot in slots], self._role)
+            vectors = embedders.embed(self._client, self.model, [prose(slot.item) for slot in slots], self._role)
         except NotSent:
-            for slot in slots:
-                slot.answer = _STAND_IN
             return
         except (RecordError, BudgetError) as error:
             if len(slots) > 1:
@@ -65,10 +63,40 @@ class _Solver(Solver):
             slot.answer = base64.b64encode(vector.tobytes()).decode()
         save(slots, Origin.ALONE)
 
+    def result(self, answer: Any) -> Any:
+        return _decoded(answer)
+
 
 @functools.lru_cache(maxsize=256)  # for input with many copies
 def _decoded(answer: str) -> Vectors:
     return np.frombuffer(base64.b64decode(answer), "<f4")
+
+
+def _engine(client: Client, solver: _Solver) -> Engine:
+    """In a dry run every vector is the same, so that the requests that would follow are counted."""
+    return Engine(client, solver, client.vector_cache, lambda item: base64.b64encode(_PLACEHOLDER.tobytes()).decode())
+
+
+class _SimilaritySolver(_Solver):
+    def __init__(
+        self, client: Client, topics: Sequence[str], answer_of: Callable[[list[float]], Any], check: Callable[[Any], Any]
+    ) -> None:
+        super().__init__(client, client.embedder("local"), "document")
+        self.check_mock, self._topics, self._answer_of = check, topics, answer_of
+
+    @functools.cached_property
+    def _targets(self) -> Vectors:
+        return Embeddings(self._client, self.model).of_texts(self._topics)
+
+    def result(self, answer: Any) -> Any:
+        return self._answer_of((self._targets @ _decoded(answer)).tolist())
+
+
+def similarity_engine(
+    client: Client, topics: Sequence[str], answer_of: Callable[[list[float]], Any], check_mock: Callable[[Any], Any]
+) -> Engine:
+    """An engine that answers from an item's cosines with `topics`, by the embedded MiniLM."""
+    return _engine(client, _SimilaritySolver(client, topics, answer_of, check_mock))
 
 
 class Embeddings:
@@ -77,12 +105,12 @@ class Embeddings:
     def __init__(self, client: Client, model: Model, role: str = "document") -> None:
         self.model = model
         self._client = client
-        self._engine = Engine(client, _Solver(client, model, role), client.vector_cache)
+        self._engine = _engine(client, _Solver(client, model, role))
         self._width = 0
 
-    def of_items(self, batches: Batches, text_of: ItemOf, *, cautious: bool = False) -> Outcomes:
-        """Each record with the vector of `text_of(record)`, which may also be a Given answer other than text."""
-        for outcomes in self._engine.run(batches, text_of, cautious=cautious):
+    def of_items(self, batches: Batches, text_of: ItemOf) -> Outcomes:
+        """Each record with the vector of `text_of(record)`, which may also be a Given vector."""
+        for outcomes in self._engine.run(batches, text_of):
             yield [each if isinstance(each, Failure) else (each[0], self._vector(*each)) for each in outcomes]
 
     def of_records(self, batches: Batches, fields: Sequence[str] = ()) -> Outcomes:
@@ -99,7 +127,7 @@ class Embeddings:
 
     def of_texts(self, texts: Sequence[str]) -> Vectors:
         """The vectors of a few texts, all or none."""
-        answers = self._engine.answers(texts, lambda text: _STAND_IN)
+        answers = self._engine.answers(texts)
         for answer in answers:
             if isinstance(answer, RecordError):
                 raise answer
@@ -115,15 +143,13 @@ class Embeddings:
                 "embed everything with one model"
             )
 
-    def _vector(self, record: Record | None, answer: Any) -> Any:
-        vector = _decoded(answer) if isinstance(answer, str) else answer
-        if isinstance(vector, np.ndarray):
-            if self._client.settings.dry_run and self.model.wire:
-                return _STAND_IN
-            self._width = self._width or len(vector)
-            if len(vector) != self._width:
-                place = f"{record.place}: " if record else ""
-                raise UsageError(f"{place}a vector is {len(vector)} wide and others {self._width}; use one model")
+    def _vector(self, record: Record | None, vector: Vectors) -> Vectors:
+        if self._client.settings.dry_run and self.model.wire:  # cached vectors must go with the placeholders
+            return _PLACEHOLDER
+        self._width = self._width or len(vector)
+        if len(vector) != self._width:
+            cause = f"a vector is {len(vector)} wide and others {self._width}"
+            raise UsageError(cause, place=record.place if record else "", remedy="use one model")
         return vector
 
     def expect_width(self, width: int) -> None:

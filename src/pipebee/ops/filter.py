@@ -7,7 +7,7 @@ from pipebee.core.records import Batches, Stream, check_fields, view
 from pipebee.llm.client import Client
 from pipebee.ops.attached import Attaching
 from pipebee.ops.engine import written
-from pipebee.ops.judging import Question, judge, meets, required, topic_of
+from pipebee.ops.judging import ClosedQuestion, judge, meets, required, topic_of
 
 
 def keep(
@@ -31,11 +31,11 @@ def keep(
     """
     check_fields(fields)
     task = meets(required(criterion, "criterion"))
-    question = Question(task, [topic_of(criterion)], lambda scores, least: scores[0] >= least)
+    question = ClosedQuestion(task, [topic_of(criterion)], lambda scores, least: scores[0] >= least)
     if approx is not None:
         from pipebee.ops.approx import keep_approximately
 
-        if attaching or audit or cautious or threshold is not None or client.model().provider == "tiny":
+        if attaching or audit or cautious or threshold is not None or client.model().judges_by_similarity:
             raise UsageError("--approx cannot go with --attach, --audit, -q, --threshold or -m tiny")
         if not 0.5 <= approx < 1:
             raise UsageError("--approx takes a target from 0.5 up to, but not including, 1")

@@ -18,8 +18,8 @@ from pipebee.llm.types import BadReply
 from pipebee.ops.attached import Attaching
 from pipebee.ops.choices import BLANK_TEXTS, Choices
 from pipebee.ops.criteria import question_for
-from pipebee.ops.engine import Answered, Engine, Given, ItemOf, Outcomes, mocking
-from pipebee.ops.packed import PackedSolver
+from pipebee.ops.engine import Answered, ItemOf, Outcomes
+from pipebee.ops.packed import engine_for
 from pipebee.ops.task import Packing, Prompt, Task
 
 THRESHOLD = 0.25
@@ -110,7 +110,7 @@ def required(text: str, what: str) -> str:
 
 
 @dataclass(frozen=True)
-class Question:
+class ClosedQuestion:
     """A task, and how `tiny` answers it: `from_scores` takes the cosines with `topics`, and a threshold."""
 
     task: Task
@@ -121,7 +121,7 @@ class Question:
 def judge(
     batches: Batches,
     client: Client,
-    question: Question,
+    question: ClosedQuestion,
     item_of: ItemOf,
     *,
     pack: int | None = None,
@@ -131,68 +131,27 @@ def judge(
     attaching: Attaching | None = None,
 ) -> Outcomes:
     """Each record with its answer. With `audit`, that many are asked again alone at the end."""
-    model, task = client.model(), question.task
-    or_mock = mocking(client, model, task.check)
-    if model.provider == "tiny":
+    task = question.task
+    if client.model().judges_by_similarity:
+        from pipebee.ops.embed import similarity_engine
+
         if attaching:
             raise UsageError("tiny judges a record's text, and cannot read attachments; choose another model with -m")
         if audit:
             raise UsageError("--audit checks packing, and -m tiny judges each record alone")
         least = THRESHOLD if threshold is None else threshold
-        return by_similarity(
-            batches,
-            client,
-            question.topics,
-            lambda record: or_mock(item_of(record)),
-            lambda scores: question.from_scores(scores, least),
-            cautious,
-        )
+        engine = similarity_engine(client, question.topics, lambda scores: question.from_scores(scores, least), task.check)
+        return engine.run(batches, item_of, cautious=cautious)
     if threshold is not None:
         raise UsageError("--threshold is for -m tiny, which judges by similarity")
     if attaching:
         if audit:
             raise UsageError("--audit checks packing, and --attach asks about each record alone")
-        return attaching.run(batches, client, task, lambda record: or_mock(item_of(record)), pack, cautious)
-    engine = Engine(client, PackedSolver(client, model, task, pack))
-    outcomes = engine.run(batches, lambda record: or_mock(item_of(record)), cautious=cautious)
+        return attaching.run(batches, client, task, item_of, pack, cautious)
+    outcomes = engine_for(client, task, pack).run(batches, item_of, cautious=cautious)
     if not audit:
         return outcomes
-    alone = Engine(client, PackedSolver(client, model, task, 1))
-    return _audited(
-        outcomes, client, audit, lambda records: alone.answers([or_mock(item_of(r)) for r in records], RecordError)
-    )
-
-
-def by_similarity(
-    batches: Batches,
-    client: Client,
-    topics: Sequence[str],
-    item_of: ItemOf,
-    answer_of: Callable[[list[float]], Any],
-    cautious: bool = False,
-) -> Outcomes:
-    """Each record with the answer for its cosines with `topics`, by the embedded MiniLM."""
-    from pipebee.ops.embed import Embeddings
-
-    embeddings = Embeddings(client, client.embedder("local"))
-    targets: Any = None
-
-    def text_of(record: Record) -> Any:
-        item = item_of(record)
-        if not isinstance(item, Given):
-            return prose(item)
-        return item if isinstance(item.answer, RecordError) else Given(item)  # wrapped, to tell it from a vector
-
-    def answered(record: Record, vector: Any) -> Answered:
-        nonlocal targets
-        if isinstance(vector, Given):
-            return record, vector.answer
-        if targets is None:
-            targets = Embeddings(client, embeddings.model).of_texts(topics)
-        return record, answer_of((targets @ vector).tolist())
-
-    for outcomes in embeddings.of_items(batches, text_of, cautious=cautious):
-        yield [outcome if isinstance(outcome, Failure) else answered(*outcome) for outcome in outcomes]
+    return _audited(outcomes, client, audit, lambda records: engine_for(client, task, 1).answers([*map(item_of, records)]))
 
 
 def _audited(outcomes: Outcomes, client: Client, size: int, ask_alone: Callable[[list[Record]], list[Any]]) -> Outcomes:

@@ -14,11 +14,18 @@ from pipebee.llm.models import Model
 from pipebee.llm.replies import drain
 from pipebee.llm.types import BadReply
 from pipebee.ops.asker import Asker
-from pipebee.ops.engine import UNANSWERED, Save, Slot, Solver
+from pipebee.ops.engine import UNANSWERED, Engine, Save, Slot, Solver
 from pipebee.ops.pack_check import SMALLEST_PACK, PackCheck, packs
 from pipebee.ops.task import Task, room_bytes
 
 T = TypeVar("T")
+
+
+def engine_for(
+    client: Client, task: Task, pack: int | None = None, placeholder: Callable[[Any], Any] | None = None
+) -> Engine:
+    """An engine that puts `task` to the run's language model."""
+    return Engine(client, PackedSolver(client, client.model(), task, pack), placeholder=placeholder)
 
 
 class PackedSolver(Solver):
@@ -30,12 +37,13 @@ class PackedSolver(Solver):
         self.model = model
         self.identity = task.identity
         self.jobs = client.jobs(model)
+        self.check_mock = task.check if task.takes_mocks else None
         self.asker = Asker(client, model, task)
         self._client, self._task = client, task
         self._forced_size = 1 if task.packing is None or (model.embedded and not pack) else pack
-        self.pack_origin = Origin.UNCHECKED_PACK if self._forced_size else Origin.CHECKED_PACK
+        self._pack_origin = Origin.UNCHECKED_PACK if self._forced_size else Origin.CHECKED_PACK
         if self._forced_size != 1:
-            self.origins = tuple(dict.fromkeys((Origin.ALONE, Origin.CHECKED_PACK, self.pack_origin)))
+            self.origins = tuple(dict.fromkeys((Origin.ALONE, Origin.CHECKED_PACK, self._pack_origin)))
         self._save: Save = lambda slots, origin: None
         self._counted: set[Slot] = set()  # by a dry run
         self._solving: set[int] = set()
@@ -84,10 +92,12 @@ class PackedSolver(Solver):
         finally:
             self._solving.discard(threading.get_ident())
 
-    def solve_all(self, slots: list[Slot], save: Save) -> None:
+    def batch_solver(self) -> Callable[[list[Slot], Save], None] | None:
+        if not self._client.settings.batch:
+            return None
         from pipebee.ops.batched import BatchRounds
 
-        BatchRounds(self._client, self, save).solve(slots)
+        return BatchRounds(self._client, self, self.asker, checks_packs=bool(self.check)).solve
 
     @property
     def _threads(self) -> int:
@@ -139,7 +149,7 @@ class PackedSolver(Solver):
         for slot, answer in zip(slots, answers, strict=True):
             slot.answer = answer
         if answered := [slot for slot in slots if slot.answer is not UNANSWERED]:
-            self._save(answered, self.pack_origin)
+            self._save(answered, self._pack_origin)
         if missing := [slot for slot in slots if slot.answer is UNANSWERED]:
             size = (half + 1) // 2 if is_retry else half
             self._in_packs(missing, min(size, self.pack_records), is_retry=True)

@@ -11,9 +11,9 @@ from pipebee.core.errors import PipebeeError, UsageError
 from pipebee.core.records import Failure
 from pipebee.llm.client import Client
 from pipebee.ops.choices import BLANK_TEXTS
-from pipebee.ops.engine import Answered, Engine, Given, Outcomes, mocking
+from pipebee.ops.engine import UNANSWERED, Answered, Given, Outcomes
 from pipebee.ops.judging import yes_no_choices, yes_or_no
-from pipebee.ops.packed import PackedSolver
+from pipebee.ops.packed import engine_for
 from pipebee.ops.task import Prompt, Task
 
 _BLOCK_RECORDS = 1024
@@ -67,22 +67,21 @@ class PairJudge:
         threshold: float | None,
         tiny_threshold: float,
     ) -> None:
-        model = client.model()
-        self._least_cosine = (tiny_threshold if threshold is None else threshold) if model.provider == "tiny" else None
-        if threshold is not None and model.provider != "tiny":
+        by_similarity = client.model().judges_by_similarity
+        if threshold is not None and not by_similarity:
             raise UsageError("--threshold is for -m tiny, which judges by similarity")
-        self._or_mock = mocking(client, model, task.check)
-        self._engine = Engine(client, PackedSolver(client, model, task, pack))
+        self._least_cosine = (tiny_threshold if threshold is None else threshold) if by_similarity else None
+        self._engine = engine_for(client, task, pack, placeholder=lambda pair: False)
 
     def __call__(self, pairs: Sequence[tuple[Any, Any, float]]) -> list[Any]:
         """For each (a, b, cosine): True, False, a RecordError, or None if the run was stopped first."""
-        items = [self._or_mock({"a": a, "b": b}) for a, b, _ in pairs]
-        if (least := self._least_cosine) is not None:
-            items = [
-                item if isinstance(item, Given) else Given(pair[2] >= least)
-                for item, pair in zip(items, pairs, strict=True)
-            ]
-        return self._engine.answers(items, lambda item: None if self.stopped_by else False, partial=True)
+        answers = self._engine.answers([self._item({"a": a, "b": b}, cosine) for a, b, cosine in pairs], partial=True)
+        return [None if answer is UNANSWERED else answer for answer in answers]
+
+    def _item(self, pair: dict[str, Any], cosine: float) -> Any:
+        if self._least_cosine is None:
+            return pair
+        return self._engine.mocked(pair) or Given(cosine >= self._least_cosine)
 
     @property
     def stopped_by(self) -> PipebeeError | None:

@@ -1,6 +1,6 @@
 """Fold any amount of input into one record, by a tree of requests."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,10 +10,10 @@ from pipebee.core.records import Batches, Entry, Failure, Record, Stream, check_
 from pipebee.llm.client import Client
 from pipebee.llm.replies import parse_json
 from pipebee.llm.schema import Schema
-from pipebee.ops.engine import UNANSWERED, Engine, Given, mocking
+from pipebee.ops.engine import UNANSWERED, Given
 from pipebee.ops.judging import required
 from pipebee.ops.map import placed, targets, valid_answer
-from pipebee.ops.packed import PackedSolver
+from pipebee.ops.packed import engine_for
 from pipebee.ops.task import Prompt, Task, one_line, room_bytes
 from pipebee.vectors.chunks import sentence_spans
 
@@ -46,6 +46,14 @@ class _Group:
     failure: str = ""
 
 
+@dataclass(frozen=True)
+class _Part:
+    """A request for notes on some of a group's lines."""
+
+    group: _Group
+    prompt: str
+
+
 def reduce(
     batches: Batches,
     instruction: str,
@@ -70,14 +78,14 @@ def reduce(
 class _Tree:
     def __init__(self, client: Client, instruction: str, schema: Schema | None, max_tokens: int | None) -> None:
         self._client = client
-        self._model = model = client.model()
+        model = client.model()
         self._instruction = instruction
         self._schema = schema
-        self._room = room_bytes(client, model, _PART_TOKENS, share=0.2 if model.provider == "tiny" else 0.5)
+        self._room = room_bytes(client, model, _PART_TOKENS, share=0.2 if model.judges_by_similarity else 0.5)
         self._note_tokens = self._room // 16  # so that four notes fit in a part, and the tree narrows
         self._notes = Task(
             Prompt(),
-            lambda answer: valid_answer(answer, None),
+            lambda answer: valid_answer(jsonio.as_text(answer), None),
             lambda _: (self._note_tokens // 2, 3 * self._note_tokens),
         )
         self._final = Task(
@@ -97,13 +105,8 @@ class _Tree:
         while unfinished := [group for group in groups if group.notes and not group.failure]:
             yield from self._take_notes(self._branches(unfinished))
         done = [group for group in groups if not group.failure]
-        or_mock = mocking(self._client, self._model, self._final.check)
-        engine = Engine(self._client, PackedSolver(self._client, self._model, self._final))
-        answers = iter(
-            engine.answers(
-                [or_mock(self._final_prompt(group)) for group in done], lambda prompt: UNANSWERED, partial=True
-            )
-        )
+        engine = engine_for(self._client, self._final)
+        answers = iter(engine.answers([self._final_prompt(group) for group in done], partial=True))
         entries: list[Entry] = []
         for group in groups:
             answer = RecordError(group.failure) if group.failure else next(answers)
@@ -118,11 +121,11 @@ class _Tree:
         if engine.stopped_by:
             raise engine.stopped_by
 
-    def _leaves(self, batches: Batches, by: Sequence[str], fields: Sequence[str]) -> Iterator[list[Entry]]:
+    def _leaves(self, batches: Batches, by: Sequence[str], fields: Sequence[str]) -> Iterator[list[_Part | Failure]]:
         for batch in batches:
             if not batch:
                 yield []
-            parts: list[Entry] = []
+            parts: list[_Part | Failure] = []
             for entry in batch:
                 try:
                     parts += [entry] if isinstance(entry, Failure) else self._add_record(entry, by, fields)
@@ -132,7 +135,7 @@ class _Tree:
             yield from ([part] for part in parts)  # singly, so that none is admitted long before its group fails
         yield [self._part(group, "as records") for group in self._groups.values() if group.parts]
 
-    def _add_record(self, record: Record, by: Sequence[str], fields: Sequence[str]) -> list[Entry]:
+    def _add_record(self, record: Record, by: Sequence[str], fields: Sequence[str]) -> list[_Part | Failure]:
         values, item = {name: records.field(record.data, name) for name in by}, view(record.data, fields)
         key = jsonio.dumps_to_keep(values)
         group = self._groups.get(key) or self._groups.setdefault(key, _Group(values, record))
@@ -144,27 +147,27 @@ class _Tree:
             pieces = [jsonio.dumps_to_keep(text[start:end]) for start, end in sentence_spans(text, size, 0)]
         return [part for piece in pieces for part in self._add(group, piece, "as records", least_lines=1)]
 
-    def _branches(self, groups: list[_Group]) -> Iterator[list[Entry]]:
+    def _branches(self, groups: list[_Group]) -> Iterator[list[_Part | Failure]]:
         for group in groups:
             notes, group.notes, group.parts = group.notes, [], 0
             # Two notes go together even if they overflow, or a wordy model would keep the tree from narrowing.
             parts = [part for note in notes for part in self._add(group, jsonio.dumps(note), "as notes", least_lines=2)]
             yield [*parts, self._part(group, "as notes")] if parts else []
 
-    def _add(self, group: _Group, line: bytes, form: str, least_lines: int) -> list[Entry]:
+    def _add(self, group: _Group, line: bytes, form: str, least_lines: int) -> list[_Part | Failure]:
         full = len(group.lines) >= least_lines and group.size + len(line) > self._room
-        parts: list[Entry] = [self._part(group, form)] if full else []
+        parts: list[_Part | Failure] = [self._part(group, form)] if full else []
         group.lines.append(one_line(line))
         group.size += len(line) + 1
         return parts
 
-    def _part(self, group: _Group, form: str) -> Record:
-        """Send off a group's waiting lines. The request travels through the engine as a record."""
+    def _part(self, group: _Group, form: str) -> _Part:
+        """Take a group's waiting lines."""
         opening = _PART.format(instruction=self._instruction, form=form, words=self._note_tokens * 2 // 3)
         prompt = self._prompt(opening, group)
         group.lines, group.size, group.parts = [], 0, group.parts + 1
         group.folded = True
-        return Record({"prompt": prompt, "group": group}, group.first.source, group.first.line)
+        return _Part(group, prompt)
 
     def _final_prompt(self, group: _Group) -> str:
         opening = (_FINAL if group.folded else _WHOLE).format(instruction=self._instruction)
@@ -176,26 +179,20 @@ class _Tree:
         about = f"\nAll of it has {one_line(jsonio.dumps(group.fields))}." if group.fields else ""
         return "\n".join([opening + about, "", *group.lines])
 
-    def _take_notes(self, parts: Batches) -> Stream:
+    def _take_notes(self, parts: Iterable[list[_Part | Failure]]) -> Stream:
         """Answer parts into their groups' notes. Failures of the input pass through."""
-        or_mock = mocking(self._client, self._model, jsonio.as_text)
-        engine = Engine(self._client, PackedSolver(self._client, self._model, self._notes))
+        # In a dry run, distinct notes of the likely length let the levels above be counted too.
+        engine = engine_for(self._client, self._notes, placeholder=lambda text: f"{hash(text):<{2 * self._note_tokens}}")
 
-        def item_of(part: Record) -> Any:
-            if failure := part.data["group"].failure:
-                return Given(RecordError(failure))
-            if self._client.settings.dry_run:  # a stand-in for the note, so that the levels above are counted too
-                part.data["group"].notes.append(f"{hash(part.data['prompt']):<{2 * self._note_tokens}}")
-            return or_mock(part.data["prompt"])
+        def item_of(part: _Part | Failure) -> Any:
+            return Given(UNANSWERED) if isinstance(part, Failure) or part.group.failure else part.prompt
 
-        for outcomes in engine.run(parts, item_of, name_place=False):
-            passing: list[Entry] = []
-            for outcome in outcomes:
-                record = outcome.record if isinstance(outcome, Failure) else outcome[0]
-                if not isinstance(group := record.data.get("group"), _Group):
-                    passing += [outcome] if isinstance(outcome, Failure) else []
-                elif isinstance(outcome, Failure):
-                    group.failure = outcome.reason
-                elif not self._client.settings.dry_run:
-                    group.notes.append(outcome[1])
-            yield passing
+        for outcomes in engine.stream(parts, item_of):
+            for part, note in outcomes:
+                if isinstance(part, _Part) and isinstance(note, RecordError):
+                    part.group.failure = str(note)
+                elif isinstance(part, _Part) and note is not UNANSWERED:
+                    part.group.notes.append(note)
+            yield [part for part, _ in outcomes if isinstance(part, Failure)]
+        if engine.stopped_by:
+            raise engine.stopped_by

@@ -13,10 +13,9 @@ from pipebee.llm.client import Client
 from pipebee.llm.replies import parse_json
 from pipebee.llm.schema import closed_object
 from pipebee.llm.types import BadReply
-from pipebee.ops.engine import Engine, Given, mocking
-from pipebee.ops.judging import by_similarity, required, topic_of
+from pipebee.ops.judging import required, topic_of
 from pipebee.ops.measures import find_measure, number, value_task
-from pipebee.ops.packed import PackedSolver
+from pipebee.ops.packed import engine_for
 from pipebee.ops.ranking import Ranking, Window
 from pipebee.ops.task import Prompt, Task, one_line, room_bytes
 
@@ -65,46 +64,40 @@ def _order(
     encoded: list[bytes], criterion: str, client: Client, top: int | None
 ) -> tuple[Sequence[int], dict[int, str]]:
     """The items' numbers, best first, and why some are unranked."""
-    model = client.model()
     items = [jsonio.loads(each) for each in encoded]
-    or_mock = mocking(client, model, number)
-    scripted = [or_mock(item) for item in items]
-    scores: list[Any]
-    if model.provider == "tiny":
-        numbered: list[Entry] = [Record({}, line=index) for index in range(len(items))]
-        outcomes = by_similarity(
-            [numbered], client, [topic_of(criterion)], lambda r: scripted[r.line], lambda scores: scores[0]
-        )
-        scores = [
-            RecordError(each.reason) if isinstance(each, Failure) else each[1] for batch in outcomes for each in batch
-        ]
-    elif all(isinstance(each, Given) for each in scripted):
-        scores = [each.answer for each in scripted]
-    elif measure := find_measure(client, criterion, items):
-        engine = Engine(client, PackedSolver(client, model, value_task(criterion, measure)))
-        sign = 1 if measure.highest_first else -1
-        values = engine.answers(items, lambda item: 0)
-        scores = [
-            RecordError(f"not ranked: {each}") if isinstance(each, RecordError) else sign * each for each in values
-        ]
-    else:
+    if (scores := _scores(items, criterion, client)) is None:
         return _ranked_by_model(items, encoded, criterion, client, top)
     reasons = {item: str(score) for item, score in enumerate(scores) if isinstance(score, RecordError)}
     return sorted(range(len(items)), key=lambda item: math.inf if item in reasons else -scores[item]), reasons
 
 
+def _scores(items: list[Any], criterion: str, client: Client) -> list[Any] | None:
+    """Each item's score or RecordError, where the highest comes first. None if the items must be ranked instead."""
+    if client.model().judges_by_similarity:
+        from pipebee.ops.embed import similarity_engine
+
+        return similarity_engine(client, [topic_of(criterion)], lambda cosines: cosines[0], number).answers(items)
+    mocked = list(map(engine_for(client, Task(Prompt(), number, lambda _: (0, 0))).mocked, items))
+    if all(mocked):
+        return [given.answer for given in mocked if given]
+    if not (measure := find_measure(client, criterion, items)):
+        return None
+    values = engine_for(client, value_task(criterion, measure), placeholder=lambda item: 0).answers(items)
+    sign = 1 if measure.highest_first else -1
+    return [RecordError(f"not ranked: {each}") if isinstance(each, RecordError) else sign * each for each in values]
+
+
 def _ranked_by_model(
     items: list[Any], encoded: list[bytes], criterion: str, client: Client, top: int | None
 ) -> tuple[list[int], dict[int, str]]:
-    model = client.model()
-    engine = Engine(client, PackedSolver(client, model, _task(criterion)))
+    engine = engine_for(client, _task(criterion), placeholder=lambda window: range(len(window)))
     digests = [hashlib.sha256(each).digest() for each in encoded]
     reasons: dict[int, str] = {}
 
     def judge(windows: list[Window]) -> list[Window | None]:
         packs = [{str(place): items[item] for place, item in enumerate(window, 1)} for window in windows]
         rankings: list[Window | None] = []
-        for window, ranks in zip(windows, engine.answers(packs, lambda pack: range(len(pack))), strict=True):
+        for window, ranks in zip(windows, engine.answers(packs), strict=True):
             if isinstance(ranks, RecordError):
                 reasons.update(dict.fromkeys(window, f"not ranked: {ranks}"))
                 rankings.append(None)
@@ -115,7 +108,7 @@ def _ranked_by_model(
     def shuffle(item: int, salt: int) -> bytes:
         return hashlib.sha256(b"%d%s" % (salt, digests[item])).digest()
 
-    room = room_bytes(client, model, _WINDOW_TOKENS, share=0.7)
+    room = room_bytes(client, client.model(), _WINDOW_TOKENS, share=0.7)
     ranking = Ranking([len(each) + 6 for each in encoded], room, shuffle, top)
     order = ranking.order(judge)
     return order, {item: reasons[item] for item in ranking.unranked}
@@ -158,4 +151,5 @@ def _task(criterion: str) -> Task:
         read=_ranks,
         schema=lambda window: _SCHEMA,
         enforce=True,
+        takes_mocks=False,
     )

@@ -5,7 +5,7 @@ SHELL := bash
 
 PYTHON ?= python3
 PREFIX ?= $(HOME)/.local
-EXTRAS ?= local
+EXTRAS ?= local,fetch,web
 VENV := .venv/bin
 PEERS := $(CURDIR)/.peers
 MCP_PATH := $(PEERS)/nodejs/bin:$(PEERS)/mcp/node_modules/.bin:$$PATH:$(PEERS)/mcp/bin
@@ -16,7 +16,7 @@ setup: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "pipebee needs Python 3.11 or later; set PYTHON")'
 	test -x $(VENV)/pip || $(PYTHON) -m venv .venv
-	$(VENV)/pip install --quiet --constraint constraints.txt --editable '.[local,cluster,dev]'
+	$(VENV)/pip install --quiet --constraint constraints.txt --editable '.[local,fetch,web,cluster,dev]'
 	$(VENV)/python -m compileall -q src
 	touch $@
 

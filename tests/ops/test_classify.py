@@ -13,7 +13,9 @@ def test_a_label_outside_the_list_is_never_written(provider, answer):
     provider.script = each(lambda text: answer if text == "odd" else " Positive")
     result = run("ai-classify", "--into", "positive,negative", input="a\nodd\n")
     assert (result.status, result.records) == (3, [{"text": "a", "label": "positive"}])
-    assert '"enum":["positive","negative"]' in str(provider.calls[-1].body).replace("'", '"').replace(" ", "")
+    assert '"enum":["positive","negative"]' in str([call.body for call in provider.calls]).replace("'", '"').replace(
+        " ", ""
+    )
 
 
 def test_multi_gives_labels_once_each_in_the_lists_order(provider):

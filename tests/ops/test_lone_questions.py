@@ -70,7 +70,7 @@ def test_with_probabilities_a_question_costs_one_token_behind_a_shared_prefix(pr
     assert len({call.texts[0] for call in provider.calls}) == 1
 
 
-@pytest.mark.parametrize(("blank", "expected"), [(0.12, "ab"), (0.6, "a"), (0.005, "abc"), (1e-9, "abc")])
+@pytest.mark.parametrize(("blank", "expected"), [(0.5, "ab"), (0.9, "a"), (0.005, "abc"), (1e-9, "ab")])
 def test_the_bias_on_blank_texts_moves_the_threshold_whatever_the_neighbours(provider, blank, expected):
     provider.script = with_probabilities({"a": 0.95, "b": 0.65, "c": 0.3, "d": 0.05}, blank)
     assert "".join(run("ai-filter", "x", input=lines("abcd")).texts) == expected

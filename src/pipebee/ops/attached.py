@@ -55,11 +55,16 @@ class Attaching:
 
         def entries() -> Iterator[Entry | None]:
             for batch in batches:
-                yield from batch or [None]
+                yield from batch
+                if not batch:
+                    yield None
 
         loaded = ordered_map(load, entries(), min(_LOADS_AT_ONCE, client.jobs(client.model())), cautious=cautious)
         answered = engine.stream(
-            loaded, lambda each: each.item, size=lambda each: entry_bytes(each.entry) + each.file_bytes, cautious=cautious
+            loaded,
+            lambda each: each.item,
+            size=lambda each: entry_bytes(each.entry) + each.file_bytes,
+            cautious=cautious,
         )
         return engine.as_outcomes([(each.entry, answer) for each, answer in batch] for batch in answered)
 

@@ -11,9 +11,9 @@ from pipebee.llm.batch.submitter import BatchRequest, BatchSubmitter
 from pipebee.llm.cache import Origin
 from pipebee.llm.client import Client, NotSent
 from pipebee.llm.types import BadReply, Reply, Transient
+from pipebee.ops.asker import Asker
 from pipebee.ops.controls import LEAST_AGREEMENT, PER_PACK, Controls, agreement
 from pipebee.ops.engine import UNANSWERED, Save, Slot, Solver
-from pipebee.ops.asker import Asker
 from pipebee.ops.pack_check import SMALLEST_PACK, packs, spread
 
 _SPARE_TOKENS = 256  # where the budget is short, a first try gets this much more than twice its likely reply
@@ -155,4 +155,6 @@ class BatchRounds:
         new = [slot.is_open and answer is not UNANSWERED for slot, answer in zip(pack, answers, strict=True)]
         for slot, answer in itertools.compress(zip(pack, answers, strict=True), new):
             slot.answer = answer
-        self._save(list(itertools.compress(pack, new)), Origin.CHECKED_PACK if self._checks_packs else Origin.UNCHECKED_PACK)
+        self._save(
+            list(itertools.compress(pack, new)), Origin.CHECKED_PACK if self._checks_packs else Origin.UNCHECKED_PACK
+        )

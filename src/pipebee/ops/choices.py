@@ -17,6 +17,7 @@ from pipebee.llm.types import Message, Reply, Request
 BLANK_TEXTS = ("N/A", "[MASK]", "Lorem ipsum")
 
 _CORRECTED_SHARE = 0.6  # blank texts overstate the bias that real ones meet
+_CERTAIN_LOG_ODDS = 9.0  # a model that is this sure about blanks knows the answer, and is not merely leaning
 _LEAST_MASS = 0.1  # with less on the words, the model was about to say something else
 _SENTENCE_OPENERS = frozenset(("a", "an", "i", "it", "no", "non", "none", "not", "the", "this"))
 _DISTINCT_LETTERS = 3
@@ -27,9 +28,8 @@ _EXAMPLE_TOKENS = 120
 class Choices:
     """The words that a reply may be.
 
-    `blanks` are items with no content. An unbiased model gives them the `blank_log_odds`, one for each word, and the
-    difference from what this model gives is its bias. No correction passes `most_correction`, in log odds between
-    two words, so a confident answer stands.
+    `blanks` are items with no content, and how far the model favours some words for those is its bias. No correction
+    passes `most_correction`, in log odds between two words, so a confident answer stands.
 
     Where the input has only one answer, another is sought: in the `variants` of an item, and in texts that the
     `example_prompts` have the model write.
@@ -37,7 +37,6 @@ class Choices:
 
     words: Sequence[str]
     blanks: Sequence[Any]
-    blank_log_odds: Sequence[float]
     most_correction: float
     example_prompts: Sequence[str] = ()
     variants: Callable[[Any], Sequence[Any]] = lambda item: ()
@@ -122,8 +121,7 @@ class ChoiceReader:
     def _bias_on_blanks(self) -> list[float]:
         choices = self._choices
         rows = [row for item in choices.blanks if (row := self._log_probabilities(self._probe(item), least_mass=0.01))]
-        if not rows:
-            return [0.0] * len(choices.words)
         means = [sum(column) / len(rows) for column in zip(*rows, strict=True)]
-        bias = [_CORRECTED_SHARE * (mean - fair) for mean, fair in zip(means, choices.blank_log_odds, strict=True)]
-        return [max(each - max(bias), -choices.most_correction) for each in bias]
+        if not means or max(means) - min(means) > _CERTAIN_LOG_ODDS:
+            return [0.0] * len(choices.words)
+        return [max(_CORRECTED_SHARE * (mean - max(means)), -choices.most_correction) for mean in means]

@@ -178,4 +178,4 @@ def _choices(names: list[str]) -> Choices:
     """A text with no content should favour no label, unless one is meant for what fits nowhere else."""
     has_catch_all = any(re.search(_CATCH_ALL, name.replace("_", " ")) for name in names)
     examples = [f'Write one short message that is clearly labelled "{name}". Write nothing else.' for name in names[:2]]
-    return Choices(names, () if has_catch_all else BLANK_TEXTS, [0.0] * len(names), _MOST_CORRECTION, examples)
+    return Choices(names, () if has_catch_all else BLANK_TEXTS, _MOST_CORRECTION, examples)

@@ -79,7 +79,11 @@ def _engine(client: Client, solver: _Solver) -> Engine:
 
 class _SimilaritySolver(_Solver):
     def __init__(
-        self, client: Client, topics: Sequence[str], answer_of: Callable[[list[float]], Any], check: Callable[[Any], Any]
+        self,
+        client: Client,
+        topics: Sequence[str],
+        answer_of: Callable[[list[float]], Any],
+        check: Callable[[Any], Any],
     ) -> None:
         super().__init__(client, client.embedder("local"), "document")
         self.check_mock, self._topics, self._answer_of = check, topics, answer_of

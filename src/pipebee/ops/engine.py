@@ -128,7 +128,11 @@ class Engine:
     """
 
     def __init__(
-        self, client: Client, solver: Solver, cache: Cache | None = None, placeholder: Callable[[Any], Any] | None = None
+        self,
+        client: Client,
+        solver: Solver,
+        cache: Cache | None = None,
+        placeholder: Callable[[Any], Any] | None = None,
     ) -> None:
         self._client = client
         self._solver = solver
@@ -137,7 +141,7 @@ class Engine:
         self._is_dry_run = client.settings.dry_run
         self._placeholder = placeholder if self._is_dry_run else None
         mock = client.mock
-        self._check_mock = solver.check_mock if mock.rules or mock.only or solver.model.provider == "mock" else None
+        self._check_mock = solver.check_mock if mock.rules or mock.only or solver.model.is_mock else None
         self._known: dict[bytes, Slot] = {}
         self._failures_from_start: int | None = 0
         self.stopped_by: PipebeeError | None = None
@@ -147,7 +151,7 @@ class Engine:
         if not self._check_mock:
             return None
         try:
-            reply = self._client.mock.answer(jsonio.as_text(item), required=self._solver.model.provider == "mock")
+            reply = self._client.mock.answer(jsonio.as_text(item), required=self._solver.model.is_mock)
             return None if reply is NO_MATCH else Given(self._check_mock(reply))
         except RecordError as error:
             return Given(error)
@@ -340,6 +344,17 @@ class _WrongCall(Exception):
 
     def __init__(self, error: UsageError) -> None:
         self.error = error
+
+
+def mocking(client: Client, model: Model, check: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def substitute(item: Any) -> Any:
+        try:
+            scripted = client.mock.answer(jsonio.as_text(item), required=model.is_mock)
+            return item if scripted is NO_MATCH else Given(check(scripted))
+        except RecordError as error:
+            return Given(error)
+
+    return substitute
 
 
 def written(outcomes: Outcomes, result: Callable[[Record, Any], Record | None]) -> Stream:

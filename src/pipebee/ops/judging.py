@@ -9,7 +9,7 @@ from typing import Any
 
 from pipebee.core import jsonio
 from pipebee.core.errors import RecordError, UsageError
-from pipebee.core.records import Batches, Failure, Record, prose
+from pipebee.core.records import Batches, Failure, Record
 from pipebee.core.text import count, excerpt
 from pipebee.llm.client import Client
 from pipebee.llm.replies import parse_json
@@ -23,12 +23,14 @@ from pipebee.ops.packed import engine_for
 from pipebee.ops.task import Packing, Prompt, Task
 
 THRESHOLD = 0.25
+YES_NO = ("Yes", "No")
 
 _LEAD_IN = r"(?i)^\s*((it|this|that)\s+)?((is|are|talks?)\s+)?(about|mentions?|discuss(es)?|related to|concerns)\s+"
 _WORDS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _LEADING_WORD = re.compile(
     r"[\s*_\"'`]*(?:answer:[\s*]*)?(yes|no|true|false)[*_\"'`]*(?:\s*$|[.,:;!\n]|\s+[-\u2013\u2014(])", re.I
 )
+_MOST_CORRECTION = 1.5
 _DISAGREEMENTS_SHOWN = 5
 
 
@@ -64,11 +66,6 @@ def yes_or_no(prompt: Prompt, pack_question: str, true_means: str, choices: Choi
     )
 
 
-def yes_no_choices(blanks: Sequence[Any], example_prompts: Sequence[str] = ()) -> Choices:
-    """An item with no content seldom deserves a yes: about one time in eight."""
-    return Choices(("Yes", "No"), blanks, (-2.0, 0.0), 2.0, example_prompts)
-
-
 def meets(criterion: str) -> Task:
     """The task of judging whether each item meets a criterion.
 
@@ -84,7 +81,7 @@ def meets(criterion: str) -> Task:
         Prompt(system, "Text: ", f"\n\n{question}"),
         f"Criterion: {criterion}",
         "meets the criterion",
-        yes_no_choices(BLANK_TEXTS, examples),
+        Choices(YES_NO, BLANK_TEXTS, _MOST_CORRECTION, examples),
         negated=negated,
     )
 
@@ -140,7 +137,9 @@ def judge(
         if audit:
             raise UsageError("--audit checks packing, and -m tiny judges each record alone")
         least = THRESHOLD if threshold is None else threshold
-        engine = similarity_engine(client, question.topics, lambda scores: question.from_scores(scores, least), task.check)
+        engine = similarity_engine(
+            client, question.topics, lambda scores: question.from_scores(scores, least), task.check
+        )
         return engine.run(batches, item_of, cautious=cautious)
     if threshold is not None:
         raise UsageError("--threshold is for -m tiny, which judges by similarity")
@@ -151,7 +150,9 @@ def judge(
     outcomes = engine_for(client, task, pack).run(batches, item_of, cautious=cautious)
     if not audit:
         return outcomes
-    return _audited(outcomes, client, audit, lambda records: engine_for(client, task, 1).answers([*map(item_of, records)]))
+    return _audited(
+        outcomes, client, audit, lambda records: engine_for(client, task, 1).answers([*map(item_of, records)])
+    )
 
 
 def _audited(outcomes: Outcomes, client: Client, size: int, ask_alone: Callable[[list[Record]], list[Any]]) -> Outcomes:

@@ -1,6 +1,5 @@
 """What dedupe and join share: records in blocks with their vectors, and a judge of nominated pairs."""
 
-import dataclasses
 import itertools
 import time
 from collections.abc import Iterator, Sequence
@@ -10,12 +9,13 @@ from pipebee.core import jsonio
 from pipebee.core.errors import PipebeeError, UsageError
 from pipebee.core.records import Failure
 from pipebee.llm.client import Client
-from pipebee.ops.choices import BLANK_TEXTS
+from pipebee.ops.choices import BLANK_TEXTS, Choices
 from pipebee.ops.engine import UNANSWERED, Answered, Given, Outcomes
-from pipebee.ops.judging import yes_no_choices, yes_or_no
+from pipebee.ops.judging import YES_NO, yes_or_no
 from pipebee.ops.packed import engine_for
 from pipebee.ops.task import Prompt, Task
 
+_MOST_CORRECTION = 2.0
 _BLOCK_RECORDS = 1024
 _BLOCK_SECONDS = 5.0
 
@@ -46,10 +46,13 @@ def pair_task(question: str, guidance: str, pack_question: str, true_means: str)
     system = f"You are given two texts, A and B. Answer this question about them with Yes or No: {question} {guidance}"
     prompt = Prompt(system.strip(), after=f"\n\n{question}", render=_render_pair)
     blanks = [{"a": a, "b": b} for a, b in itertools.pairwise(BLANK_TEXTS)]
-    choices = dataclasses.replace(
-        yes_no_choices(blanks), variants=lambda pair: [{**pair, "b": pair["a"]}, {**pair, "b": BLANK_TEXTS[-1]}]
-    )
+    choices = Choices(YES_NO, blanks, _MOST_CORRECTION, variants=_variants)
     return yes_or_no(prompt, pack_question, true_means, choices)
+
+
+def _variants(pair: dict[str, Any]) -> list[dict[str, Any]]:
+    """A pair that is likely to match, and one that is not."""
+    return [{**pair, "b": pair["a"]}, {**pair, "b": BLANK_TEXTS[-1]}]
 
 
 def _render_pair(pair: dict[str, Any]) -> str:

@@ -182,7 +182,9 @@ class _Tree:
     def _take_notes(self, parts: Iterable[list[_Part | Failure]]) -> Stream:
         """Answer parts into their groups' notes. Failures of the input pass through."""
         # In a dry run, distinct notes of the likely length let the levels above be counted too.
-        engine = engine_for(self._client, self._notes, placeholder=lambda text: f"{hash(text):<{2 * self._note_tokens}}")
+        engine = engine_for(
+            self._client, self._notes, placeholder=lambda text: f"{hash(text):<{2 * self._note_tokens}}"
+        )
 
         def item_of(part: _Part | Failure) -> Any:
             return Given(UNANSWERED) if isinstance(part, Failure) or part.group.failure else part.prompt

@@ -42,8 +42,8 @@ class Task:
 
     `read` takes an item and the reply to its prompt, and gives the answer. `check` validates that answer, or one from
     a pack or a mock. Both raise BadReply. `output_tokens` gives the likely and the most output for an item of so many
-    tokens. The reply's `schema` is sent with retries, and with every request if `enforce`. A task whose items are not the
-    user's own may opt out of `takes_mocks`.
+    tokens. The reply's `schema` is sent with retries, and with every request if `enforce`.
+    A task whose items are not the user's records may opt out of `takes_mocks`.
     """
 
     prompt: Prompt

@@ -8,6 +8,7 @@ import signal
 import sys
 from typing import TYPE_CHECKING, NoReturn
 
+from pipebee.core import shutdown
 from pipebee.core.errors import EXIT_INTERRUPTED, EXIT_PIPE_CLOSED, PipebeeError, path_error, suggest
 
 if TYPE_CHECKING:
@@ -40,12 +41,13 @@ def main() -> NoReturn:
             signal.signal(number, _interrupt)
     atexit.register(_stop_orphans)  # before any of a user's handlers, so that it runs after them
     status = run(name, arguments)
-    if process := sys.modules.get("pipebee.core.process"):
+    if shutdown.steps:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, signal.SIG_IGN)
-        process.stop_all()
-    if "pipebee.tools.functions" in sys.modules:
-        # A user's code may have exit handlers and files to flush. A tool that is stuck gets a moment only.
+        for step in shutdown.steps:
+            step()
+    if shutdown.needs_normal_exit:
+        # The interpreter waits for a user's threads and exit handlers, so limit that in case one is stuck.
         def leave(*_: object) -> NoReturn:
             _stop_orphans()
             os._exit(status)

@@ -19,9 +19,19 @@ class PipebeeError(Exception):
         super().__init__(f"{place}{': ' if place else ''}{cause}{'; ' if remedy else ''}{remedy}")
         self.cause, self.place, self.remedy = cause, place, remedy
 
+    @property
+    def problem(self) -> str:
+        """The message without its remedy."""
+        return f"{self.place}: {self.cause}" if self.place else self.cause
+
 
 class UsageError(PipebeeError):
     """A wrong call or configuration, unreadable input, a rejected key or a server that is down."""
+
+    @classmethod
+    def wrapping(cls, error: PipebeeError, place: str = "") -> "UsageError":
+        """`error` as one that ends the run, with `place` before its message and its remedy kept apart."""
+        return cls(error.problem, place=place, remedy=error.remedy)
 
 
 class RecordError(PipebeeError):

@@ -1,23 +1,23 @@
-"""Child processes. Each leads a group of its own, and none outlives us."""
+"""Child processes. Each has its own process group, and all are stopped when this process ends."""
 
-import atexit
 import contextlib
 import contextvars
+import math
 import os
-import selectors
 import signal
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pipebee.core import limits
+from pipebee.core import limits, shutdown
 from pipebee.core.errors import UsageError, path_error
+from pipebee.core.pipes import Pipes
 
-_PLAIN_NAMES = (
+_INHERITED_VARIABLES = (
     "PATH",
     "HOME",
     "USER",
@@ -30,9 +30,10 @@ _PLAIN_NAMES = (
     "PIPEBEE_HOME",
     "PIPEBEE_BUDGET",
 )
-_POLL_SECONDS = 0.05
+_POLL_SECONDS = 0.02
+_LOG_LINE_BYTES = 2000
 
-CHILD_VARIABLES: contextvars.ContextVar[Mapping[str, str] | None] = contextvars.ContextVar("handed_down", default=None)
+CHILD_VARIABLES: contextvars.ContextVar[Mapping[str, str] | None] = contextvars.ContextVar("child_vars", default=None)
 """Variables that every child started in this context gets, whatever else its environment holds."""
 
 _children: set["Child"] = set()
@@ -41,15 +42,17 @@ _ending = threading.Event()
 
 
 def minimal_environment() -> dict[str, str]:
-    """What a program needs to run, and to stay within our budget: no keys."""
+    """The variables that a program needs to run and to share our budget, without any API keys."""
     return {
-        name: value for name, value in os.environ.items() if name in _PLAIN_NAMES or name.startswith(("LC_", "XDG_"))
+        name: value
+        for name, value in os.environ.items()
+        if name in _INHERITED_VARIABLES or name.startswith(("LC_", "XDG_"))
     }
 
 
 @dataclass
 class Finished:
-    """`cut_short` says why we stopped waiting, if we did. `reply` is a line from a side channel."""
+    """The output of a child. `cut_short` says why we stopped waiting, if we did. `reply` came on a side channel."""
 
     status: int | None
     out: str
@@ -74,36 +77,93 @@ class Child(subprocess.Popen[bytes]):
                 raise UsageError(f"cannot run {cause}") from None
             _children.add(self)
 
-    def collect(self, seconds: float, most_bytes: int, channel: Any = None, *, patient: bool = False) -> Finished:
-        """Gather output until the process ends or sends a line on `channel`, within a time and a size.
+    def collect(
+        self, seconds: float, most_bytes: int, channel: Any = None, request: bytes = b"", *, patient: bool = False
+    ) -> Finished:
+        """Gather output, within a time and a size, until the process ends or answers `request` on socket `channel`.
 
         If `patient`, also wait for whatever it has started and given its output, like the `sort` of `tee >(sort)`.
         """
-        collected = [bytearray(), bytearray(), reply := bytearray()]
+        pipes = Pipes([self.stdout, self.stderr, channel], channel)
+        if channel:
+            pipes.send(request + b"\n")
         deadline, cut_short = time.monotonic() + seconds, ""
-        with selectors.PollSelector() as pipes:
-            for pipe, gathered in zip((self.stdout, self.stderr, channel), collected, strict=True):
-                if pipe:
-                    pipes.register(pipe, selectors.EVENT_READ, gathered)
-            while not cut_short:
-                is_over = reply.endswith(b"\n") or (self.poll() is not None and not (patient and pipes.get_map()))
-                ready = pipes.select(0 if is_over else _POLL_SECONDS if pipes.get_map() else 0.001)
-                for key, _ in ready:
-                    key.data.extend(chunk := os.read(key.fd, 1 << 16))
-                    if not chunk:
-                        pipes.unregister(key.fileobj)
-                if sum(map(len, collected)) > most_bytes:
-                    cut_short = f"stopped after {most_bytes:,} bytes of output"
-                elif is_over and not ready:
-                    break
-                elif time.monotonic() > deadline:
-                    cut_short = f"stopped after {seconds:g} s"
-        texts = [each[:most_bytes].decode(errors="replace") for each in collected]
-        return Finished(self.returncode, texts[0], texts[1], texts[2], cut_short)
+        while not cut_short:
+            has_replied = pipes.received[-1].endswith(b"\n")
+            is_over = has_replied or (self.poll() is not None and not (patient and pipes.is_open))
+            has_read = pipes.transfer(0 if is_over else _POLL_SECONDS if pipes.is_open else 0.001)
+            if sum(map(len, pipes.received)) > most_bytes:
+                cut_short = f"stopped after {most_bytes:,} bytes of output"
+            elif is_over and not has_read:
+                break
+            elif time.monotonic() > deadline:
+                cut_short = f"stopped after {seconds:g} s"
+        out, err, reply = (data[:most_bytes].decode(errors="replace") for data in pipes.received)
+        return Finished(self.returncode, out, err, reply, cut_short)
 
     def stop(self, patience_seconds: float = 0) -> None:
-        """Wait, then ask the group to end, then end it."""
+        """Wait `patience_seconds` for the process to end, then send its group SIGTERM, and then SIGKILL."""
         _stop([self] if self in _children else [], patience_seconds)
+
+
+class LineTooLong(Exception):
+    """A child wrote a line of more than `limits.REPLY_BYTES`, and has been stopped."""
+
+
+class LineChild(Child):
+    """A long-running process that reads and writes one message a line.
+
+    Any thread may `send`, and one at a time may `receive`. `on_log` gets each line of its standard error.
+    """
+
+    def __init__(
+        self, argv: Sequence[str], env: Mapping[str, str] | None, cwd: str | None, on_log: Callable[[str], object]
+    ) -> None:
+        super().__init__(argv, subprocess.PIPE, env, cwd)
+        self._pipes = Pipes([self.stdout], self.stdin)
+        self.log_reader = threading.Thread(target=self._read_log, args=[on_log], daemon=True)
+        self.log_reader.start()
+
+    def send(self, line: bytes) -> None:
+        """Send a line without blocking. What the pipe has no room for is sent during `receive`."""
+        self._pipes.send(line + b"\n")
+
+    def receive(self, seconds: float = math.inf) -> bytes:
+        """The next line that is not blank, or b"" once the output has ended. Raises TimeoutError or LineTooLong."""
+        deadline = time.monotonic() + seconds
+        unread, searched = self._pipes.received[0], 0
+        while unread or self._pipes.is_open:
+            end = unread.find(b"\n", searched)
+            if (len(unread) if end < 0 else end) > limits.REPLY_BYTES:
+                self.stop()
+                raise LineTooLong
+            if end >= 0:
+                line, searched = bytes(unread[:end]), 0
+                del unread[: end + 1]
+                if line.strip():
+                    return line
+            elif not self._pipes.is_open:
+                unread += b"\n"
+            elif time.monotonic() > deadline:
+                raise TimeoutError
+            else:
+                searched = len(unread)
+                self._pipes.transfer(_POLL_SECONDS)
+                if self.poll() is not None:
+                    self.stop()  # otherwise a process that it started could hold the pipe open
+        return b""
+
+    def close(self) -> None:
+        """End its input, and stop it unless it then exits by itself."""
+        self._pipes.close_writer()
+        self.stop(limits.STOP_SECONDS)
+        self._pipes.close_readers()
+
+    def _read_log(self, on_log: Callable[[str], object]) -> None:
+        assert self.stderr
+        with self.stderr as lines:
+            while line := lines.readline(_LOG_LINE_BYTES):
+                on_log(line.decode(errors="replace").rstrip())
 
 
 def _stop(children: Sequence[Child], patience_seconds: float) -> None:
@@ -124,13 +184,13 @@ def is_ending() -> bool:
     return _ending.is_set()
 
 
-@atexit.register
-def stop_all() -> None:
+def _stop_all() -> None:
     with _starting:
         _ending.set()
     _stop(list(_children), 0)
 
 
+shutdown.register(_stop_all)
 os.register_at_fork(after_in_child=_children.clear)
 
 

@@ -54,7 +54,7 @@ class Runner:
         self._cwd = cwd or skill.working_dir
         own = {"SKILL_DIR": skill.folder.root, "SKILL_WORKING_DIR": skill.working_dir, "PYTHONDONTWRITEBYTECODE": "1"}
         self._env = {**(os.environ if env is None else env), **own, "PYTHONIOENCODING": "utf-8"}
-        self._idle: list[tuple[Child, socket.socket]] = []
+        self._idle_workers: list[tuple[Child, socket.socket]] = []
         os.makedirs(os.path.dirname(skill.working_dir), mode=0o700, exist_ok=True)
         os.makedirs(skill.working_dir, mode=0o700, exist_ok=True)
 
@@ -62,8 +62,8 @@ class Runner:
         return self
 
     def __exit__(self, *error: object) -> None:
-        while self._idle:
-            _retire(*self._idle.pop(), limits.STOP_SECONDS)
+        while self._idle_workers:
+            _stop_worker(*self._idle_workers.pop(), limits.STOP_SECONDS)
 
     def run(self, given: Mapping[str, Any] | Sequence[Any] | None) -> ToolResult:
         """Call with named arguments, or with a list: a script's argv, or a function's arguments in order."""
@@ -88,22 +88,20 @@ class Runner:
         positional = [arg.arg for arg in self.target.function.args.posonlyargs]
         request = jsonio.dumps({"function": self.target.function.name, "arguments": given, "positional": positional})
         try:
-            child, channel = self._idle.pop()
+            child, channel = self._idle_workers.pop()
         except IndexError:
             channel, theirs = socket.socketpair()
             with theirs:
                 child = Child([self._python, "-P", _WORKER, self._path], theirs, self._env, self._cwd)
         finished: Finished | None = None
         try:
-            with contextlib.suppress(ConnectionError):
-                channel.sendall(request + b"\n")
-            finished = child.collect(self._seconds, limits.SKILL_OUTPUT_BYTES, channel)
+            finished = child.collect(self._seconds, limits.SKILL_OUTPUT_BYTES, channel, request)
         finally:
-            if is_well := finished and finished.reply.endswith("\n") and not finished.cut_short:
-                self._idle.append((child, channel))
+            if has_replied := finished and finished.reply.endswith("\n") and not finished.cut_short:
+                self._idle_workers.append((child, channel))
             else:
-                _retire(child, channel, 0)
-        if not is_well:
+                _stop_worker(child, channel, 0)
+        if not has_replied:
             return outcome(finished, ok_statuses=())
         try:
             reply = jsonio.loads(finished.reply.encode())
@@ -153,7 +151,7 @@ class Runner:
         return [_INTERPRETERS[suffix]] if suffix in _INTERPRETERS else []
 
 
-def _retire(child: Child, channel: socket.socket, patience_seconds: float) -> None:
+def _stop_worker(child: Child, channel: socket.socket, patience_seconds: float) -> None:
     channel.close()
     with child:
         child.stop(patience_seconds)

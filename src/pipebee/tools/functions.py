@@ -16,10 +16,12 @@ import docstring_parser
 import pydantic
 import pydantic_core
 
-from pipebee.core import jsonio, orphans
+from pipebee.core import jsonio, orphans, shutdown
 from pipebee.core.errors import BudgetError, PipebeeError, UsageError, path_error
 from pipebee.tools.marks import Mark, mark_of
 from pipebee.tools.tool import Tool, ToolResult
+
+shutdown.require_normal_exit()  # this module runs the user's code in our process
 
 
 def function_tool(function: Callable[..., Any], origin: str = "") -> Tool:

@@ -12,7 +12,7 @@ from urllib.parse import parse_qs, urlsplit
 import httpx2
 
 from pipebee.core import __version__, jsonio, limits
-from pipebee.core.errors import RecordError
+from pipebee.core.errors import RecordError, missing_extra
 from pipebee.tools.tool import CUT_NOTE
 
 BRAVE = "https://api.search.brave.com/res/v1/web/search"
@@ -124,7 +124,7 @@ class Web:
         host = url.raw_host.decode()
         *others, last = addresses = self._resolver(host)
         if host not in self._allowed_hosts and not all(map(is_public, addresses)):
-            raise RecordError(f"{host} has a private address; the user can permit it with --allow-host")
+            raise RecordError(f"{host} has a private address", remedy="the user can permit it with --allow-host")
 
         def send(address: str) -> httpx2.Response:
             headers = {"host": url.netloc.decode(), "connection": "close"}
@@ -164,7 +164,10 @@ def _readable(response: httpx2.Response, deadline: float) -> str:
     del content[limits.FETCH_BYTES :]
     if "html" not in kind:
         return content.decode(response.encoding or "utf-8", errors="replace") + note
-    from markdownify import MarkdownConverter
+    try:
+        from markdownify import MarkdownConverter
+    except ImportError as error:
+        raise missing_extra("fetch", error) from None
 
     page = _soup(bytes(content), response.charset_encoding)
     for element in page(_NOT_CONTENT):
@@ -176,7 +179,11 @@ def _readable(response: httpx2.Response, deadline: float) -> str:
 
 
 def _soup(html: str | bytes, encoding: str | None = None) -> Any:
-    from bs4 import BeautifulSoup
+    try:
+        import lxml  # type: ignore[import-untyped]  # noqa: F401  (bs4 would report its absence less clearly)
+        from bs4 import BeautifulSoup
+    except ImportError as error:
+        raise missing_extra("fetch", error) from None
 
     return BeautifulSoup(html if isinstance(html, bytes) else f"<p>{html}", "lxml", from_encoding=encoding)
 

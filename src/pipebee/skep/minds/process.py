@@ -10,9 +10,9 @@ from typing import Any, Self
 
 from pipebee.core import jsonio, limits
 from pipebee.core.errors import RecordError, UsageError
+from pipebee.core.process import LineChild, LineTooLong
 from pipebee.core.text import excerpt, one_line
 from pipebee.skep.engine.bees import Decision, Turn
-from pipebee.skep.minds.program import Lost, Program
 
 _SHELL_SYNTAX = r"[|&;<>()$`*?~#\n]|^\s*\w+="
 _LISTEN: Any = object()
@@ -42,7 +42,7 @@ class ExecMind:
         if not self._argv:
             raise UsageError("exec: needs a command after it")
         self._seconds, self._on_log = timeout or limits.MIND_SECONDS, on_log
-        self._program: Program | None = None
+        self._program: LineChild | None = None
         self._lock = threading.Lock()
         self._waiting: list[tuple[str, queue.SimpleQueue[Any]]] = []
         self._has_listener = False
@@ -55,52 +55,61 @@ class ExecMind:
         self._end("has been closed")
         if self._program:
             self._program.close()
+            self._program.log_reader.join(limits.STOP_SECONDS)
 
     def decide(self, turn: Turn) -> Decision:
-        """One waiting bee listens for all. A thread for that would cost more than the rest of a decision."""
+        """One of the waiting bees reads the answers for all, since a reader thread would slow every decision."""
         line = jsonio.dumps({"bee": turn.bee, "goal": turn.goal, "view": turn.view, "actions": turn.actions})
-        box: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
         with self._lock:
             if self._fault:
                 raise UsageError(self._fault)
-            program = self._program = self._program or Program(self._argv, self._seconds, self._on_log)
-            self._waiting.append((turn.bee, box))
-            program.send(line + b"\n")
+            program = self._program = self._program or LineChild(self._argv, None, None, self._on_log)
+            self._waiting.append((turn.bee, inbox))
+            program.send(line)
             if not self._has_listener:
                 self._has_listener = True
-                box.put(_LISTEN)
-        if (answer := box.get()) is _LISTEN:
+                inbox.put(_LISTEN)
+        if (answer := inbox.get()) is _LISTEN:
             try:
-                while box.empty():
-                    self._deliver(program.receive(), box)
-            except Lost as cause:
-                self._end(str(cause))
+                while inbox.empty():
+                    self._receive(program, inbox)
+            except TimeoutError:
+                self._end(f"was silent for {self._seconds:g} s; have it flush each line, or raise --timeout")
+            except LineTooLong:
+                self._end(f"wrote a line over the limit of {limits.REPLY_BYTES // limits.MIB} MiB")
             except BaseException:
                 self._end("was interrupted")
                 raise
-            answer = box.get()
+            answer = inbox.get()
         if isinstance(answer, Exception):
             raise answer
         decision: Decision = answer
         return decision
 
-    def _deliver(self, line: bytes, listener: "queue.SimpleQueue[Any]") -> None:
+    def _receive(self, program: LineChild, listener: "queue.SimpleQueue[Any]") -> None:
+        """Read one answer, and pass it to the bee that waits for it."""
+        if not (line := program.receive(self._seconds)):
+            program.close()
+            program.log_reader.join(limits.STOP_SECONDS)
+            self._end(f"ended with status {program.returncode}, and must answer every line that it reads")
+            return
         try:
             answer = jsonio.loads(line)
         except ValueError:
             answer = RecordError(f"the decision is not one line of JSON: {excerpt(line.decode(errors='replace'))}")
         bee = answer.get("bee") if isinstance(answer, dict) else None
         with self._lock:
-            for index, (waiting, box) in enumerate(self._waiting):
+            for index, (waiting, inbox) in enumerate(self._waiting):
                 if bee in (None, waiting):
                     del self._waiting[index]
-                    box.put(answer)
-                    if box is listener:
+                    inbox.put(answer)
+                    if inbox is listener:
                         self._has_listener = bool(self._waiting)
                         if self._waiting:  # the last to ask is likely the last to be answered
                             self._waiting[-1][1].put(_LISTEN)
                     return
-        raise Lost(f"answered for bee {excerpt(repr(bee))}, which had not asked; write one line for each")
+        self._end(f"answered for bee {excerpt(repr(bee))}, which had not asked; write one line for each")
 
     def _end(self, cause: str) -> None:
         with self._lock:

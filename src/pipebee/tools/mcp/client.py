@@ -23,8 +23,8 @@ from pipebee.core.errors import PipebeeError, RecordError, UsageError
 from pipebee.core.state import shared, state_path
 from pipebee.core.text import excerpt
 from pipebee.llm.models import is_loopback
-from pipebee.tools.mcp.pipes import Pipes
 from pipebee.tools.mcp.servers import Server
+from pipebee.tools.mcp.stdio import ServerProcess
 
 Ask = Callable[[mcp.Client], Coroutine[Any, Any, Any]]
 
@@ -44,11 +44,11 @@ def _start_portal(name: str) -> anyio.from_thread.BlockingPortal:
     return started.get()
 
 
-class Session:
-    """A connected client that any thread may use. `pipes` is the process of a stdio server."""
+class McpSession:
+    """A connected client that any thread may use. `process` is None for an HTTP server."""
 
-    def __init__(self, server: Server, pipes: Pipes | None, seconds: float, may_log_in: bool) -> None:
-        self._server, self._pipes, self._seconds, self._may_log_in = server, pipes, seconds, may_log_in
+    def __init__(self, server: Server, process: ServerProcess | None, seconds: float, may_log_in: bool) -> None:
+        self._server, self._process, self._seconds, self._may_log_in = server, process, seconds, may_log_in
         self._portal = shared(_start_portal, "mcp")
         self._headers = _headers(server)
         self._status = 0
@@ -57,7 +57,7 @@ class Session:
         try:
             self._client = self._connect(server.sse)
         except UsageError:
-            if pipes or server.sse or self._status not in (400, 404, 405):
+            if process or server.sse or self._status not in (400, 404, 405):
                 raise
             self._client = self._connect(sse=True)  # the older transport, at an address that does not say so
 
@@ -94,7 +94,7 @@ class Session:
         seconds = math.inf if self._may_log_in else min(self._seconds, limits.MCP_START_SECONDS)
         with anyio.fail_after(seconds) as starting:
             async with mcp.Client(
-                _over_pipes(self._pipes) if self._pipes else self._over_http(sse),
+                _over_stdio(self._process) if self._process else self._over_http(sse),
                 read_timeout_seconds=self._seconds,
                 client_info=mcp_types.Implementation(name="pipebee", version=__version__),
                 mode="legacy" if sse else "auto",
@@ -156,10 +156,10 @@ class Session:
         detail = excerpt(detail, 500)
         if isinstance(error, TimeoutError | RequestTimeoutError):
             return (RecordError if connected else UsageError)(f"{name} did not answer in time; raise --timeout")
-        if self._pipes and isinstance(
+        if self._process and isinstance(
             error, ConnectionClosedError | anyio.BrokenResourceError | anyio.ClosedResourceError
         ):
-            return UsageError(f"the server {name} is gone: {self._pipes.last_words()}")
+            return UsageError(f"the server {name} is gone: {self._process.exit_reason()}")
         if self._status in (401, 403):
             return UsageError(f"{name} answered {self._status}; check MCP_BEARER_TOKEN or its headers, or use --login")
         if connected and not isinstance(error, ConnectionClosedError | SessionNotFoundError | httpx2.HTTPError):
@@ -183,7 +183,7 @@ def _headers(server: Server) -> dict[str, str]:
 
 
 @contextlib.asynccontextmanager
-async def _over_pipes(pipes: Pipes) -> AsyncIterator[Any]:
+async def _over_stdio(process: ServerProcess) -> AsyncIterator[Any]:
     """The SDK's own stdio transport would start the server only now."""
     loop = asyncio.get_running_loop()
     arriving, incoming = anyio.create_memory_object_stream[SessionMessage | Exception](math.inf)
@@ -202,9 +202,9 @@ async def _over_pipes(pipes: Pipes) -> AsyncIterator[Any]:
 
     async def forward() -> None:
         async for each in leaving:
-            pipes.send(each.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
+            process.send(each.message.model_dump_json(by_alias=True, exclude_unset=True).encode())
 
-    pipes.listen(lambda line: loop.call_soon_threadsafe(deliver, line))
+    process.listen(lambda line: loop.call_soon_threadsafe(deliver, line))
     async with arriving, incoming, outgoing, leaving, anyio.create_task_group() as tasks:
         tasks.start_soon(forward)
         yield incoming, outgoing

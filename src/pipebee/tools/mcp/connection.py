@@ -12,7 +12,7 @@ from pipebee.tools.mcp.servers import Server
 from pipebee.tools.tool import Tool, ToolResult
 
 if TYPE_CHECKING:
-    from pipebee.tools.mcp.client import Session
+    from pipebee.tools.mcp.client import McpSession
 
 
 class Connection:
@@ -26,13 +26,13 @@ class Connection:
         may_log_in: bool = False,
         on_log: Callable[[str], None] | None = None,
     ) -> None:
-        from pipebee.tools.mcp.pipes import Pipes
+        from pipebee.tools.mcp.stdio import ServerProcess
 
         self._server = server
         self._seconds = min(timeout_seconds or limits.TIMEOUT_SECONDS, limits.MAX_TIMEOUT_SECONDS)
         self._may_log_in = may_log_in
-        self._pipes = Pipes(server, on_log) if server.argv else None
-        self._connected: Session | None = None
+        self._process = ServerProcess(server, on_log) if server.argv else None
+        self._connected: McpSession | None = None
         self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -42,18 +42,18 @@ class Connection:
         self.close()
 
     def close(self) -> None:
-        if self._pipes:
-            self._pipes.close()
+        if self._process:
+            self._process.close()
         if self._connected:
             self._connected.close()
 
     @property
-    def _session(self) -> "Session":
+    def _session(self) -> "McpSession":
         with self._lock:
             if self._connected is None:
-                from pipebee.tools.mcp.client import Session
+                from pipebee.tools.mcp.client import McpSession
 
-                self._connected = Session(self._server, self._pipes, self._seconds, self._may_log_in)
+                self._connected = McpSession(self._server, self._process, self._seconds, self._may_log_in)
             return self._connected
 
     def tools(self) -> dict[str, Tool]:

@@ -13,7 +13,7 @@ from support.skills import write
 def task(settings, zone="UTC"):
     write("SCHEDULER.toml", f'timezone = "{zone}"\n[t]\ntask = {{run = "true"}}\n{settings}')
     plan = read_plan(".")
-    return plan.tasks.get("t") or plan.faults["t"]
+    return plan.tasks.get("t") or str(plan.faults["t"])
 
 
 def runs(settings, start, hours, zone="UTC", jitter=lambda: 0):

@@ -1,10 +1,12 @@
 import json
+import sys
 from pathlib import Path
 
 import httpx2
 import pytest
 
 from pipebee.core import limits
+from pipebee.core.errors import UsageError
 from pipebee.tools.builtin import builtin_tool
 from pipebee.tools.functions import function_tool
 from pipebee.tools.web import Web, is_public
@@ -119,3 +121,10 @@ def test_run_code_has_no_secrets_and_is_bounded(monkeypatch):
     assert not is_running(int(left_behind.text))
     monkeypatch.setattr(limits, "RUN_CODE_SECONDS", 0.5)
     assert "stopped after" in run_code.call({"code": "while 1: pass"}).text
+
+
+@pytest.mark.parametrize("module", ["bs4", "lxml", "markdownify"])
+def test_a_web_tool_names_its_missing_extra_before_any_call(monkeypatch, module):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(UsageError, match=rf"{module} is not installed; run: .*pipebee\[fetch\]"):
+        builtin_tool("fetch_url", ())

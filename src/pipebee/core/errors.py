@@ -93,7 +93,7 @@ def check_keys(table: object, known: Iterable[str], place: str) -> None:
     if not isinstance(table, dict):
         raise UsageError(f"{place} must be a table")
     for key in table.keys() - set(known):
-        raise UsageError(f"{place}: unknown key {key}; {suggest(key, known)}")
+        raise UsageError(f"unknown key {key}", place=place, remedy=suggest(key, known))
 
 
 def missing_extra(extra: str, error: ImportError) -> UsageError:

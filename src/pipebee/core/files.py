@@ -1,4 +1,4 @@
-"""Small files that people write, and files that must never be seen half written."""
+"""Reading settings files, writing files atomically, and lock files."""
 
 import contextlib
 import os
@@ -19,11 +19,10 @@ def read_text(path: str) -> str:
     except OSError as error:
         raise path_error(path, error) from None
     except UnicodeDecodeError:
-        raise UsageError(f"{path}: not UTF-8; save it as UTF-8") from None
+        raise UsageError("not UTF-8", place=path, remedy="save it as UTF-8") from None
     if byte_length(text) > limits.SETTINGS_FILE_BYTES:
-        raise UsageError(
-            f"{path}: over the limit of {limits.SETTINGS_FILE_BYTES // limits.MIB} MiB; name a smaller file"
-        )
+        size = limits.SETTINGS_FILE_BYTES // limits.MIB
+        raise UsageError(f"over the limit of {size} MiB", place=path, remedy="name a smaller file")
     return text
 
 
@@ -33,34 +32,37 @@ def parse_toml(text: str, path: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(f"{path}: not valid TOML: {_explained(error, text)}") from None
+        raise _syntax_error("TOML", error, text, path) from None
 
 
 def parse_json(text: str, path: str) -> Any:
     try:
         return jsonio.loads(text.encode(errors="replace"))
     except ValueError as error:
-        raise UsageError(f"{path}: not valid JSON: {_explained(error, text)}") from None
+        raise _syntax_error("JSON", error, text, path) from None
 
 
-def _explained(error: Exception, text: str) -> str:
-    """A parser's complaint, and the likely slip. The line is not quoted, since it may hold a key."""
+def _syntax_error(language: str, error: Exception, text: str, path: str) -> UsageError:
+    cause = error if text.strip() else "it is empty"
+    return UsageError(f"not valid {language}: {cause}", place=path, remedy=_syntax_remedy(error, text))
+
+
+def _syntax_remedy(error: Exception, text: str) -> str:
+    """A guess at how to fix what a parser reports. The line is not quoted, since it may hold a key."""
     import unicodedata
 
-    if not text.strip():
-        return "it is empty"
-    if not (place := re.search(r"line (\d+),? column (\d+)", str(error))):
-        return str(error)
+    if not (text.strip() and (place := re.search(r"line (\d+),? column (\d+)", str(error)))):
+        return ""
     *above, line = text.split("\n")[: int(place[1])]
     before, rest = "".join(above) + line[: int(place[2]) - 1], line[int(place[2]) - 1 :]
     if not rest[:1].isascii():
-        return f"{error}; that is a {unicodedata.name(rest[0], 'special character').lower()}, so retype it"
+        return f"that is a {unicodedata.name(rest[0], 'special character').lower()}, so retype it"
     slips = {
         "remove the lines of backticks": rest.startswith("```"),
         "remove the comment": rest.startswith(("//", "/*", "#")),
         "remove the last comma": bool(re.search(r",\s*[]}]", before.rstrip()[-1:] + "".join(rest.split())[:2])),
     }
-    return "; ".join([str(error), *(remedy for remedy, applies in slips.items() if applies)])
+    return "; ".join(remedy for remedy, applies in slips.items() if applies)
 
 
 @contextlib.contextmanager
@@ -82,6 +84,11 @@ def replacing(path: str) -> Iterator[str]:
         raise
     finally:
         os.close(fd)
+
+
+def write_atomically(path: str, content: bytes) -> None:
+    with replacing(path) as scratch, open(scratch, "wb") as file:
+        file.write(content)
 
 
 @contextlib.contextmanager

@@ -20,7 +20,7 @@ _IS_CAPPED = resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY
 _LONG_TEXT = limits.MIB
 
 
-class _Spelt(float):
+class _ExactFloat(float):
     """A number that a float cannot hold, with its original spelling."""
 
     def __init__(self, spelling: str) -> None:
@@ -29,10 +29,10 @@ class _Spelt(float):
 
 def _parse_float(spelling: str) -> float:
     number = float(spelling)
-    return number if repr(number) == spelling else _Spelt(spelling)
+    return number if repr(number) == spelling else _ExactFloat(spelling)
 
 
-DECODER = json.JSONDecoder(parse_float=_parse_float, parse_constant=_Spelt)
+DECODER = json.JSONDecoder(parse_float=_parse_float, parse_constant=_ExactFloat)
 
 
 def loads(data: bytes) -> Any:
@@ -96,7 +96,7 @@ def _dumps_exact(value: Any) -> bytes:
         return b"{%s}" % b",".join([dumps(str(key)) + b":" + dumps(item) for key, item in value.items()])
     if isinstance(value, list | tuple):
         return b"[%s]" % b",".join([dumps(item) for item in value])
-    if isinstance(value, _Spelt):
+    if isinstance(value, _ExactFloat):
         return value.spelling.encode()
     return json.dumps(value, default=str).encode()
 

@@ -21,7 +21,7 @@ _STACK_BYTES = 8 * limits.MIB
 _M_ARENA_MAX = -8
 
 
-class _Job(Generic[T, R]):
+class _MapItem(Generic[T, R]):
     __slots__ = ("done", "item", "results", "size")
 
     def __init__(self, item: T, size: int) -> None:
@@ -111,13 +111,13 @@ def ordered_map(
     `items`, what was finished is yielded and then it is raised. `cautious` starts with one job and
     widens as results are taken, for a caller who may want only the first.
     """
-    pending: deque[_Job[T, R]] = deque()
+    pending: deque[_MapItem[T, R]] = deque()
     pool = ThreadPool(workers)
     halt = threading.Event()
     errors: list[BaseException] = []
     held_bytes = taken = 0
 
-    def do(job: _Job[T, R]) -> None:
+    def do(job: _MapItem[T, R]) -> None:
         try:
             if not halt.is_set():
                 job.results.append(work(job.item))
@@ -145,7 +145,7 @@ def ordered_map(
         try:
             for item in items:
                 if item is not None:
-                    pending.append(_Job(item, size(item)))
+                    pending.append(_MapItem(item, size(item)))
                     held_bytes += pending[-1].size
                     pool.submit(functools.partial(do, pending[-1]))
                 while pending and (pending[0].done.is_set() or is_full()):

@@ -73,7 +73,7 @@ class Reader:
                 self._read(path)
         except BaseException as error:
             ending = error
-        self._hand_over()
+        self._flush_batch()
         self._queue.put(ending)
 
     def _read(self, path: str | Source) -> None:
@@ -86,8 +86,8 @@ class Reader:
                 self._split_source(Source(file.fileno(), path, self._encoding), named=True)
 
     def _split_source(self, source: Source, named: bool) -> None:
-        self._hand_over()
-        source.before_read = self._hand_over
+        self._flush_batch()
+        source.before_read = self._flush_batch
         head = source.head_text(allow_nul=self._split == "nul")
         if "\r" in head.rstrip() and "\n" not in head and self._split not in ("nul", "whole"):
             raise UsageError(f"{source.name}: lines end with CR alone; convert them with: tr '\\r' '\\n'")
@@ -99,9 +99,9 @@ class Reader:
         for entry in _entries(source, form, named):
             self._batch.append(entry)
             if len(self._batch) >= _BATCH_RECORDS:
-                self._hand_over()
+                self._flush_batch()
 
-    def _hand_over(self) -> None:
+    def _flush_batch(self) -> None:
         if self._batch:
             batch, self._batch = self._batch, []
             self._queue.put(batch)

@@ -121,4 +121,4 @@ class Database:
     def _explain(self, error: sqlite3.Error) -> UsageError:
         damaged = not isinstance(error, sqlite3.OperationalError)
         remedy = "move the file away to start afresh" if damaged else "check the disk and PIPEBEE_HOME"
-        return UsageError(f"{self.path}: {error}; {remedy}")
+        return UsageError(str(error), place=self.path, remedy=remedy)

@@ -11,6 +11,7 @@ from typing import Any
 from pipebee.core.errors import RecordError, UsageError
 from pipebee.core.records import Record, field
 from pipebee.core.text import excerpt
+from pipebee.tools.folder import resolve_record_path
 
 IMAGES = {"png": "image/png", "jpg": "image/jpeg", "webp": "image/webp"}
 AUDIO = {
@@ -20,6 +21,7 @@ AUDIO = {
 }
 _OTHER_NAMES = {"jpeg": "jpg", "apng": "png", "opus": "ogg", "oga": "ogg", "mpga": "mp3", "mpeg": "mp3"}
 _HEAD_BYTES = 8192
+_OWN_SOURCES = ("argument", "item")  # of records that stand for what the user typed, or passed in Python
 
 
 def ending_of(path: str) -> str:
@@ -41,7 +43,7 @@ def kind_of(content: bytes) -> str:
 
 @dataclass(frozen=True)
 class Input:
-    """A file that has been looked at. `kind` is by its content, whatever it is called."""
+    """An input file, with its size and hash. `kind` is its format, judged by its content and not its name."""
 
     path: str
     size: int
@@ -66,7 +68,7 @@ def _opened(path: str) -> BufferedReader:
 
 
 def look_at(path: str, most_bytes: int, remedy: str = "") -> Input:
-    """Raises RecordError for a file that cannot be sent."""
+    """Measure, hash and identify a file. Raises RecordError if it cannot be sent."""
     with _opened(path) as file:
         size = os.fstat(file.fileno()).st_size
         if not size:
@@ -84,16 +86,22 @@ def check_named(paths: Sequence[str]) -> None:
         for path in paths:
             _opened(path).close()
     except RecordError as error:
-        raise UsageError(str(error)) from None
+        raise UsageError.wrapping(error) from None
 
 
 def named_by(record: Record, fields: Sequence[str], usual_field: str) -> str:
-    """The path or id in a record: its named field, else `usual_field`, else its text."""
+    """The path or id in a record: its named field, else `usual_field`, else its text.
+
+    Raises RecordError for a path that is hidden or outside the working folder, unless the user gave it directly.
+    """
     name = fields[0] if fields else "text" if usual_field not in record.data and "text" in record.data else usual_field
     value: Any = field(record.data, name)
     if not isinstance(value, str | os.PathLike) or not value:
         raise RecordError(f"the field {name!r} holds no {usual_field}; name the right one with -f")
-    return str(os.fspath(value))
+    named = str(os.fspath(value))
+    if usual_field == "path" and record.source not in _OWN_SOURCES:
+        resolve_record_path(named, remedy="to permit it, name it as an argument")
+    return named
 
 
 def check_one_field(fields: Sequence[str]) -> None:

@@ -7,13 +7,13 @@ from pipebee.core.config import Config
 from pipebee.core.process import suite_folder
 from pipebee.llm import catalog as providers
 from pipebee.llm import models
-from pipebee.sched.tasks import Plan
+from pipebee.sched.tasks import SchedulerFile
 from pipebee.skills.catalog import Catalog
 
 _PATHS = ("AI_CONFIG", "PIPEBEE_HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME", "HF_HOME")
 
 
-def crontab_line(catalog: Catalog, plan: Plan) -> str:
+def crontab_line(catalog: Catalog, plan: SchedulerFile) -> str:
     """It carries the variables that say where our files are, and no secret."""
     minutes = "*/5" if all(task.timing.suits_five_minutes for task in plan.tasks.values()) else "*"
     places = {name: os.path.abspath(os.path.expanduser(os.environ[name])) for name in _PATHS if os.environ.get(name)}

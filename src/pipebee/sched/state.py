@@ -9,7 +9,7 @@ from typing import Any
 
 from pipebee.core import jsonio
 from pipebee.core.errors import UsageError
-from pipebee.core.files import locked, read_text, replacing
+from pipebee.core.files import locked, read_text, write_atomically
 
 FILE = "scheduler-state.json"
 _FORMAT = 1
@@ -29,7 +29,9 @@ def started(entries: Entries, name: str) -> float | None:
     return datetime.fromisoformat(entries[name]["started"]).timestamp() if name in entries else None
 
 
-class State:
+class StateFile:
+    """The record of each task's last run."""
+
     def __init__(self, root: str, working_dir: str) -> None:
         self._path = os.path.join(working_dir, FILE)
         self._fallback = os.path.join(root, FILE)
@@ -62,8 +64,7 @@ class State:
             yield (entries := dict(before))
             if entries != before:
                 content = jsonio.dumps({"version": _FORMAT, "tasks": entries}) + b"\n"
-                with replacing(self._path) as scratch, open(scratch, "wb") as file:
-                    file.write(content)
+                write_atomically(self._path, content)
                 self._known = content.decode(), entries
 
     def task_lock(self, name: str) -> contextlib.AbstractContextManager[bool]:

@@ -7,7 +7,8 @@ from typing import Any
 
 from pipebee.core.errors import UsageError
 from pipebee.core.process import suite_folder
-from pipebee.sched.tasks import Task
+from pipebee.sched.reports import Status, TaskReport
+from pipebee.sched.tasks import ScheduledTask
 from pipebee.skills.catalog import Catalog
 from pipebee.skills.running import Runner, run_script
 from pipebee.tools.tool import ToolResult, outcome
@@ -15,8 +16,8 @@ from pipebee.tools.tool import ToolResult, outcome
 _LONGEST_PAUSE_SECONDS = 30
 
 
-def run_task(task: Task, catalog: Catalog) -> dict[str, Any]:
-    """The task's `status`, each finished step's result, and the last one's `text` or the error.
+def run_task(task: ScheduledTask, catalog: Catalog) -> TaskReport:
+    """Run the steps of a task, and report how that went. The caller adds the times.
 
     A retry starts at the step that failed, so that no finished step's effect is repeated.
     """
@@ -29,16 +30,16 @@ def run_task(task: Task, catalog: Catalog) -> dict[str, Any]:
         return _run_steps(task, catalog, lambda: Ledger.open().has_stopped(own))
 
 
-def _run_steps(task: Task, catalog: Catalog, has_overspent: Callable[[], bool]) -> dict[str, Any]:
+def _run_steps(task: ScheduledTask, catalog: Catalog, has_overspent: Callable[[], bool]) -> TaskReport:
     path = os.pathsep.join([suite_folder(), os.environ.get("PATH") or os.defpath])
     env = {**os.environ, "PATH": path, "SCHED_WORKING_DIR": catalog.working_dir}
     results: list[ToolResult] = []
     logs: list[str] = []
     attempts, deadline = 1, time.monotonic() + task.seconds
 
-    def record(status: str, text: str) -> dict[str, Any]:
-        log = {"stderr": "\n".join(logs)} if logs else {}
-        return {"status": status, "attempts": attempts, "results": [r.structured for r in results], **log, "text": text}
+    def report(status: Status, text: str) -> TaskReport:
+        values = [result.structured for result in results]
+        return TaskReport(task.name, status, text, attempts=attempts, results=values, stderr="\n".join(logs) or None)
 
     while len(results) < len(task.steps):
         seconds = max(0.001, round(deadline - time.monotonic(), 1))
@@ -48,11 +49,11 @@ def _run_steps(task: Task, catalog: Catalog, has_overspent: Callable[[], bool]) 
             results.append(result)
         elif is_over_budget or attempts > task.max_retries:
             cause = result.text if result.is_error else "max_cost stopped it"
-            return record("over-budget" if is_over_budget else "failed", f"step {len(results) + 1}: {cause}")
+            return report("over-budget" if is_over_budget else "failed", f"step {len(results) + 1}: {cause}")
         else:
             time.sleep(min(2 ** min(attempts, 10) / 4, _LONGEST_PAUSE_SECONDS))
             attempts, deadline = attempts + 1, time.monotonic() + task.seconds
-    return record("ok", results[-1].text)
+    return report("ok", results[-1].text)
 
 
 def _run_step(

@@ -28,8 +28,11 @@ _FAR_FUTURE_SECONDS = 86400
 
 
 @dataclass(frozen=True)
-class Task:
-    """`steps` are tables of `run`, or of `skill_name`, `function` and `args`. `declared` is the task as written."""
+class ScheduledTask:
+    """One table of SCHEDULER.toml, which `declared` holds as written.
+
+    `steps` are tables of `run`, or of `skill_name`, `function` and `args`.
+    """
 
     name: str
     timing: Interval | Schedule
@@ -57,44 +60,46 @@ class Task:
 
 
 @dataclass(frozen=True)
-class Plan:
+class SchedulerFile:
     """The usable tasks, each after those that it depends on, and what is wrong with the others."""
 
     path: str
     agent: str | None
     zone: tzinfo | None
-    tasks: dict[str, Task]
-    faults: dict[str, str]
+    tasks: dict[str, ScheduledTask]
+    faults: dict[str, UsageError]
 
 
-def read_plan(root: str) -> Plan:
+def read_plan(root: str) -> SchedulerFile:
     path = os.path.join(root, FILE)
     table = parse_toml(read_text(path), path)
     settings = {key: value for key, value in table.items() if not isinstance(value, dict | list)}
     check_keys(settings, ("agent", "version", "timezone"), path)
     if str(settings.get("version", 1)) not in ("1", "1.0"):
-        raise UsageError(f"{path}: version {settings['version']} is not one that this pipebee reads; it reads 1")
+        raise UsageError(
+            f"{path}: version {settings['version']} is not one that this pipebee reads", remedy="it reads 1"
+        )
     try:
         zone = _zone(settings.get("timezone"))
     except UsageError as error:
-        raise UsageError(f"{path}: {error}") from None
+        raise UsageError.wrapping(error, path) from None
     tasks, faults = {}, {}
     for name in [key for key in table if key not in settings]:
         try:
             tasks[name] = _task(name, table[name], zone, table)
         except UsageError as error:
-            faults[name] = str(error)
-    return Plan(path, settings.get("agent"), zone, _in_order(tasks, faults), faults)
+            faults[name] = error
+    return SchedulerFile(path, settings.get("agent"), zone, _in_order(tasks, faults), faults)
 
 
-def _in_order(tasks: dict[str, Task], faults: dict[str, str]) -> dict[str, Task]:
+def _in_order(tasks: dict[str, ScheduledTask], faults: dict[str, UsageError]) -> dict[str, ScheduledTask]:
     while True:
         try:
             order = graphlib.TopologicalSorter({name: task.depends_on for name, task in tasks.items()}).static_order()
             return {name: tasks[name] for name in order if name in tasks}
         except graphlib.CycleError as error:
             for name in error.args[1][1:]:
-                faults[name] = f"task {name}: depends_on goes in a circle: {', '.join(error.args[1])}"
+                faults[name] = UsageError(f"task {name}: depends_on goes in a circle: {', '.join(error.args[1])}")
                 del tasks[name]
 
 
@@ -106,12 +111,12 @@ def _zone(name: Any) -> tzinfo | None:
     try:
         return zoneinfo.ZoneInfo(name)
     except (KeyError, ValueError, TypeError, OSError):
-        if spelt := [known for known in zoneinfo.available_timezones() if known.lower() == str(name).lower()]:
-            return zoneinfo.ZoneInfo(spelt[0])
+        if matching := [known for known in zoneinfo.available_timezones() if known.lower() == str(name).lower()]:
+            return zoneinfo.ZoneInfo(matching[0])
         raise UsageError(f"{name!r} is not a timezone such as UTC or Europe/Paris") from None
 
 
-def _task(name: str, declared: Any, default_zone: tzinfo | None, table: dict[str, Any]) -> Task:
+def _task(name: str, declared: Any, default_zone: tzinfo | None, table: dict[str, Any]) -> ScheduledTask:
     if isinstance(declared, list):
         raise UsageError(f"task {name}: write [{name}], with single brackets")
     check_keys(declared, _KEYS, f"task {name}")
@@ -127,7 +132,7 @@ def _task(name: str, declared: Any, default_zone: tzinfo | None, table: dict[str
             raise UsageError("timeout must be above 0")
         if unknown := [other for other in depends_on if not isinstance(table.get(str(other)), dict)]:
             raise UsageError(f"depends_on names {unknown[0]}, which is no task")
-        return Task(
+        return ScheduledTask(
             name,
             Interval(parse_duration(declared["interval"]))
             if "interval" in declared
@@ -143,7 +148,7 @@ def _task(name: str, declared: Any, default_zone: tzinfo | None, table: dict[str
             declared,
         )
     except UsageError as error:
-        raise UsageError(f"task {name}: {error}") from None
+        raise UsageError.wrapping(error, f"task {name}") from None
 
 
 def _listed(value: Any) -> list[Any]:
@@ -152,7 +157,7 @@ def _listed(value: Any) -> list[Any]:
 
 def _steps(steps: list[Any]) -> list[dict[str, Any]]:
     if not steps:
-        raise UsageError("it has no task; give a step or a list of steps")
+        raise UsageError("it has no task", remedy="give a step or a list of steps")
     for number, step in enumerate(steps, 1):
         check_keys(step, ("run", "skill_name", "function", "args"), f"step {number}")
         texts = ["run"] if step.keys() == {"run"} else ["skill_name", "function"] if "run" not in step else [""]

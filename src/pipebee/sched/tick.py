@@ -12,11 +12,10 @@ from typing import Any
 from pipebee.core import limits
 from pipebee.core.errors import UsageError, suggest
 from pipebee.core.parallel import ThreadPool
-from pipebee.sched.state import Entries, State, iso, started
-from pipebee.sched.tasks import Task, read_plan
+from pipebee.sched.reports import TaskReport
+from pipebee.sched.state import Entries, StateFile, iso, started
+from pipebee.sched.tasks import ScheduledTask, read_plan
 from pipebee.skills.catalog import Catalog
-
-Report = dict[str, Any]
 
 
 class Scheduler:
@@ -25,7 +24,7 @@ class Scheduler:
     def __init__(self, catalog: Catalog, now: str | None = None) -> None:
         self.plan = read_plan(catalog.root)
         self._catalog = catalog
-        self._state = State(catalog.root, catalog.working_dir)
+        self._state = StateFile(catalog.root, catalog.working_dir)
         self._began = time.monotonic()
         try:
             moment = None if now is None else datetime.fromisoformat(now)
@@ -33,16 +32,15 @@ class Scheduler:
         except (ValueError, OverflowError):
             raise UsageError(f"{now!r} is not a time such as 2027-01-04T09:00") from None
 
-    def invalid(self) -> list[Report]:
-        return [
-            {"task": name, "status": "invalid", "text": f"{self.plan.path}: {fault}"}
-            for name, fault in self.plan.faults.items()
-        ]
+    def invalid(self) -> list[dict[str, Any]]:
+        """A record for each task that is declared wrongly."""
+        path = self.plan.path
+        return [TaskReport(name, "invalid", f"{path}: {fault}").record() for name, fault in self.plan.faults.items()]
 
-    def listing(self) -> list[Report]:
+    def listing(self) -> list[dict[str, Any]]:
         """Each task's last and next run. Writes nothing."""
         entries, reports = self._state.read(), []
-        entries |= {report["task"]: report for report in self._interruptions(entries, record=False)}
+        entries |= {report.task: report.record() for report in self._interruptions(entries, record=False)}
         for name, task in self.plan.tasks.items():
             last, following = entries.get(name, {}), task.next_run(started(entries, name), self._now)
             times = {
@@ -52,33 +50,41 @@ class Scheduler:
             reports.append({"task": name, "status": last.get("status", "new"), **times, "due": following == self._now})
         return reports + self.invalid()
 
-    def tick(self, *, force: Sequence[str] = (), dry_run: bool = False, jobs: int | None = None) -> Iterator[Report]:
-        """Run what is due, or else just the `force`d tasks, and yield a report of each as it ends."""
-        tasks, entries = self.plan.tasks, self._state.read()
+    def tick(
+        self, *, force: Sequence[str] = (), dry_run: bool = False, jobs: int | None = None
+    ) -> Iterator[dict[str, Any]]:
+        """Run what is due, or else just the `force`d tasks, and yield a record for each as it ends."""
         for name in force:
-            if name not in tasks:
-                raise UsageError(self.plan.faults.get(name) or f"there is no task {name}; {suggest(name, tasks)}")
+            if name in self.plan.faults:
+                raise self.plan.faults[name]
+            if name not in self.plan.tasks:
+                raise UsageError(f"there is no task {name}", remedy=suggest(name, self.plan.tasks))
+        entries = self._state.read()
         yield from [] if force else self.invalid()
+        yield from (report.record() for report in self._tick(entries, force, dry_run, jobs or limits.JOBS))
+
+    def _tick(self, entries: Entries, force: Sequence[str], dry_run: bool, jobs: int) -> Iterator[TaskReport]:
+        tasks = self.plan.tasks
         due = [task for name, task in tasks.items() if (name in force if force else self._is_due(task, entries))]
         yield from self._interruptions(entries, record=not dry_run)
         if not dry_run:
-            yield from self._run_all(due, bool(force), jobs or limits.JOBS)
+            yield from self._run_all(due, bool(force), jobs)
             return
         for task in due:
-            if why := "" if force else self._hindrance(task, entries):
-                yield {"task": task.name, "status": "skipped", "text": why}
+            if why := "" if force else self._reason_to_skip(task, entries):
+                yield TaskReport(task.name, "skipped", why)
             else:
                 entries[task.name] = {"started": iso(self._now, task.zone), "status": "ok"}
-                yield {"task": task.name, "status": "due"}
+                yield TaskReport(task.name, "due")
 
-    def _interruptions(self, known: Entries, *, record: bool) -> list[Report]:
+    def _interruptions(self, known: Entries, *, record: bool) -> list[TaskReport]:
         if not any(entry["status"] == "running" for entry in known.values()):
             return []
         with self._state.changing() as entries:
             noted = entries if record else dict(entries)
             return [report for name in list(noted) for report in self._note_interruption(name, noted)]
 
-    def _hindrance(self, task: Task, entries: Entries) -> str:
+    def _reason_to_skip(self, task: ScheduledTask, entries: Entries) -> str:
         """Why a task that is due cannot start. One that it depends on must have ended well, and not be due again."""
         for name in task.depends_on:
             if entries.get(name, {}).get("status") != "ok":
@@ -89,27 +95,26 @@ class Scheduler:
             return "its active hours ended while it waited"
         return ""
 
-    def _is_due(self, task: Task, entries: Entries) -> bool:
+    def _is_due(self, task: ScheduledTask, entries: Entries) -> bool:
         return task.is_due(started(entries, task.name), self._now)
 
-    def _note_interruption(self, name: str, entries: Entries) -> list[Report]:
+    def _note_interruption(self, name: str, entries: Entries) -> list[TaskReport]:
         if entries[name]["status"] != "running":
             return []
         with self._state.task_lock(name) as is_free:
             if not is_free:
                 return []
         entries[name] = {**entries[name], "status": "interrupted"}
-        return [
-            {"task": name, **entries[name], "text": "its last run was killed, and is not repeated before its next time"}
-        ]
+        text = "its last run was killed, and is not repeated before its next time"
+        return [TaskReport(name, "interrupted", text, started=entries[name]["started"])]
 
-    def _run_all(self, due: list[Task], forced: bool, jobs: int) -> Iterator[Report]:
+    def _run_all(self, due: list[ScheduledTask], forced: bool, jobs: int) -> Iterator[TaskReport]:
         """A task starts as soon as those that it depends on are over, so a slow one holds up no other."""
-        ended: queue.SimpleQueue[tuple[str, list[Report] | BaseException]] = queue.SimpleQueue()
+        ended: queue.SimpleQueue[tuple[str, list[TaskReport] | BaseException]] = queue.SimpleQueue()
         waiting, unfinished = list(due), {task.name for task in due}
         errors = []
 
-        def work(task: Task) -> None:
+        def work(task: ScheduledTask) -> None:
             try:
                 ended.put((task.name, self._run(task, forced)))
             except BaseException as error:
@@ -130,7 +135,7 @@ class Scheduler:
         if errors:
             raise errors[0]
 
-    def _run(self, task: Task, forced: bool) -> list[Report]:
+    def _run(self, task: ScheduledTask, forced: bool) -> list[TaskReport]:
         from pipebee.core.process import is_ending
         from pipebee.sched.steps import run_task
 
@@ -140,17 +145,18 @@ class Scheduler:
                 if not (forced or self._is_due(task, entries)):  # another tick has been here first
                     return []
                 reports = self._note_interruption(name, entries) if name in entries else []
-                why = "" if forced else self._hindrance(task, entries)
+                why = "" if forced else self._reason_to_skip(task, entries)
                 if why or not running.enter_context(self._state.task_lock(name)):
                     why = why or "its last run is still going"
-                    return [*reports, {"task": name, "status": "skipped", "text": why}]
+                    return [*reports, TaskReport(name, "skipped", why)]
                 # The tick's own time, however long this task had to wait, so that an interval does not drift.
                 entries[name] = entry = {"started": iso(self._now, task.zone), "status": "running"}
-            outcome = run_task(task, self._catalog)
+            report = run_task(task, self._catalog)
             if is_ending():  # we stopped it ourselves, on our way out; the next tick reports that
                 return reports
-            finished = iso((self._now + time.monotonic() - self._began) // 1, task.zone)
+            report.started = entry["started"]
+            report.finished = iso((self._now + time.monotonic() - self._began) // 1, task.zone)
             with self._state.changing() as entries:
-                entries[name] = entry = {**entry, "status": outcome["status"], "finished": finished}
+                entries[name] = {**entry, "status": report.status, "finished": report.finished}
                 running.close()
-        return [*reports, {"task": name, **entry, **outcome}]
+        return [*reports, report]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pipebee.skep.engine.bees import Bee, Comb, Mind, Result, Spawn, Turn, Usage
     from pipebee.skep.engine.cells import Cell, Entry
-    from pipebee.skep.engine.life import Context
+    from pipebee.skep.engine.loop import Context
     from pipebee.skep.engine.markup import Markup, raw, tag, xml
     from pipebee.skep.engine.tree import Limits
     from pipebee.skep.engine.views import Sight, render
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _MODULES = {
     "engine.bees": "Bee Comb Mind Result Spawn Turn Usage",
     "engine.cells": "Cell Entry",
-    "engine.life": "Context",
+    "engine.loop": "Context",
     "engine.markup": "Markup raw tag xml",
     "engine.tree": "Limits",
     "engine.views": "Sight render",

@@ -8,16 +8,18 @@ _NO_CEILING_USD = 1e9
 
 
 class Bill:
-    """Make it before `client` lends its budget: borrowers then also spend from one that only counts."""
+    """The total cost of a tree of bees, including what their tools and child processes spend.
+
+    Create it before the client shares its budget, or the children's spending is missed.
+    """
 
     def __init__(self, client: Client) -> None:
         self.client = client
-        self._lent = Budget.new(_NO_CEILING_USD, "the tree's actions")
-        client.own_budgets += (self._lent,)
+        self._shared_budget = Budget.new(_NO_CEILING_USD, "the tree's actions")
+        client.own_budgets += (self._shared_budget,)
 
     def usage(self) -> Usage:
-        """All of the client's requests, answered or not, and the dollars of its borrowers."""
+        """The usage of all the client's requests, answered or not, plus what others spent from its budget."""
         totals = self.client.totals
-        return Usage(totals.usd, totals.input_tokens, totals.output_tokens) + Usage(
-            self.client.ledger.spent(self._lent)
-        )
+        own = Usage(totals.usd, totals.input_tokens, totals.output_tokens)
+        return own + Usage(self.client.ledger.spent(self._shared_budget))

@@ -8,7 +8,7 @@ from pipebee.core.errors import UsageError
 from pipebee.skep.engine.bees import Bee, Comb, Mind
 from pipebee.skep.engine.cells import Cell, Entry
 from pipebee.skep.engine.keys import ROLES, Keys, key_set, words
-from pipebee.skep.engine.life import Life
+from pipebee.skep.engine.loop import BeeLoop
 from pipebee.skep.engine.queen import entry_cell, named_entries
 from pipebee.skep.engine.tree import Limits, OnEvent, Tree
 from pipebee.skep.engine.views import Renderer, render
@@ -20,7 +20,10 @@ OPERATION = "skep-run"
 
 
 class Skep:
-    """The queen holds `keys`, or else `read` and those that the entries name. It can be run any number of times."""
+    """Cells and a mind, which can be run any number of times.
+
+    The queen holds `keys`, or else `read` and the keys that the entries name.
+    """
 
     def __init__(
         self,
@@ -57,17 +60,17 @@ class Skep:
         """
         from pipebee.llm.client import Client, Settings
         from pipebee.skep.bill import Bill
-        from pipebee.skep.minds.model import thinking_with
+        from pipebee.skep.minds.model import use_client
 
         if not goal.strip():
             raise UsageError("the goal is empty")
         queen = Bee("1", self._cell.name, goal, self._keys)
         settings = Settings(max_cost=max_cost, timeout=timeout, config=config, jobs=self._limits.jobs)
-        with contextlib.nullcontext(bill.client) if bill else Client(OPERATION, settings) as paying:
-            paid = (bill or Bill(paying)).usage
+        with contextlib.nullcontext(bill.client) if bill else Client(OPERATION, settings) as client:
+            paid = (bill or Bill(client)).usage
             tree = Tree(self._limits, self._roles, self._renderer, context or {}, on_event, paid)
-            with paying.share_budget(), thinking_with(paying):
-                result = Life(tree, queen, self._cell, self._mind).live({})
+            with client.share_budget(), use_client(client):
+                result = BeeLoop(tree, queen, self._cell, self._mind).run({})
             if tree.error:
                 raise tree.error
         return Comb(result, queen)

@@ -120,7 +120,7 @@ class Catalog:
             return Skill(os.path.join(_SHIPPED, name), self.working_dir, self.warn)
         if found := next((skill for skill in skills if skill.document.fields.get("name") == name), None):
             return found
-        raise UsageError(f"there is no skill {name}; {suggest(name, [skill.name for skill in skills][:200])}")
+        raise UsageError(f"there is no skill {name}", remedy=suggest(name, [skill.name for skill in skills][:200]))
 
     def search(self, query: str) -> list[dict[str, Any]]:
         """Skills with a word that starts like one of the query's, best first. A name counts most, the body least."""

@@ -1,4 +1,4 @@
-"""Checking skills strictly against the Agent Skills specification, and mending what has only one mending."""
+"""Checking skills strictly against the Agent Skills specification, and fixing what has only one possible fix."""
 
 import os
 import re
@@ -10,7 +10,7 @@ import strictyaml
 import yaml
 
 from pipebee.core.errors import UsageError
-from pipebee.core.files import read_text, replacing
+from pipebee.core.files import read_text, write_atomically
 from pipebee.skills import frontmatter
 from pipebee.skills.catalog import Catalog, Skill, manifest_in
 from pipebee.skills.imports import undeclared
@@ -37,7 +37,7 @@ def is_valid_name(name: str) -> bool:
 
 
 def check_skills(catalog: Catalog, fix: bool) -> Iterator[Finding]:
-    """Every finding. With `fix`, those that were mended have `fixed` set."""
+    """Every finding. With `fix`, those that were fixed have `fixed` set."""
     folders = sorted(catalog.folders())
     for entry in os.scandir(catalog.root) if folders != [catalog.root] else ():
         if entry.path not in folders and os.path.isdir(os.path.join(entry.path, "scripts")):
@@ -50,7 +50,7 @@ def check_skills(catalog: Catalog, fix: bool) -> Iterator[Finding]:
         skill, path = Skill(folder, catalog.working_dir, lambda line: None), manifest_in(folder) or ""
         before = after = list(_manifest_faults(path, skill.name))
         if fix and before and skill.folder.holds(path):
-            _mend(path, skill.name)
+            _fix_manifest(path, skill.name)
             after = list(_manifest_faults(path, skill.name))
         remaining = {text for _, text, _ in after}
         yield from (
@@ -93,27 +93,18 @@ def _manifest_faults(path: str, folder_name: str) -> Iterator[tuple[int, str, st
 def _field_faults(fields: dict[str, Any], folder_name: str) -> Iterator[tuple[str, str, str]]:
     for key in fields:
         if key not in _FIELDS:
-            yield (
-                key,
-                f"{key} is not a field of the specification",
-                "move it under metadata, unless your agent needs it here",
-            )
+            remedy = "move it under metadata, unless your agent needs it here"
+            yield key, f"{key} is not a field of the specification", remedy
     for key in ("name", "description"):
         if not (isinstance(fields.get(key), str) and fields[key].strip()):
-            yield (
-                key,
-                f"it has no {key}",
-                f"add {key}: " + (folder_name if key == "name" else "what it does and when to use it"),
-            )
+            value = folder_name if key == "name" else "what it does and when to use it"
+            yield key, f"it has no {key}", f"add {key}: {value}"
     if isinstance(name := fields.get("name"), str) and (name := name.strip()):
         if not is_valid_name(name):
             yield "name", f"the name {name} is not valid", f"use {NAME_RULE}"
         if unicodedata.normalize("NFKC", name) != unicodedata.normalize("NFKC", folder_name):
-            yield (
-                "name",
-                f"the name {name} is not that of its folder",
-                f"write name: {folder_name}, or rename the folder",
-            )
+            remedy = f"write name: {folder_name}, or rename the folder"
+            yield "name", f"the name {name} is not that of its folder", remedy
     if not isinstance(fields.get("compatibility", ""), str):
         yield "compatibility", "compatibility is not text", "write it as one line"
     for key, longest in _LONGEST.items():
@@ -121,7 +112,7 @@ def _field_faults(fields: dict[str, Any], folder_name: str) -> Iterator[tuple[st
             yield key, f"{key} is over {longest} characters", "shorten it, and move the detail into the body"
 
 
-def _mend(path: str, folder_name: str) -> None:
+def _fix_manifest(path: str, folder_name: str) -> None:
     """Rewrite only the fields that need it. What the skill means does not change."""
     try:
         document = frontmatter.parse(read_text(path))
@@ -130,11 +121,8 @@ def _mend(path: str, folder_name: str) -> None:
     if not document.entries:
         return
 
-    def written(key: str, value: Any) -> str:
-        return yaml.safe_dump({key: value}, allow_unicode=True, sort_keys=False, width=1_000_000)
-
     renames = is_valid_name(folder_name) and document.fields.get("name") != folder_name
-    entries = [written("name", folder_name)] if renames else []
+    entries = [_as_yaml({"name": folder_name})] if renames else []
     for entry in document.entries:
         key = entry.partition(":")[0].strip()
         comments = "".join(re.findall(r"^#.*\n", entry, re.MULTILINE))
@@ -142,10 +130,14 @@ def _mend(path: str, folder_name: str) -> None:
             strictyaml.load(entry)
         except (strictyaml.YAMLError, AttributeError):
             is_certain = frontmatter.load(entry) or re.match(r"[\w-]+ *: +[^\s|>\[{'\"]", entry)
-            entry = written(key, document.fields[key]) + comments if is_certain and key in document.fields else entry
+            if is_certain and key in document.fields:
+                entry = _as_yaml({key: document.fields[key]}) + comments
         entries += [comments] if renames and key == "name" else [entry]
-    with replacing(path) as scratch, open(scratch, "w", encoding="utf-8") as file:
-        file.write(f"---\n{''.join(entries)}---\n{document.body}")
+    write_atomically(path, f"---\n{''.join(entries)}---\n{document.body}".encode())
+
+
+def _as_yaml(fields: dict[str, Any]) -> str:
+    return yaml.safe_dump(fields, allow_unicode=True, sort_keys=False, width=1_000_000)
 
 
 def _script_findings(skill: Skill) -> Iterator[Finding]:
@@ -168,9 +160,7 @@ def create(root: str, name: str, description: str) -> str:
     os.makedirs(root, exist_ok=True)
     os.mkdir(folder := os.path.join(root, name))
     os.mkdir(os.path.join(folder, "scripts"))
-    fields = yaml.safe_dump(
-        {"name": name, "description": description}, allow_unicode=True, sort_keys=False, width=1_000_000
-    )
+    fields = _as_yaml({"name": name, "description": description})
     contents = {
         "SKILL.md": f"---\n{fields}---\n\n# {name}\n\n`greet(name)` returns a greeting.\n",
         "scripts/main.py": _FIRST_SCRIPT,

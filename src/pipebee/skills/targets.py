@@ -123,13 +123,14 @@ def find_target(skill: Skill, name: str) -> Target:
         target for target in scripts if name in _names(target)
     ]
     if len(found) > 1:
-        raise UsageError(f"{name} is ambiguous in {skill.name}; name one of {', '.join(t.full_name for t in found)}")
+        names = ", ".join(target.full_name for target in found)
+        raise UsageError(f"{name} is ambiguous in {skill.name}", remedy=f"name one of {names}")
     if found:
         return found[0]
     if faults:
         raise faults[0]
     choices = [target.function.name for target in known if target.function] + [target.script for target in scripts]
-    raise UsageError(f"the skill {skill.name} has no function or script {name}; {suggest(name, choices)}")
+    raise UsageError(f"the skill {skill.name} has no function or script {name}", remedy=suggest(name, choices))
 
 
 def _names(target: Target) -> tuple[str, ...]:

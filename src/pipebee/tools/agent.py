@@ -1,4 +1,4 @@
-"""The one agent loop: ask, run the tools that the model calls, and ask again."""
+"""The agent loop: ask, run the tools that the model calls, and ask again."""
 
 import contextvars
 import dataclasses
@@ -14,9 +14,10 @@ from pipebee.llm.client import Client
 from pipebee.llm.mock import NO_MATCH
 from pipebee.llm.text_tool_calls import find_calls
 from pipebee.llm.types import BadReply, Message, Reply, ToolCall, ToolSpec
+from pipebee.tools.events import AgentEvent, CallEvent, ResultEvent, TurnEvent
 from pipebee.tools.tool import Tool, ToolResult
 
-OnEvent = Callable[[dict[str, Any]], object]
+OnEvent = Callable[[AgentEvent], object]
 
 _PARALLEL_CALLS = 8
 
@@ -47,9 +48,7 @@ def run_agent(
         else:
             reply, answer.model = _scripted(scripted, len(messages)), "mock"
         answer.take(reply)
-        usage = {name: getattr(reply.usage, name, 0) for name in ("input_tokens", "output_tokens")}
-        thinking = {"thinking": reply.thinking} if question.thinking else {}
-        on_event({"event": "turn", "turn": turn, "text": reply.text, "usd": reply.usd, **usage, **thinking})
+        on_event(TurnEvent(turn, reply, bool(question.thinking)))
         try:
             calls = reply.calls or find_calls(reply.text, tools, f"call_{len(messages)}")
             if not calls:
@@ -81,10 +80,10 @@ def _run_calls(
         return call, context.copy().run(tools[call.name].call, call.arguments)
 
     for call in calls:
-        on_event({"event": "call", "id": call.id, "tool": call.name, "arguments": call.arguments})
+        on_event(CallEvent(call))
     messages = []
     for call, result in itertools.chain.from_iterable(ordered_map(run, calls, client.settings.jobs or _PARALLEL_CALLS)):
-        on_event({"event": "result", "id": call.id, "tool": call.name, **result.fields(), "is_error": result.is_error})
+        on_event(ResultEvent(call, result))
         messages.append(Message("tool", _for_model(result), call_id=call.id, is_error=result.is_error))
     return messages
 

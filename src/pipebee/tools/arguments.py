@@ -28,7 +28,7 @@ def from_words(words: Sequence[str], parameters: Mapping[str, Any]) -> dict[str,
         if not (equals and name):
             raise UsageError(f"{excerpt(word)!r} is not key=value")
         if not accepts(parameters, name):
-            raise UsageError(f"there is no argument {name}; {suggest(name, parameters.get('properties', ()))}")
+            raise UsageError(f"there is no argument {name}", remedy=suggest(name, parameters.get("properties", ())))
         value = _parsed(text) if key != name else convert(name, text, parameters)
         if value is _UNPARSED:
             raise UsageError(f"{name}: {excerpt(text)!r} is not JSON")
@@ -67,7 +67,7 @@ def convert(name: str, value: Any, parameters: Mapping[str, Any]) -> Any:
 def retyped(name: str, value: Any, parameters: Mapping[str, Any]) -> Any:
     """Like `convert`, for a value that came as JSON or TOML and so has a type already: it changes only if it must."""
     if not accepts(parameters, name):
-        raise UsageError(f"there is no argument {name}; {suggest(name, parameters.get('properties', ()))}")
+        raise UsageError(f"there is no argument {name}", remedy=suggest(name, parameters.get("properties", ())))
     return (
         convert(name, value, parameters)
         if any(map(_kinds, _options(parameters.get("properties", {}).get(name), parameters)))

@@ -1,7 +1,6 @@
-"""From a path or a URL to an attachment. What the user types may be anywhere; what a record names may not."""
+"""Loading attachments from paths and URLs. The user may name any, but a record only permitted ones."""
 
 import os
-import shlex
 import stat
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
@@ -13,11 +12,11 @@ from pipebee.core.errors import RecordError, UsageError
 from pipebee.core.text import excerpt, public_address
 from pipebee.llm.attachments import attachment, check_size
 from pipebee.llm.types import Attachment
-from pipebee.tools.folder import Folder
+from pipebee.tools.folder import resolve_record_path
 
 
 def attachments_of(given: Iterable[Any], hosts: Collection[str] = ()) -> tuple[Attachment, ...]:
-    """The user's own: each a path, a URL, bytes, or - for standard input. Raises UsageError."""
+    """Load what the user named: each a path, a URL, bytes, or - for standard input. Raises UsageError."""
 
     def load(each: Any) -> Attachment:
         if isinstance(each, bytes):
@@ -28,9 +27,9 @@ def attachments_of(given: Iterable[Any], hosts: Collection[str] = ()) -> tuple[A
         return _read("stdin", 0) if name == "-" else _read(name, os.path.expanduser(name))
 
     try:
-        return _together(map(load, given))
+        return _within_size_limit(map(load, given))
     except RecordError as error:
-        raise UsageError(str(error)) from None
+        raise UsageError.wrapping(error) from None
 
 
 class AttachmentLoader:
@@ -40,31 +39,24 @@ class AttachmentLoader:
         for folder in folders:
             if not os.path.isdir(folder):
                 raise UsageError(f"--allow-dir: {folder} is not a folder")
-        self._folders = [Folder(folder, "") for folder in (".", *folders)]
+        self._folders = folders
         self._hosts = [*hosts, *(config.get("tools", "allow_hosts") or ())]
 
     def __call__(self, names: Sequence[str]) -> tuple[Attachment, ...]:
-        """Raises RecordError."""
-        return _together(_download(name, self._hosts) if _is_url(name) else self._file(name) for name in names)
+        """The attachments of one record. Raises RecordError if any cannot be loaded, or they are too large."""
+        return _within_size_limit(_download(name, self._hosts) if _is_url(name) else self._file(name) for name in names)
 
     def _file(self, name: str) -> Attachment:
-        shown = excerpt(name, 200)
+        shown, path = excerpt(name, 200), resolve_record_path(name, self._folders)
         try:
-            path = os.path.realpath(name)
-            inside = [folder for folder in self._folders if folder.holds(path)]
-            if not inside:
-                holder = shlex.quote(excerpt(os.path.dirname(path), 200))
-                raise RecordError(f"{shown} is outside the working folder; to permit it, add --allow-dir {holder}")
-            if all(folder.hides(path) for folder in inside):
-                raise RecordError(f"{shown} is hidden; a record can name only a hidden folder that --allow-dir does")
             if not stat.S_ISREG(os.stat(path).st_mode):  # a pipe or a device might never end
                 raise RecordError(f"{shown} is not a file")
-        except (OSError, ValueError) as error:
-            raise RecordError(f"{shown}: {getattr(error, 'strerror', 'not a path')}") from None
+        except OSError as error:
+            raise RecordError(f"{shown}: {error.strerror}") from None
         return _read(name, path)
 
 
-def _together(attachments: Iterable[Attachment]) -> tuple[Attachment, ...]:
+def _within_size_limit(attachments: Iterable[Attachment]) -> tuple[Attachment, ...]:
     loaded, size = [], 0
     for each in attachments:
         check_size(each.name, size := size + len(each.data))

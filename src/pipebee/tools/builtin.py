@@ -21,8 +21,9 @@ def builtin_tool(name: str, allowed_hosts: Collection[str]) -> Tool:
     if name == "read_file":
         function = Folder(os.getcwd(), "the working folder").read_file
     else:
-        from pipebee.tools.web import Web
+        from pipebee.tools.web import Web, check_html_libraries
 
+        check_html_libraries()  # now, since the error of a call would reach only the model
         function = getattr(Web(allowed_hosts), name)
     return dataclasses.replace(function_tool(function), read_only=True)
 

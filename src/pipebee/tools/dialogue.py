@@ -1,7 +1,7 @@
 """A question as `ai` asks it: plainly or with tools, alone or as the next turn of a conversation."""
 
 import dataclasses
-from collections.abc import Generator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,7 @@ from pipebee.llm.types import Message
 
 if TYPE_CHECKING:
     from pipebee.llm.conversations import Conversation
-    from pipebee.tools.agent import OnEvent
+    from pipebee.tools.events import AgentEvent
     from pipebee.tools.tool import Tool
 
 
@@ -26,11 +26,13 @@ def wants_tools(client: Client, *named: Any) -> bool:
 
 @dataclass
 class Dialogue:
+    """Answers questions with optional tools and a stored conversation. `on_event` gets each event as a record."""
+
     client: Client
     tools: "Mapping[str, Tool]" = field(default_factory=dict)
     conversation: "Conversation | None" = None
     max_turns: int | None = None
-    on_event: "OnEvent" = lambda event: None
+    on_event: Callable[[dict[str, Any]], object] = lambda event: None
     briefing: str = ""  # what the model must know to use the tools; it follows the system prompt
 
     def whole(self, question: Question) -> Question:
@@ -47,9 +49,7 @@ class Dialogue:
             from pipebee.tools.agent import run_agent
 
             briefed = dataclasses.replace(whole, system=f"{whole.system}\n\n{self.briefing}".strip())
-            answer, turns = run_agent(
-                self.client, briefed, self.tools, max_turns=self.max_turns, on_event=self.on_event
-            )
+            answer, turns = run_agent(self.client, briefed, self.tools, max_turns=self.max_turns, on_event=self._emit)
             yield answer.text
         else:
             answer = yield from ask(self.client, whole, stream=stream)
@@ -60,3 +60,6 @@ class Dialogue:
             self.conversation.add([*question.messages, *turns], whole.system, whole.model)
         self.on_event({"event": "answer", **answer.fields(with_data=bool(question.schema))})
         return answer
+
+    def _emit(self, event: "AgentEvent") -> None:
+        self.on_event(event.record())

@@ -1,14 +1,17 @@
-"""A folder that no name, `..` or link leads out of."""
+"""Confining paths that may be a stranger's, such as a record's or a model's, to permitted folders."""
 
 import os
+import shlex
+from collections.abc import Sequence
 
 from pipebee.core import limits
 from pipebee.core.errors import RecordError
+from pipebee.core.text import excerpt
 from pipebee.tools.tool import CUT_NOTE
 
 
 class Folder:
-    """`label` is what messages call it."""
+    """A folder that no path, `..` or symbolic link can lead out of. `label` is what messages call it."""
 
     def __init__(self, root: str, label: str) -> None:
         self.root = os.path.realpath(root)
@@ -54,3 +57,24 @@ class Folder:
                 return text + (CUT_NOTE if file.read(1) else "")
         except UnicodeDecodeError:
             raise RecordError(f"{path} is not UTF-8 text") from None
+
+
+def resolve_record_path(name: str, allowed_dirs: Sequence[str] = (), *, remedy: str = "") -> str:
+    """The real path of a file that a record names. Every such path is checked here before it is read.
+
+    Raises RecordError unless it is in the working folder or one of `allowed_dirs`, and is not hidden there.
+    `remedy` is for a command that has no --allow-dir to suggest.
+    """
+    shown = excerpt(name, 200)
+    try:
+        path = os.path.realpath(name)
+        folders = [Folder(root, "") for root in (".", *allowed_dirs)]
+    except (OSError, ValueError) as error:
+        raise RecordError(getattr(error, "strerror", "not a path"), place=shown) from None
+    if not (holding := [folder for folder in folders if folder.holds(path)]):
+        flag = f"--allow-dir {shlex.quote(excerpt(os.path.dirname(path), 200))}"
+        raise RecordError(f"{shown} is outside the working folder", remedy=remedy or f"to permit it, add {flag}")
+    if all(folder.hides(path) for folder in holding):
+        remedy = remedy or "a record can name only a hidden folder that --allow-dir does"
+        raise RecordError(f"{shown} is hidden", remedy=remedy)
+    return path

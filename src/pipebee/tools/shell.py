@@ -102,7 +102,7 @@ class _Command:
         try:
             finished = run_bounded(argv, seconds, text=self._stdin.fill(values), cwd=cwd)
         except UsageError as error:
-            raise RecordError(str(error)) from None
+            raise RecordError(error.problem, remedy=error.remedy) from None
         return outcome(finished, declared.get("ok_status", [0]))
 
     def _argv(self, values: dict[str, Any]) -> list[str]:

@@ -1,6 +1,7 @@
 """Reading and searching the web, for a model that may have been told where to go by a stranger."""
 
 import contextlib
+import importlib.util
 import ipaddress
 import os
 import socket
@@ -22,6 +23,13 @@ _NAT64 = ipaddress.IPv6Network("64:ff9b::/96")
 _NOT_CONTENT = ("script", "style", "noscript", "template", "svg", "nav", "iframe", "head")
 _TEXT_TYPES = ("text/", "json", "xml", "javascript", "yaml")
 _RESULTS = 8
+
+
+def check_html_libraries() -> None:
+    """Raise UsageError unless the `fetch` extra is installed. This imports none of it."""
+    for name in ("bs4", "lxml", "markdownify"):
+        if not importlib.util.find_spec(name):
+            raise missing_extra("fetch", ImportError(name=name))
 
 
 def resolve(host: str) -> list[str]:
@@ -164,10 +172,8 @@ def _readable(response: httpx2.Response, deadline: float) -> str:
     del content[limits.FETCH_BYTES :]
     if "html" not in kind:
         return content.decode(response.encoding or "utf-8", errors="replace") + note
-    try:
-        from markdownify import MarkdownConverter
-    except ImportError as error:
-        raise missing_extra("fetch", error) from None
+    check_html_libraries()
+    from markdownify import MarkdownConverter
 
     page = _soup(bytes(content), response.charset_encoding)
     for element in page(_NOT_CONTENT):
@@ -179,11 +185,8 @@ def _readable(response: httpx2.Response, deadline: float) -> str:
 
 
 def _soup(html: str | bytes, encoding: str | None = None) -> Any:
-    try:
-        import lxml  # type: ignore[import-untyped]  # noqa: F401  (bs4 would report its absence less clearly)
-        from bs4 import BeautifulSoup
-    except ImportError as error:
-        raise missing_extra("fetch", error) from None
+    check_html_libraries()
+    from bs4 import BeautifulSoup
 
     return BeautifulSoup(html if isinstance(html, bytes) else f"<p>{html}", "lxml", from_encoding=encoding)
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from pipebee.core.source import Source
-from pipebee.core.split.plain import Gathered, Pieces
+from pipebee.core.split.plain import LineBuffer, Pieces
 
 _HEADING = re.compile(r" {0,3}#{1,6}[ \t]+\S")
 _UNDERLINE = re.compile(r" {0,3}(={3,}|-{3,})[ \t]*$")
@@ -61,7 +61,7 @@ def _is_underlined(line: str, following: str) -> bool:
 
 def sections(source: Source) -> Pieces:
     """Each section. Fenced code stays whole, and a heading with no text joins what follows."""
-    piece = Gathered(source.name)
+    piece = LineBuffer(source.name)
     has_text = False
     for number, (kind, line) in enumerate(classify(source.lines()), 1):
         if kind == HEADING and has_text:

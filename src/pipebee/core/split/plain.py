@@ -9,7 +9,7 @@ from pipebee.core.text import byte_length
 Pieces = Iterator[tuple[int, str]]
 
 
-class Gathered:
+class LineBuffer:
     """The lines of the piece that is being read, held to the record limit."""
 
     def __init__(self, source_name: str) -> None:
@@ -41,7 +41,7 @@ def lines(source: Source) -> Pieces:
 
 def paragraphs(source: Source) -> Pieces:
     """Each block between blank lines."""
-    piece = Gathered(source.name)
+    piece = LineBuffer(source.name)
     for number, line in enumerate(source.lines(), 1):
         if line.strip():
             piece.add(number, line)

@@ -11,7 +11,7 @@ from pipebee.core import limits
 from pipebee.core.errors import UsageError
 from pipebee.core.records import Entry, Record, unreadable
 from pipebee.core.source import NOT_UTF8, Source, is_valid
-from pipebee.core.split.plain import Gathered
+from pipebee.core.split.plain import LineBuffer
 
 _DELIMITERS = ",\t;|"
 _SEP_LINE = re.compile(r'"?sep=(.)"?$')  # Excel's way to name the delimiter
@@ -119,7 +119,7 @@ def rows(source: Source) -> Iterator[Entry]:
     head = source.head_text().replace("\r\n", "\n").split("\n")
     declared = _SEP_LINE.match(head[0])
     delimiter = declared[1] if declared else _delimiter(source, head)
-    piece = Gathered(source.name)
+    piece = LineBuffer(source.name)
 
     def lines() -> Iterator[str]:
         for number, line in itertools.islice(enumerate(source.lines(), 1), 1 if declared else 0, None):

@@ -1,3 +1,1 @@
 """Cells, bees and keys. Nothing here knows what a language model is."""
-
-EVENTS_VERSION = 1

@@ -14,7 +14,7 @@ Decision = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Result:
-    """The one thing that crosses from a bee to its parent."""
+    """A bee's outcome and summary, which is all that its parent learns from it."""
 
     outcome: str
     summary: str
@@ -75,7 +75,10 @@ class Spawn:
 
 @dataclass(eq=False)
 class Bee:
-    """The queen's `id` is "1", and her second child's "1.2". `usage` includes the children that have resolved."""
+    """One agent in the tree. The queen's `id` is "1", and her second child's is "1.2".
+
+    `usage` includes that of the children that have resolved.
+    """
 
     id: str
     cell: str

@@ -28,7 +28,7 @@ class Action:
     locks: frozenset[str] = frozenset()
 
     @functools.cached_property
-    def card(self) -> dict[str, Any]:
+    def spec(self) -> dict[str, Any]:
         """The action as a mind is told of it."""
         return {"name": self.tool.name, "description": self.tool.description, "parameters": self.tool.parameters}
 
@@ -39,20 +39,20 @@ class Cell:
     def __init__(self, name: str, description: str = "") -> None:
         self.name, self.description = name, description
         self.actions: dict[str, Action] = {}
-        self.state_from: Callable[..., Any] = lambda **given: given
-        self.shown_as: Callable[[Any], Any] = lambda state: None
+        self.make_state: Callable[..., Any] = lambda **given: given
+        self.show_state: Callable[[Any], Any] = lambda state: None
 
     def __repr__(self) -> str:
         return f"Cell({self.name!r})"
 
     def enter(self, function: F) -> F:
         """Mark the function that makes a bee's state from its input."""
-        self.state_from = _given_context(function)
+        self.make_state = _without_context(function)
         return function
 
     def show(self, function: F) -> F:
         """Mark the function that makes markup of a bee's state. Plain text is escaped."""
-        self.shown_as = function
+        self.show_state = function
         return function
 
     @overload
@@ -63,7 +63,7 @@ class Cell:
         """Mark an action. Its signature, less a first `ctx`, gives the schema, and its docstring the description."""
 
         def add(function: F) -> F:
-            tool = function_tool(_given_context(function))
+            tool = function_tool(_without_context(function))
             self.add(dataclasses.replace(tool, name=name or tool.name), locks)
             return function
 
@@ -75,10 +75,10 @@ class Cell:
             raise UsageError(f"the cell {self.name} already has an action {tool.name}; choose another name")
         self.actions[tool.name] = Action(tool, words(locks))
 
-    def input_fault(self, given: Mapping[str, Any]) -> str:
+    def input_error(self, given: Mapping[str, Any]) -> str:
         """Why a bee could not enter with this input, or "" if it could."""
         try:
-            inspect.signature(self.state_from).bind(**given)
+            inspect.signature(self.make_state).bind(**given)
         except TypeError as error:
             return f"the cell {self.name} cannot be entered: {error}"
         return ""
@@ -95,7 +95,7 @@ class Entry:
     name: str | None = None
 
 
-def _given_context(function: Callable[..., Any]) -> Callable[..., Any]:
+def _without_context(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function` less its first parameter, if that is `ctx`."""
     signature = inspect.signature(function)
     names = list(signature.parameters)

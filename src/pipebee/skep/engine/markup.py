@@ -1,5 +1,6 @@
-"""Markup in which data cannot pass for structure: all is escaped but what was itself made here."""
+"""XML-like markup for views. Everything except Markup objects is escaped, so data cannot inject tags."""
 
+import html
 import string
 from collections.abc import Iterator
 from typing import Any
@@ -22,12 +23,8 @@ def escape(value: Any, *, quotes: bool = False) -> Markup:
         return value
     if type(value) not in (str, int) and isinstance(value, list | tuple | Iterator):
         return Markup("\n".join([escape(item, quotes=quotes) for item in value if item is not None]))
-    text = "" if value is None else _escaped(str(value))
+    text = "" if value is None else html.escape(str(value), quote=False)
     return Markup(text.replace('"', "&quot;").replace("'", "&apos;") if quotes else text)
-
-
-def _escaped(text: str) -> str:
-    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
 def tag(name: str, /, *children: Any, **attributes: Any) -> Markup:
@@ -35,10 +32,10 @@ def tag(name: str, /, *children: Any, **attributes: Any) -> Markup:
     opening = name
     for key, value in attributes.items():
         if value is not None:
-            quoted = _escaped(str(value)).replace('"', "&quot;")
+            quoted = html.escape(str(value), quote=False).replace('"', "&quot;")
             opening += f' {key.removesuffix("_")}="{quoted}"'
     content = children[0] if len(children) == 1 else children
-    body = _escaped(content) if type(content) is str else escape(content)
+    body = html.escape(content, quote=False) if type(content) is str else escape(content)
     edge = "\n" if "\n" in body or body.startswith("<") else ""
     return Markup(f"<{opening}>{edge}{body}{edge}</{name}>" if body else f"<{opening}/>")
 

@@ -10,7 +10,7 @@ from pipebee.core.errors import RecordError, UsageError
 from pipebee.skep.engine.bees import Spawn
 from pipebee.skep.engine.cells import Cell, Entry
 from pipebee.skep.engine.keys import Roles, key_set, listing
-from pipebee.skep.engine.life import Context
+from pipebee.skep.engine.loop import Context
 from pipebee.skep.engine.markup import tag
 from pipebee.skep.engine.views import cut
 
@@ -24,7 +24,7 @@ def named_entries(cells: Iterable[Cell | Entry]) -> dict[str, Entry]:
         entry = Entry(each) if isinstance(each, Cell) else each
         if not (isinstance(entry, Entry) and isinstance(entry.cell, Cell)):
             raise UsageError(f"cells must be Cell or Entry objects, not {type(each).__name__}")
-        if fault := entry.cell.input_fault(entry.input):
+        if fault := entry.cell.input_error(entry.input):
             raise UsageError(f"{fault}; give its input with Entry(cell, {{...}})")
         name, number = entry.name or entry.cell.name, 1
         while (unique := name if number == 1 else f"{name}-{number}") in named:

@@ -10,6 +10,7 @@ from typing import Any
 
 from pipebee.core import limits
 from pipebee.core.errors import RecordError, UsageError
+from pipebee.skep.engine import events
 from pipebee.skep.engine.bees import Bee, Result, Spawn, Usage
 from pipebee.skep.engine.keys import Roles, key_set, listing
 from pipebee.skep.engine.views import Renderer
@@ -35,14 +36,15 @@ class Limits:
                 raise UsageError(f"the limit on {name} must be a whole number from {least} to {most:,}")
 
 
-class Stopped(BaseException):
-    """The run is over. It is no Exception, so that an action which catches those does not carry on."""
+class TreeStopped(BaseException):
+    """The run is over. This is not an Exception, so an action that catches Exception cannot swallow it."""
 
 
 class Tree:
-    """Only deciding takes one of the `slots`, so a parent that waits for its children holds none.
+    """The state that the bees of one run share.
 
-    `paid` tells the whole run's usage, of which some is no one bee's.
+    A bee holds one of the `slots` only while it decides, so a parent that waits for its children holds none.
+    `paid` returns the usage of the whole run, which includes spending that belongs to no single bee.
     """
 
     def __init__(
@@ -66,16 +68,16 @@ class Tree:
         self._bees, self._steps = 1, 0
         self._started = time.monotonic()
 
-    def emit(self, kind: str, bee: Bee, **fields: Any) -> None:
-        """Events are handed over one at a time. If that fails, the run stops."""
+    def emit(self, bee: Bee, event: events.BeeEvent) -> None:
+        """Pass an event to `on_event` as a record, one at a time. If that raises, the run stops."""
         with self._lock:
             if self._on_event is None:
                 return
             parent, seconds = bee.parent and bee.parent.id, int((time.monotonic() - self._started) * 1e4) / 1e4
-            usage = vars(bee.usage).copy()
-            event = {"event": kind, "bee": bee.id, "parent": parent, **fields, "usage": usage, "seconds": seconds}
+            record = {"event": events.NAMES[type(event)], "bee": bee.id, "parent": parent, **vars(event)}
+            record |= {"usage": vars(bee.usage).copy(), "seconds": seconds}
             try:
-                self._on_event(event)
+                self._on_event(record)
             except Exception as error:
                 self.stop(error, silently=True)
 
@@ -88,10 +90,10 @@ class Tree:
 
     def check(self) -> None:
         if self.error:
-            raise Stopped
+            raise TreeStopped
 
     def take_step(self) -> int:
-        """How many steps were left, this one included."""
+        """Use up one of the tree's steps. Returns how many were left, including this one."""
         with self._lock:
             self._steps += 1
             return max(0, self.limits.steps - self._steps + 1)
@@ -100,27 +102,27 @@ class Tree:
         with self._lock:
             bee.usage += usage
 
-    def admit(self, parent: Bee, orders: Sequence[Spawn]) -> list[Bee]:
-        """The only way to a new bee. All are admitted, or none is and RecordError says why."""
-        key_sets = [parent.keys if order.keys is None else key_set(order.keys, self.roles) for order in orders]
-        for order, keys in zip(orders, key_sets, strict=True):
+    def admit(self, parent: Bee, spawns: Sequence[Spawn]) -> list[Bee]:
+        """Create a child for each spawn, within the limits. If any is refused, none is created: raises RecordError."""
+        key_sets = [parent.keys if spawn.keys is None else key_set(spawn.keys, self.roles) for spawn in spawns]
+        for spawn, keys in zip(spawns, key_sets, strict=True):
             if lacking := keys - parent.keys:
                 raise RecordError(f"a bee cannot give a key that it lacks: {listing(lacking)}")
-            if not (isinstance(order.goal, str) and order.goal.strip()):
+            if not (isinstance(spawn.goal, str) and spawn.goal.strip()):
                 raise RecordError("every bee needs a goal, as text")
         if parent.depth >= self.limits.depth:
             raise RecordError(f"the tree may be only {self.limits.depth} deep, so this bee can send none")
         with self._lock:
             if parent.result:
                 raise RecordError("a bee that has resolved can send none")
-            if len(orders) > (room := self.limits.bees - self._bees):
+            if len(spawns) > (room := self.limits.bees - self._bees):
                 raise RecordError(f"the tree may have only {self.limits.bees:,} bees, and has room for {room:,} more")
-            self._bees += len(orders)
-            for order, keys in zip(orders, key_sets, strict=True):
-                child = Bee(f"{parent.id}.{len(parent.children) + 1}", order.cell.name, order.goal, keys, parent)
+            self._bees += len(spawns)
+            for spawn, keys in zip(spawns, key_sets, strict=True):
+                child = Bee(f"{parent.id}.{len(parent.children) + 1}", spawn.cell.name, spawn.goal, keys, parent)
                 parent.children.append(child)
-                self.emit("spawn", parent, child=child.id, cell=child.cell, goal=child.goal, keys=sorted(keys))
-            return parent.children[-len(orders) :]
+                self.emit(parent, events.SpawnEvent(child.id, child.cell, child.goal, sorted(keys)))
+            return parent.children[-len(spawns) :]
 
     def resolve(self, bee: Bee, result: Result) -> None:
         with self._lock:
@@ -129,7 +131,7 @@ class Tree:
                 bee.parent.usage += bee.usage
             else:
                 bee.usage = bee.usage.at_least(self._paid())
-            self.emit("resolve", bee, outcome=result.outcome, text=result.summary, steps=bee.steps)
+            self.emit(bee, events.ResolveEvent(result.outcome, result.summary, bee.steps))
 
 
 def _frozen(value: Any) -> Any:

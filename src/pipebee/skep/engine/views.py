@@ -1,4 +1,4 @@
-"""What a bee remembers, which is bounded, and how that is put before its mind."""
+"""A bee's bounded memory, and the rendering of the view that its mind is shown."""
 
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -14,7 +14,7 @@ _GOAL_CHARACTERS = 120
 
 @dataclass
 class Observation:
-    """`after` is the action that led to it, with the start of its arguments."""
+    """What a bee saw. `after` is the action that led to it, with the start of its arguments."""
 
     after: str
     text: str
@@ -26,7 +26,7 @@ class Observation:
 
 
 @dataclass
-class Report:
+class ChildResult:
     """A child's result, as its parent sees it."""
 
     bee: str
@@ -48,7 +48,7 @@ class Sight:
     shown: Markup
     observations: Sequence[Observation]
     earlier_observations: int
-    results: Sequence[Report]
+    results: Sequence[ChildResult]
     earlier_results: int
     turns_left: int
 
@@ -68,7 +68,7 @@ def render(sight: Sight) -> str:
     return "\n".join(parts)
 
 
-def _section(name: str, items: Sequence[Observation | Report], earlier: int) -> list[str]:
+def _section(name: str, items: Sequence[Observation | ChildResult], earlier: int) -> list[str]:
     opening = f'<{name} earlier_forgotten="{earlier}">' if earlier else f"<{name}>"
     return [opening, *[item.markup for item in items], f"</{name}>"]
 
@@ -78,14 +78,14 @@ def cut(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[:length]} [{len(text) - length:,} more characters]"
 
 
-class Memory:
-    """Old observations make room for new ones. Results have room of their own, and share it fairly."""
+class BeeMemory:
+    """A bee's latest observations and its children's results, each within a size limit of its own."""
 
     def __init__(self) -> None:
         self._observations: deque[Observation] = deque()
         self._characters = self._forgotten = self._reported = 0
-        self._reports: deque[Report] = deque(maxlen=limits.CHILD_RESULTS)
-        self._results: Sequence[Report] = ()
+        self._reports: deque[ChildResult] = deque(maxlen=limits.CHILD_RESULTS)
+        self._results: Sequence[ChildResult] = ()
 
     def observe(self, after: str, text: str, is_error: bool = False) -> None:
         kept = self._observations
@@ -98,13 +98,15 @@ class Memory:
     def report(self, children: Sequence[Bee]) -> None:
         self._reported += len(children)
         self._reports += [
-            Report(bee.id, cut(bee.goal, _GOAL_CHARACTERS), bee.result.outcome, bee.result.summary)
+            ChildResult(bee.id, cut(bee.goal, _GOAL_CHARACTERS), bee.result.outcome, bee.result.summary)
             for bee in children
             if bee.result
         ]
         share = _fair_share([len(each.summary) for each in self._reports], limits.CHILD_RESULT_CHARACTERS)
         self._results = [
-            each if len(each.summary) <= share else Report(each.bee, each.goal, each.outcome, cut(each.summary, share))
+            each
+            if len(each.summary) <= share
+            else ChildResult(each.bee, each.goal, each.outcome, cut(each.summary, share))
             for each in self._reports
         ]
 

@@ -29,7 +29,7 @@ _client: contextvars.ContextVar[Client] = contextvars.ContextVar("client")
 
 
 @contextlib.contextmanager
-def thinking_with(client: Client) -> Iterator[None]:
+def use_client(client: Client) -> Iterator[None]:
     """Every ModelMind of a run asks through one client, and so within one budget."""
     token = _client.set(client)
     try:

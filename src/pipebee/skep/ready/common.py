@@ -6,7 +6,7 @@ from pipebee.core import limits
 from pipebee.core.errors import RecordError
 from pipebee.skep.engine.bees import Spawn
 from pipebee.skep.engine.cells import Cell
-from pipebee.skep.engine.life import Context
+from pipebee.skep.engine.loop import Context
 from pipebee.skep.engine.views import cut
 
 DELEGATE = "delegate"

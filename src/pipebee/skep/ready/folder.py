@@ -10,10 +10,10 @@ from collections.abc import Iterator
 
 from pipebee.core import limits
 from pipebee.core.errors import RecordError, check_folder
-from pipebee.core.files import replacing
+from pipebee.core.files import write_atomically
 from pipebee.core.process import minimal_environment, run_bounded
 from pipebee.skep.engine.cells import Cell
-from pipebee.skep.engine.life import Context
+from pipebee.skep.engine.loop import Context
 from pipebee.skep.engine.markup import tag
 from pipebee.skep.ready import search
 from pipebee.skep.ready.common import add_delegate, page
@@ -48,16 +48,16 @@ class _Files:
 
     def browse(self, path: str = ".", start: int = 1) -> str:
         """List a folder, from its name number `start`."""
-        if not os.path.isdir(full := self._reach(path)):
+        if not os.path.isdir(full := self._resolve(path)):
             raise RecordError(f"there is no folder {path}")
         start = max(start, 1)
         entries = sorted(entry.name + "/" * os.path.isdir(entry) for entry in os.scandir(full) if entry.name[0] != ".")
-        names, has_more = page(map(_spelt, entries[start - 1 :]))
+        names, has_more = page(map(_quoted, entries[start - 1 :]))
         return "\n".join(names) + (f"\n[More from start {start + len(names)}.]" if has_more else "") or "(empty)"
 
     def grep(self, pattern: str, path: str = ".", ignore_case: bool = False) -> str:
         """Find the lines that match a Python regular expression, in a text file or in all under a folder."""
-        if not os.path.isdir(full := self._reach(path)):
+        if not os.path.isdir(full := self._resolve(path)):
             self._text_file(path)
         found = run_bounded(
             [sys.executable, "-ISWerror", search.__file__],
@@ -69,7 +69,7 @@ class _Files:
         if found.status and not found.cut_short:
             raise RecordError(found.err.strip().rpartition("\n")[2] or f"the search ended with status {found.status}")
         matches = map(json.loads, found.out.split("\n")[:-1])
-        lines, has_more = page(f"{_spelt(file)}:{number}:{text}" for file, number, text in matches)
+        lines, has_more = page(f"{_quoted(file)}:{number}:{text}" for file, number, text in matches)
         if has_more or found.cut_short:
             why = "There are more" if has_more else f"The search was {found.cut_short}"
             lines.append(f"[{why}; narrow the pattern or the path.]")
@@ -84,15 +84,14 @@ class _Files:
 
     def write(self, ctx: Context, path: str, text: str) -> str:
         """Create a text file, or replace all of one."""
-        full = self._reach(path)
+        full = self._resolve(path)
         if os.path.exists(full) and not (os.path.isfile(full) and os.access(full, os.W_OK)):
             raise RecordError(f"{path} is not a file that can be written")
         content = text.encode()
         with self._writing:
             os.makedirs(os.path.dirname(full), exist_ok=True)
             open(full, "ab").close()  # so that a new file gets the usual permissions
-            with replacing(full) as scratch, open(scratch, "wb") as file:
-                file.write(content)
+            write_atomically(full, content)
         ctx.update(**self.state(ctx))
         return f"Wrote {path}."
 
@@ -109,7 +108,7 @@ class _Files:
                 raise RecordError(f"the old text occurs {places} times in {path}, and must occur once")
             return self.write(ctx, path, text.replace(old, new))
 
-    def _reach(self, path: str) -> str:
+    def _resolve(self, path: str) -> str:
         """Hidden files hold secrets, and settings that run as commands. A link is judged by where it leads."""
         full = self.folder.resolve(path)
         if self.folder.hides(full):
@@ -117,7 +116,7 @@ class _Files:
         return full
 
     def _text_file(self, path: str) -> str:
-        if not os.path.isfile(full := self._reach(path)):
+        if not os.path.isfile(full := self._resolve(path)):
             raise RecordError(f"there is no file {path}")
         try:
             search.open_text(full).close()
@@ -136,6 +135,6 @@ class _Files:
                 yield f"{number}:" + start.rstrip("\r\n") + (f" [{skipped:,} more characters]" if skipped else "")
 
 
-def _spelt(name: str) -> str:
+def _quoted(name: str) -> str:
     """A name with a line end in it, or with bytes that are no text, as the JSON string that a mind must write."""
     return name if name.isprintable() else json.dumps(name)

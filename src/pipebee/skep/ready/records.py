@@ -10,7 +10,7 @@ from pipebee.core.errors import RecordError
 from pipebee.core.text import count
 from pipebee.skep.engine.bees import Spawn
 from pipebee.skep.engine.cells import Cell
-from pipebee.skep.engine.life import Context
+from pipebee.skep.engine.loop import Context
 from pipebee.skep.engine.markup import Markup, tag
 from pipebee.skep.engine.views import cut
 from pipebee.skep.ready.common import page

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Iterator
 from typing import TextIO
 
-_PASSED_OVER = ("node_modules", "__pycache__")
+_SKIPPED_FOLDERS = ("node_modules", "__pycache__")
 _BLOCK_CHARACTERS = 1 << 20
 _SHOWN_CHARACTERS = 300
 
@@ -29,7 +29,7 @@ def _files(folder: str) -> Iterator[str]:
     """In order of name, less what is hidden, unreadable or a link."""
     with contextlib.suppress(OSError):
         for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-            if entry.name[0] != "." and entry.name not in _PASSED_OVER and not entry.is_symlink():
+            if entry.name[0] != "." and entry.name not in _SKIPPED_FOLDERS and not entry.is_symlink():
                 yield from _files(entry.path) if entry.is_dir() else [entry.path] * entry.is_file()
 
 

@@ -1,4 +1,4 @@
-"""A story as lines of text. Every line is made safe for a terminal here."""
+"""The tree of bees as lines of text. Every line is made safe for a terminal here."""
 
 import math
 import re
@@ -12,7 +12,7 @@ Line = tuple[str, str]
 
 _MARKS = {"succeeded": "✓", "": "…"}
 _LABELS = {"action": "→", "observe": " ", "spawn": "+", "error": "!"}
-# What `inert` lets by: line separators, overrides of the direction of text, and what is not Unicode.
+# What `escape_controls` lets through: line separators, overrides of the direction of text, and what is not Unicode.
 _MISLEADING = re.compile("[\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -41,13 +41,13 @@ def row(lead: str, node: Node) -> Line:
     return next(_lines(_style(node), lead, text))
 
 
-def totals(story: Story, nodes: list[Node]) -> str:
+def totals(tree: Story, nodes: list[Node]) -> str:
     working, failed = (sum(node.outcome == outcome for node in nodes) for outcome in ("", "failed"))
     states = "".join(
         f", {number:,} {state}" for number, state in ((working, "unfinished"), (failed, "failed")) if number
     )
-    steps, cost = count(sum(node.steps for node in nodes), "step"), _cost(total([root.cost() for root in story.roots]))
-    return f"{count(len(nodes), 'bee')}{states}, {steps}{cost}, {story.seconds:.1f} s"
+    steps, cost = count(sum(node.steps for node in nodes), "step"), _cost(total([root.cost() for root in tree.roots]))
+    return f"{count(len(nodes), 'bee')}{states}, {steps}{cost}, {tree.seconds:.1f} s"
 
 
 def heading(node: Node) -> Iterator[Line]:
@@ -56,7 +56,7 @@ def heading(node: Node) -> Iterator[Line]:
     yield from _lines("", "  Goal: ", node.goal)
 
 
-def deeds(node: Node) -> Iterator[Line]:
+def history(node: Node) -> Iterator[Line]:
     """Its actions and what came of them, with its views if they were kept, and its result."""
     for kind, text in node.log:
         yield from _lines(kind, "  │ " if kind == "view" else f"  {_LABELS[kind]} ", text)
@@ -70,16 +70,16 @@ def last_view(node: Node) -> Iterator[Line]:
         yield from _lines("view", "  │ ", node.view)
 
 
-def report(story: Story, *, brief: bool, bee: str | None) -> Iterator[str]:
+def report(tree: Story, *, brief: bool, bee: str | None) -> Iterator[str]:
     """The tree and the answer and, unless `brief`, each bee after it; or just one `bee`."""
-    rows = story.rows()
+    rows = tree.rows()
     if bee is None:
         yield from (row(*each)[1] for each in rows)
-        yield totals(story, [node for _, node in rows])
+        yield totals(tree, [node for _, node in rows])
     if brief and bee is None:
-        yield from (text for root in story.roots if root.outcome for _, text in _lines("", "", f"\n{root.summary}"))
+        yield from (text for root in tree.roots if root.outcome for _, text in _lines("", "", f"\n{root.summary}"))
         return
     for _, node in rows:
         if bee in (None, node.id):
             yield from [""] * (bee is None)
-            yield from (text for _, text in (*heading(node), *deeds(node), *(() if bee else last_view(node))))
+            yield from (text for _, text in (*heading(node), *history(node), *(() if bee else last_view(node))))

@@ -36,9 +36,9 @@ def can_draw() -> bool:
 class Screen:
     """Keys are read from descriptor 0, which this makes the terminal. `is_held` once the user has pressed one."""
 
-    def __init__(self, story: Story) -> None:
+    def __init__(self, tree: Story) -> None:
         self.is_held = False
-        self._story = story
+        self._tree = tree
         self._chosen: Node | None = None
         self._scroll = 0
         self._is_paused = False
@@ -83,9 +83,9 @@ class Screen:
         if key == ord("q"):
             raise Quit
         self.is_held |= key in _MOVES or key in _SCROLLS or key == ord(" ")
-        current = self._chosen or self._story.latest
+        current = self._chosen or self._tree.latest
         if key in _MOVES and current:
-            nodes = [node for _, node in self._story.rows()]
+            nodes = [node for _, node in self._tree.rows()]
             self._chosen, self._scroll = nodes[max(0, min(nodes.index(current) + _MOVES[key], len(nodes) - 1))], 0
         elif key in _SCROLLS:
             self._chosen, self._scroll = current, self._scroll + _SCROLLS[key] * (curses.LINES // 3 + 1)
@@ -95,7 +95,7 @@ class Screen:
             self._is_paused = not self._is_paused
 
     def _draw(self) -> None:
-        window, rows, shown = self._window, self._story.rows(), self._chosen or self._story.latest
+        window, rows, shown = self._window, self._tree.rows(), self._chosen or self._tree.latest
         if shown is None:
             return
         height, width = window.getmaxyx()
@@ -103,7 +103,7 @@ class Screen:
         tree_height = min(len(rows), max(1, (height - 3) // 2))
         top = max(0, min(nodes.index(shown) - tree_height // 2, len(rows) - tree_height))
         window.erase()
-        self._put(0, lines.totals(self._story, nodes) + ", paused" * self._is_paused, curses.A_BOLD)
+        self._put(0, lines.totals(self._tree, nodes) + ", paused" * self._is_paused, curses.A_BOLD)
         for y, (lead, node) in enumerate(rows[top : top + tree_height], 1):
             style, text = lines.row(lead, node)
             self._put(y, text, self._styles.get(style, 0) | (curses.A_REVERSE if node is shown else 0))
@@ -117,9 +117,9 @@ class Screen:
         window.refresh()
 
     def _detail(self, node: Node, room: int, width: int) -> list[lines.Line]:
-        """Its title, and a window on the rest. Unscrolled, that has its latest deeds and the start of its view."""
+        """Its title, and a window on the rest. Unscrolled, that has its latest history and the start of its view."""
         title, *goal = lines.heading(node)
-        past, view = _fitted([*goal, *lines.deeds(node)], width), _fitted(lines.last_view(node), width)
+        past, view = _fitted([*goal, *lines.history(node)], width), _fitted(lines.last_view(node), width)
         room = max(0, room - 1)
         last = max(0, len(past) + len(view) - room)
         home = min(max(0, len(past) - room // 2), last)

@@ -1,4 +1,4 @@
-"""The tree that a stream of events has told of so far."""
+"""The tree of bees, rebuilt from a stream of events."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -8,9 +8,8 @@ from pipebee.core import jsonio
 from pipebee.core.errors import RecordError, UsageError
 from pipebee.core.limits import MAX_SKEP_DEPTH
 from pipebee.core.text import excerpt
-from pipebee.skep.engine import EVENTS_VERSION
+from pipebee.skep.engine import events
 
-_KINDS = ("enter", "view", "action", "observe", "spawn", "resolve", "error")
 _ENTRY_CHARACTERS = 300
 _ENTRY_LINES = 3
 
@@ -53,7 +52,10 @@ def total(costs: list[Cost]) -> Cost:
 
 
 class Story:
-    """Only the bee `in_full` has all of its views and whole texts kept. A second run's events start a second tree."""
+    """The bees seen so far. A second run's events start a second tree.
+
+    Only the bee `in_full` has all of its views and whole texts kept.
+    """
 
     def __init__(self, in_full: str | None = None) -> None:
         self.roots: list[Node] = []
@@ -68,37 +70,42 @@ class Story:
     def seconds_until(self, event: dict[str, Any]) -> float:
         return _number(event.get("seconds"), self.seconds) - self.seconds
 
-    def add(self, event: dict[str, Any]) -> None:
-        """Raises RecordError for what is no event."""
-        kind, name, parent = event.get("event"), event.get("bee"), event.get("parent")
-        if not (kind in _KINDS and isinstance(name, str) and isinstance(parent, str | None)):
+    def add(self, record: dict[str, Any]) -> None:
+        """Update the tree with an event. Raises RecordError if the record is not one."""
+        kind, name, parent = str(record.get("event")), record.get("bee"), record.get("parent")
+        if not (kind in events.TYPES and isinstance(name, str) and isinstance(parent, str | None)):
             raise RecordError("not an event of skep-run, which has the fields event, bee and parent")
-        if (version := event.get("version", EVENTS_VERSION)) != EVENTS_VERSION:
+        if (version := record.get("version", events.VERSION)) != events.VERSION:
             raise UsageError(f"these events are of version {excerpt(str(version))}; upgrade pipebee to read them")
         if kind == "enter" and parent is None:
             self._nodes = {}
         self.latest = node = self._node(name, parent)
-        self.seconds += self.seconds_until(event)
-        if isinstance(usage := event.get("usage"), dict):
+        self.seconds += self.seconds_until(record)
+        if isinstance(usage := record.get("usage"), dict):
             tokens = _number(usage.get("input_tokens"), 0) + _number(usage.get("output_tokens"), 0)
             node.spent = _number(usage.get("usd"), float("nan")), tokens
-        text = _text(event, "text")
-        if kind == "enter":
-            _introduce(node, event)
-        elif kind == "view":
-            node.steps, node.view, node.doing = node.steps + 1, text, "deciding"
-        elif kind == "action":
-            node.doing = text = f"{_text(event, 'action')} {_text(event, 'args')}".removesuffix(" {}")
-        elif kind == "spawn":
-            _introduce(child := self._node(_text(event, "child"), name), event)
-            text = f"{child.id} into {child.cell}: {child.goal}"
-        elif kind == "resolve":
-            node.outcome, node.summary = _text(event, "outcome") or "failed", text
-        if name == self._in_full and kind not in ("enter", "resolve"):
-            node.log.append((kind, text))
-        elif kind not in ("enter", "resolve", "view"):
-            start = "\n".join(text[:_ENTRY_CHARACTERS].split("\n")[:_ENTRY_LINES])
-            node.log.append((kind, start if start == text else f"{start} ..."))
+        match event := events.from_record(kind, record):
+            case events.EnterEvent(cell, goal, keys):
+                node.cell, node.goal, node.keys = cell, goal, ", ".join(keys)
+            case events.ViewEvent(text=text):
+                node.steps, node.view, node.doing = node.steps + 1, text, "deciding"
+                if name == self._in_full:
+                    self._log(node, kind, text)
+            case events.ActionEvent(action=action, args=args):
+                node.doing = f"{action} {jsonio.as_text(args)}".removesuffix(" {}")
+                self._log(node, kind, node.doing)
+            case events.SpawnEvent(child_name, cell, goal, keys):
+                child = self._node(child_name, name)
+                child.cell, child.goal, child.keys = cell, goal, ", ".join(keys)
+                self._log(node, kind, f"{child_name} into {cell}: {goal}")
+            case events.ResolveEvent(outcome, summary):
+                node.outcome, node.summary = outcome or "failed", summary
+            case events.ObserveEvent() | events.ErrorEvent():
+                self._log(node, kind, event.text)
+
+    def _log(self, node: Node, kind: str, text: str) -> None:
+        start = "\n".join(text[:_ENTRY_CHARACTERS].split("\n")[:_ENTRY_LINES])
+        node.log.append((kind, text if node.id == self._in_full or start == text else f"{start} ..."))
 
     def _node(self, name: str, parent_name: str | None) -> Node:
         """A bee whose parent was never seen, as in a stream that has been filtered, starts a tree."""
@@ -109,16 +116,6 @@ class Story:
             self._nodes[name] = Node(name, parent.depth + 1 if parent else 0)
             (parent.children if parent else self.roots).append(self._nodes[name])
         return self._nodes[name]
-
-
-def _introduce(node: Node, event: dict[str, Any]) -> None:
-    keys = event.get("keys")
-    node.cell, node.goal = _text(event, "cell"), _text(event, "goal")
-    node.keys = ", ".join(map(str, keys)) if isinstance(keys, list) else ""
-
-
-def _text(event: dict[str, Any], name: str) -> str:
-    return jsonio.as_text(event.get(name, ""))
 
 
 def _number(value: Any, default: float) -> float:

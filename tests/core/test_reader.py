@@ -135,7 +135,9 @@ def test_a_bad_line_fails_alone(bad):
     entries, _ = read(f'{{"n":1}}\n{bad}\n{{"n":3}}\n', "json")
     assert [type(entry) for entry in entries] == [Record, Failure, Record]
     assert entries[1].record.data["unreadable"] == bad
-    assert (entries[1].record.line, entries[2].line, entries[2].data) == (2, 3, {"n": 3})
+    assert entries[1].record.line == 2
+    assert entries[2].line == 3
+    assert entries[2].data == {"n": 3}
 
 
 def test_a_broken_indented_value_is_one_failure():

@@ -57,7 +57,9 @@ def test_steps_of_the_memory_skill_run_in_order_within_active_hours():
     """)
     assert tick("2027-01-03T10:00").out == b""
     [record] = tick("2027-01-04T10:00").records
-    assert (record["task"], record["status"], record["text"]) == ("daily-health", "ok", "ok")
+    assert record["task"] == "daily-health"
+    assert record["status"] == "ok"
+    assert record["text"] == "ok"
     assert vars(tick("2027-01-04T10:02")) == {"status": 0, "out": b"", "err": ""}
 
 
@@ -127,7 +129,9 @@ def test_max_cost_holds_every_step(priced):
     priced.script = lambda call: "x" * 800
     hourly(t="for n in 1 2 3 4; do ai -n --max-tokens 200 $n; done; true\nmax_cost = 0.025\nmax_retries = 3")
     result = tick()
-    assert (result.status, statuses(result), 0.02 < priced.bill() <= 0.025) == (4, {"t": "over-budget"}, True)
+    assert result.status == 4
+    assert statuses(result) == {"t": "over-budget"}
+    assert 0.02 < priced.bill() <= 0.025
 
 
 def test_twenty_ticks_at_once_run_a_task_once():
@@ -159,7 +163,9 @@ def test_a_killed_run_is_reported_once_and_not_repeated(number):
     wait_until(lambda: not is_running(pid), seconds=10)
     assert statuses(tick("2027-01-04T10:05", "--list")) == {"t": "interrupted"}
     reported = tick("2027-01-04T10:05")
-    assert (reported.status, statuses(reported), tick("2027-01-04T10:10").out) == (3, {"t": "interrupted"}, b"")
+    assert reported.status == 3
+    assert statuses(reported) == {"t": "interrupted"}
+    assert tick("2027-01-04T10:10").out == b""
 
 
 @pytest.mark.parametrize("content", ["", '{"version": 1, "tasks": {"t', '{"version": 2, "tasks": {}}', "[]"])
@@ -167,7 +173,9 @@ def test_a_damaged_or_newer_state_is_an_error_and_is_kept(content):
     hourly(t="touch ran")
     write(STATE, content)
     result = tick()
-    assert (result.status, STATE.name in result.err, STATE.read_text()) == (2, True, content)
+    assert result.status == 2
+    assert STATE.name in result.err
+    assert STATE.read_text() == content
     assert not Path("root/ran").exists()
 
 

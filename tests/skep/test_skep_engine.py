@@ -92,7 +92,9 @@ def test_an_action_needs_every_lock():
 def test_any_text_stays_text(text):
     for markup in (tag("a", tag("b", text, c=text)), xml("<a>{}</a>", [xml("<b c='{0}'>{0}</b>", text)])):
         [inner] = ElementTree.fromstring(markup)
-        assert (inner.text or "", inner.attrib, len(inner)) == (text, {"c": text}, 0)
+        assert (inner.text or "") == text
+        assert inner.attrib == {"c": text}
+        assert len(inner) == 0
 
 
 def test_only_markup_passes_into_a_view():
@@ -211,7 +213,9 @@ def test_a_bad_decision_is_observed_a_bounded_number_of_times(decision, complain
     bee, events = fly(cell, *[decision] * 4, do("fine"), *[decision] * 4, DONE)
     assert (bee.result.succeeded, complaint in of_kind(events, "view")[1]["text"]) == (True, True)
     bee, _ = fly(cell, *[decision] * 9)
-    assert (bee.result.outcome, bee.steps, complaint in bee.result.summary) == ("failed", 5, True)
+    assert bee.result.outcome == "failed"
+    assert bee.steps == 5
+    assert complaint in bee.result.summary
 
 
 @pytest.mark.parametrize("part", ["enter", "show"])
@@ -259,7 +263,9 @@ def test_waiting_parents_hold_no_worker_and_jobs_bound_the_whole_tree(jobs):
         return do("send") if turn.cell == "room" else dispatch("room", 3)
 
     comb = Skep([cell], mind, limits=Limits(jobs=jobs)).run("go")
-    assert (len(comb.bees), all(bee.result.succeeded for bee in comb.bees), max(most)) == (40, True, jobs)
+    assert len(comb.bees) == 40
+    assert all(bee.result.succeeded for bee in comb.bees) is True
+    assert max(most) == jobs
 
 
 def test_minds_of_two_models_and_an_action_share_one_budget(priced, configure):

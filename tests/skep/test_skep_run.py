@@ -45,10 +45,14 @@ def test_events_tell_the_whole_run_on_any_provider(any_wire):
     assert (result.status, [event["event"] for event in events]) == (0, kinds.split())
     assert {(event["bee"], event["parent"]) for event in events} == {("1", None), ("1.1", "1")}
     assert [event["text"] for event in of_kind(events, "view")] == [call.prompt for call in any_wire.calls]
-    assert (events[0]["version"], events[0]["keys"], events[-1]["text"]) == (1, ["read"], "some text")
+    assert events[0]["version"] == 1
+    assert events[0]["keys"] == ["read"]
+    assert events[-1]["text"] == "some text"
     assert events[-1]["usage"]["output_tokens"] == any_wire.output_tokens
     bodies = jsonl(call.body for call in any_wire.calls)
-    assert ('"anyOf"' in bodies, '"const"' in bodies, '"$ref"' in bodies) == (True, False, False)
+    assert '"anyOf"' in bodies
+    assert ('"const"' in bodies) is False
+    assert ('"$ref"' in bodies) is False
 
 
 def test_usage_adds_up_to_the_bill_and_siblings_ask_together(priced):
@@ -74,7 +78,9 @@ def test_the_last_usage_has_cut_off_replies_and_what_actions_and_their_processes
     replies = iter(["too long " * 100, dispatch("room"), do("spend"), "a", "b", DONE, DONE])
     priced.script = lambda call: next(replies)
     result = run("skep-run", "goal", "--cells", "cells.py", "--max-tokens", 100)
-    assert (result.status, priced.requests, len(of_kind(result.records, "error"))) == (0, 7, 1)
+    assert result.status == 0
+    assert priced.requests == 7
+    assert len(of_kind(result.records, "error")) == 1
     assert result.records[-1]["usage"]["usd"] == pytest.approx(priced.bill())
 
 
@@ -106,7 +112,9 @@ def test_skep_model_is_honoured(provider, monkeypatch, variable, flags, model):
 
 def test_a_mock_decides_and_a_dry_run_sends_nothing(priced, monkeypatch):
     result = run("skep-run", *DOCS, "goal", "--dry-run")
-    assert (result.status, result.out, "1 request" in result.err) == (0, b"", True)
+    assert result.status == 0
+    assert result.out == b""
+    assert "1 request" in result.err
     Path("mock.jsonl").write_text(jsonl([{"match": "<goal>goal", "reply": DONE}]))
     monkeypatch.setenv("AI_MOCK", "mock.jsonl")
     assert (run("skep-run", *DOCS, "goal", "-r").text, priced.requests) == ("done\n", 0)
@@ -116,7 +124,10 @@ def test_endless_spawning_stops_at_the_trees_depth_count_and_steps(provider):
     provider.script = breeding
     result = run("skep-run", *DOCS, "goal", "--max-depth", 2, "--max-bees", 14, "--max-steps", 60)
     bees = [event["bee"] for event in of_kind(result.records, "enter")]
-    assert (result.status, provider.requests, len(bees), max(bee.count(".") for bee in bees)) == (1, 60, 13, 2)
+    assert result.status == 1
+    assert provider.requests == 60
+    assert len(bees) == 13
+    assert max(bee.count(".") for bee in bees) == 2
     errors = " ".join(event["text"] for event in of_kind(result.records, "error"))
     assert ("only 2 deep" in errors, "only 14 bees" in errors, "60 steps" in result.records[-1]["text"]) == (True,) * 3
 
@@ -124,7 +135,9 @@ def test_endless_spawning_stops_at_the_trees_depth_count_and_steps(provider):
 def test_endless_spawning_stops_at_the_budget(priced):
     priced.script = breeding
     result = run("skep-run", *DOCS, "goal", "--max-cost", 0.2, "--max-tokens", 100)
-    assert (result.status, result.err.count("\n"), 0.1 < priced.bill() <= 0.2) == (4, 1, True)
+    assert result.status == 4
+    assert result.err.count("\n") == 1
+    assert 0.1 < priced.bill() <= 0.2
     assert len(of_kind(result.records, "enter")) == len(of_kind(result.records, "resolve")) > 4
     assert (result.records[-1]["bee"], "budget" in result.records[-1]["text"]) == ("1", True)
 
@@ -143,26 +156,34 @@ def test_a_read_only_bees_grandchild_cannot_write(flags, role, writes):
     }
     Path("script.jsonl").write_text(jsonl({"bee": bee, **each} for bee, step in steps.items() for each in (step, DONE)))
     result = run("skep-run", "--dir", "work", "goal", "--mind", "script:script.jsonl", *flags)
-    assert (result.status, os.path.exists("work/new.txt"), "write is locked" in result.text) == (0, writes, not writes)
+    assert result.status == 0
+    assert os.path.exists("work/new.txt") == writes
+    assert ("write is locked" in result.text) == (not writes)
 
 
 def test_a_rejected_key_ends_the_run(provider):
     provider.script = lambda call: Http(401)
     result = run("skep-run", *DOCS, "goal")
-    assert (result.status, provider.requests, result.records[-1]["outcome"]) == (2, 1, "failed")
+    assert result.status == 2
+    assert provider.requests == 1
+    assert result.records[-1]["outcome"] == "failed"
 
 
 def test_a_closed_pipe_and_an_interrupt_are_silent(provider):
     out, into = os.pipe()
     os.close(out)
     result = run("skep-run", *DOCS, "goal", stdout=into)
-    assert (result.status, result.err, provider.requests) == (141, "", 0)
+    assert result.status == 141
+    assert result.err == ""
+    assert provider.requests == 0
     provider.script = lambda call: breeding(call) if 'name="queen"' in call.prompt else threading.Event().wait(60)
     process = start("skep-run", *DOCS, "goal", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     wait_until(lambda: provider.requests == 4)
     process.send_signal(signal.SIGINT)
     result = finish(process)
-    assert (result.status, result.err, provider.requests) == (130, "", 4)
+    assert result.status == 130
+    assert result.err == ""
+    assert provider.requests == 4
 
 
 def test_an_exec_mind_may_answer_out_of_order_and_ends_with_the_run():
@@ -196,7 +217,9 @@ for turn in map(json.loads, sys.stdin):
 """)
     result = run("skep-run", *DOCS, "1", "--mind", mind.replace("exec:", "exec:tee log | OUTCOME=succeeded "))
     resolved = of_kind(result.records, "resolve")
-    assert (result.status, len(resolved), Path("log").read_text().count("\n")) == (0, 41, 42)
+    assert result.status == 0
+    assert len(resolved) == 41
+    assert Path("log").read_text().count("\n") == 42
     assert all(event["text"].split()[0] == event["bee"].split(".")[-1] for event in resolved)
 
 
@@ -211,7 +234,9 @@ for turn in map(json.loads, sys.stdin):
 )
 def test_a_broken_exec_mind_is_status_2(code, flags, complaint):
     result = run("skep-run", *DOCS, "a goal longer than a pipe holds " * 3000, *exec_mind(code), *flags)
-    assert (result.status, complaint in result.err, result.records[-1]["event"]) == (2, True, "resolve")
+    assert result.status == 2
+    assert complaint in result.err
+    assert result.records[-1]["event"] == "resolve"
 
 
 @pytest.mark.parametrize(
@@ -234,7 +259,10 @@ def test_a_wrong_call_is_one_line_and_costs_nothing(provider, flags, complaint):
     Path("empty.py").write_text("")
     Path("bad.jsonl").write_text('{"a": 1}\n{"a": \n{"a": 3}\n')
     result = run("skep-run", "-r", "goal", *flags)
-    assert (result.status, result.out, result.err.count("\n"), provider.requests) == (2, b"", 1, 0)
+    assert result.status == 2
+    assert result.out == b""
+    assert result.err.count("\n") == 1
+    assert provider.requests == 0
     assert complaint in result.err
 
 
@@ -337,7 +365,9 @@ def test_records_are_searched_counted_and_divided():
     seen = scripted("records", decisions, "--records", "-", input=rows)
     last = '1000: {"text":"Item 1000","team":"a"}'
     assert seen[0] == f'2 records found.\n100: {{"text":"Item 100","team":"a"}}\n{last}'
-    assert (seen[1], "no record has a field teem" in seen[2], seen[3]) == ("667 a\n333 b", True, last)
+    assert seen[1] == "667 a\n333 b"
+    assert "no record has a field teem" in seen[2]
+    assert seen[3] == last
     views = "".join(event["text"] for event in of_kind(scripted.events, "view") if event["parent"] == "1.1")
     assert ({views.count(f'"Item {n}"') for n in range(1, 1001)}, "0.125" in views) == ({1}, False)
 
@@ -364,4 +394,6 @@ def test_a_skill_is_read_by_a_scout_and_run_by_a_worker():
 def test_the_code_browser_needs_no_model_and_its_pipeline_keeps_the_status():
     found, absent = (bash(f"{ROOT}/examples/bees/where.sh {name}") for name in ("quote", "nothing"))
     assert (found.status, "Succeeded: prices.py:4: def quote(pence, count):" in found.text) == (0, True)
-    assert (absent.status, absent.text[0], absent.err) == (1, "✗", "")
+    assert absent.status == 1
+    assert absent.text[0] == "✗"
+    assert absent.err == ""

@@ -80,7 +80,9 @@ def test_a_cut_off_run_counts_each_cost_once():
 def test_what_is_no_event_is_named_and_passed():
     odd = {**event("view"), "usage": {"usd": "x", "input_tokens": 1e999}, "seconds": [], "text": 5}
     result = run("skep-view", input=jsonl([event("enter"), {"text": "a"}, odd]) + '{"event": "vi')
-    assert (result.status, re.findall(r"stdin:(\d)", result.err), "1 step" in result.text) == (3, ["2", "4"], True)
+    assert result.status == 3
+    assert re.findall(r"stdin:(\d)", result.err) == ["2", "4"]
+    assert "1 step" in result.text
     assert run("skep-view", input=jsonl([event("enter", version=2)])).status == 2
     assert vars(run("skep-view")) == {"status": 0, "out": b"", "err": ""}
 
@@ -88,11 +90,9 @@ def test_what_is_no_event_is_named_and_passed():
 @pytest.mark.parametrize("flags", [[], ["--brief"]])
 def test_control_characters_are_spelt_out_in_a_pipe(flags):
     result = run("skep-view", *flags, input=nasty_run())
-    assert (result.status, result.text.replace("\n", "").isprintable(), "\\u001b]0;title" in result.text) == (
-        0,
-        True,
-        True,
-    )
+    assert result.status == 0
+    assert result.text.replace("\n", "").isprintable() is True
+    assert "\\u001b]0;title" in result.text
 
 
 @pytest.mark.parametrize("term", ["xterm", "dumb"])

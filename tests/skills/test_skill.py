@@ -85,7 +85,9 @@ def test_search_puts_a_name_before_a_description():
 def test_loading_is_lenient(frontmatter, warns):
     write("root/odd/SKILL.md", frontmatter.encode())
     listed = skill("list", "root")
-    assert (listed.status, listed.texts[1], "odd/SKILL.md:3:" in listed.err) == (0, "Use when: asked", warns)
+    assert listed.status == 0
+    assert listed.texts[1] == "Use when: asked"
+    assert ("odd/SKILL.md:3:" in listed.err) == warns
 
 
 def test_linked_and_grouped_folders_are_found_and_run():
@@ -149,7 +151,10 @@ def test_the_working_folder_overrides_instructions_and_keeps_state_apart():
 )
 def test_a_failure_is_one_line(words, status, cause):
     result = skill("run", "root", "calc", *words.split())
-    assert (result.status, result.out, result.err.count("\n"), cause in result.err) == (status, b"", 1, True)
+    assert result.status == status
+    assert result.out == b""
+    assert result.err.count("\n") == 1
+    assert cause in result.err
     assert len(result.err) < 5000
 
 
@@ -233,7 +238,9 @@ def test_an_agent_sees_descriptions_first_and_the_rest_on_demand(provider):
     provider.script = lambda call: next(replies, call.prompt)
     assert run("ai", "-n", "--skills", "root", "go").records == [{"result": 42, "text": "42"}]
     first, second = (" ".join(call.texts) for call in provider.calls[:2])
-    assert ("Adding up." in first, "How to use calc" in first, "How to use calc" in second) == (True, False, True)
+    assert "Adding up." in first
+    assert ("How to use calc" in first) is False
+    assert "How to use calc" in second
 
 
 def test_an_agent_has_the_skills_of_every_root(provider):

@@ -35,7 +35,9 @@ def test_check_agrees_with_the_reference_validator():
     write("root/bare/SKILL.md", "# No frontmatter")
     result = run("skill", "check", "root")
     invalid = {folder.name for folder in Path("root").iterdir() if skills_ref.validate(folder)}
-    assert (result.status, {each["skill"] for each in result.records}, len(invalid)) == (1, invalid, 16)
+    assert result.status == 1
+    assert {each["skill"] for each in result.records} == invalid
+    assert len(invalid) == 16
     assert all(each["fix"] for each in result.records)
 
 

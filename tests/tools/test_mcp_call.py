@@ -26,7 +26,9 @@ def no_server_is_left():
 @pytest.mark.parametrize("quirk", ["", "stuck"])
 def test_every_page_of_tools_is_listed_once(quirk):
     with pipebee.connect(f"{ODD} {quirk}") as server:
-        assert (list(server.tools()), server.resources(), server.prompts()) == (odd_server.NAMES, [], [])
+        assert list(server.tools()) == odd_server.NAMES
+        assert server.resources() == []
+        assert server.prompts() == []
 
 
 def test_arguments_are_converted_by_the_schema():
@@ -73,7 +75,9 @@ def test_a_wrong_argument_is_refused(words):
 )
 def test_failures_are_one_line_with_the_right_status(call, status, cause):
     result = run("mcp-call", *call)
-    assert (result.status, result.out, result.err.count("\n")) == (status, b"", 1)
+    assert result.status == status
+    assert result.out == b""
+    assert result.err.count("\n") == 1
     assert cause in result.err
 
 
@@ -93,7 +97,9 @@ def test_each_makes_a_call_a_record_over_one_connection_in_order():
     records = [{"id": number, "note": "kept"} for number in range(200)]
     result = run("mcp-call", ODD, "echo", "on=1", "--each", "-j", 8, input=jsonl([*records, {"id": "bad"}, {}]))
     assert result.records == [{**each, "text": json.dumps({"id": str(each["id"]), "on": True})} for each in records]
-    assert (result.status, result.err.count("\n"), len(Path("pids").read_text().split())) == (3, 2, 1)
+    assert result.status == 3
+    assert result.err.count("\n") == 2
+    assert len(Path("pids").read_text().split()) == 1
 
 
 def test_each_takes_bare_lines_or_whole_calls():
@@ -114,7 +120,9 @@ def test_a_server_gets_no_key_unless_given_it(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "secret")
     monkeypatch.setenv("WANTED", "yes")
     seen = json.loads(run("mcp-call", ODD, "env", "-e", "WANTED", "-e", "A=b").texts[0])
-    assert ("OPENAI_API_KEY" in seen, seen["WANTED"], seen["A"]) == (False, "yes", "b")
+    assert ("OPENAI_API_KEY" in seen) is False
+    assert seen["WANTED"] == "yes"
+    assert seen["A"] == "b"
 
 
 def test_a_stubborn_server_and_its_child_are_stopped():
@@ -177,11 +185,9 @@ def test_servers_files(wrap, monkeypatch):
     }
     Path("s.json").write_text("\ufeff" + json.dumps(wrap(entries)))
     servers = Servers(Config(), "s.json")
-    assert (servers.find("a").argv, servers.find("a").env, servers.find("b").sse) == (
-        ("x", "-p", "80"),
-        {"K": "t"},
-        True,
-    )
+    assert servers.find("a").argv == ("x", "-p", "80")
+    assert servers.find("a").env == {"K": "t"}
+    assert servers.find("b").sse is True
     assert servers.attached() == []
 
 
@@ -193,5 +199,7 @@ def test_package_addresses():
 
 def test_shell_syntax_needs_a_shell():
     refused = run("mcp-call", "stdio:tee log | server.py")
-    assert (refused.status, "sh -c" in refused.err, Path("server.py").exists()) == (2, True, False)
+    assert refused.status == 2
+    assert "sh -c" in refused.err
+    assert Path("server.py").exists() is False
     assert run("mcp-call", f"stdio:sh -c 'tee log | {ODD.removeprefix('stdio:')}'").records

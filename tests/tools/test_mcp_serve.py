@@ -18,11 +18,9 @@ INITIALIZE = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": HELLO
 
 def check_the_example(server):
     tool = server.tools()["count_words"]
-    assert (tool.description, tool.read_only, tool.parameters["required"]) == (
-        "Count the words of a text.",
-        True,
-        ["text"],
-    )
+    assert tool.description == "Count the words of a text."
+    assert tool.read_only is True
+    assert tool.parameters["required"] == ["text"]
     least = {"type": "integer", "default": 1, "description": "Leave out shorter words."}
     assert tool.parameters["properties"]["least_length"] == least
     assert tool.call({"text": "a b"}).structured == {"words": 2}
@@ -53,7 +51,9 @@ def test_http_checks_the_token_and_the_origin(provider, monkeypatch):
         assert statuses == [200, 403, 421, 401]
         monkeypatch.setenv("MCP_BEARER_TOKEN", "the-wrong-token")
         refused = run("mcp-call", url)
-        assert (refused.status, "401" in refused.err, "wrong-token" in refused.err) == (2, True, False)
+        assert refused.status == 2
+        assert "401" in refused.err
+        assert ("wrong-token" in refused.err) is False
 
 
 def test_another_address_needs_a_token():
@@ -108,7 +108,9 @@ def test_the_printed_configuration_works_from_anywhere(tmp_path):
 def test_a_wrong_file_is_one_line(code, cause):
     Path("f.py").write_text(code)
     result = run("mcp-serve", "f.py")
-    assert (result.status, cause in result.err, result.err.count("\n")) == (2, True, 1)
+    assert result.status == 2
+    assert cause in result.err
+    assert result.err.count("\n") == 1
 
 
 def command(text):

@@ -5,7 +5,7 @@ import os
 from typing import Any
 
 from pipebee.core.errors import UsageError, suggest
-from pipebee.core.files import parse_toml, read_text, replacing
+from pipebee.core.files import parse_toml, read_text, write_atomically
 from pipebee.core.text import public_address
 
 PROVIDERS = ("anthropic", "openai", "gemini", "ollama", "compat", "local", "tiny", "mock", "voyage")
@@ -113,8 +113,7 @@ class Config:
                 table[keys[-1]] = text
         changed = tomlkit.dumps(document)
         self.values, self._text = self._parse(changed), changed
-        with replacing(self.path) as scratch, open(scratch, "w", encoding="utf-8") as file:
-            file.write(changed)
+        write_atomically(self.path, changed.encode())
 
     def _parse(self, text: str) -> dict[str, Any]:
         values = parse_toml(text, self.path) if text else {}
@@ -140,7 +139,7 @@ class Config:
             remedy = "put it under [ai]"
         else:
             remedy = suggest(keys[-1], known) if known else f"{'.'.join(keys[:-1])} is not a table"
-        raise UsageError(f"{self.path}: unknown setting {'.'.join(keys)}; {remedy}")
+        raise UsageError(f"unknown setting {'.'.join(keys)}", place=self.path, remedy=remedy)
 
 
 def split_key(dotted: str) -> list[str]:

@@ -14,7 +14,7 @@ def inherited() -> list[psutil.Process]:
 
 
 def stop() -> None:
-    """End them, unless they have taken a session of their own, as a daemon does."""
+    """Terminate such processes, except those that have started their own session, as a daemon does."""
     for child in psutil.Process().children():
         with contextlib.suppress(psutil.Error, OSError):
             if child not in inherited() and os.getsid(child.pid) == os.getsid(0):

@@ -180,7 +180,7 @@ def _stop(children: Sequence[Child], patience_seconds: float) -> None:
 
 
 def is_ending() -> bool:
-    """Whether this process is on its way out, and is stopping its children."""
+    """Whether this process is exiting, and is stopping its children."""
     return _ending.is_set()
 
 

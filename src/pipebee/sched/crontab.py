@@ -24,7 +24,7 @@ def crontab_line(catalog: Catalog, plan: SchedulerFile) -> str:
 
 
 def cron_warnings() -> list[str]:
-    """What this shell's environment decides, and cron's will not."""
+    """A warning for each setting that comes from this shell's environment, which cron will not have."""
     config = Config()
     operations = [name for name in (*(config.get("ai", "routing") or ()), "ai") if name != "embed"]
     chosen = {"ai.routing.embed": models.choose_embedder(config, None, None)}
@@ -32,11 +32,8 @@ def cron_warnings() -> list[str]:
     effects: dict[str, str] = {}
     for setting, model in chosen.items():
         name, remedy = model.provider, f"pipebee config set {setting} {shlex.quote(model.spec)}"
-        effects |= {
-            model.chosen_by: f"the model would not be {model.spec}; run: {remedy}",
-            models.key_source(
-                config, name
-            ): f"{name} would have no key; put it in a file and set ai.{name}.api_key_file",
-            providers.PROVIDERS[name].base_url_env: f"{name} would lose its address; set ai.{name}.base_url",
-        }
+        key_variable = models.key_source(config, name)
+        effects[model.chosen_by] = f"the model would not be {model.spec}; run: {remedy}"
+        effects[key_variable] = f"{name} would have no key; put it in a file and set ai.{name}.api_key_file"
+        effects[providers.PROVIDERS[name].base_url_env] = f"{name} would lose its address; set ai.{name}.base_url"
     return [f"cron has no {variable}, so {effect}" for variable, effect in effects.items() if os.environ.get(variable)]

@@ -57,7 +57,7 @@ class StateFile:
 
     @contextlib.contextmanager
     def changing(self) -> Iterator[Entries]:
-        """The entries, which nobody else changes meanwhile. Replace one to have it written."""
+        """Lock the file and yield its entries. Any entry that the block replaces is written at the end."""
         os.makedirs(os.path.dirname(self._path), mode=0o700, exist_ok=True)
         with locked(os.path.join(self._locks, "state")):
             before = self.read()

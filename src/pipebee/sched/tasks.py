@@ -161,10 +161,8 @@ def _steps(steps: list[Any]) -> list[dict[str, Any]]:
     for number, step in enumerate(steps, 1):
         check_keys(step, ("run", "skill_name", "function", "args"), f"step {number}")
         texts = ["run"] if step.keys() == {"run"} else ["skill_name", "function"] if "run" not in step else [""]
-        if not all(isinstance(step.get(key), str) for key in texts) or not isinstance(
-            step.get("args", {}), dict | list
-        ):
-            raise UsageError(
-                f'step {number} must be {{run = "..."}} or {{skill_name = "...", function = "...", args = {{...}}}}'
-            )
+        has_texts = all(isinstance(step.get(key), str) for key in texts)
+        if not (has_texts and isinstance(step.get("args", {}), dict | list)):
+            forms = '{run = "..."} or {skill_name = "...", function = "...", args = {...}}'
+            raise UsageError(f"step {number} must be {forms}")
     return steps

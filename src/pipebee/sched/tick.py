@@ -19,7 +19,7 @@ from pipebee.skills.catalog import Catalog
 
 
 class Scheduler:
-    """The tasks of a root folder at one moment. `now` is ISO 8601; without an offset it is in the file's timezone."""
+    """Runs or lists a root folder's tasks. `now` is ISO 8601; without an offset it is in the file's timezone."""
 
     def __init__(self, catalog: Catalog, now: str | None = None) -> None:
         self.plan = read_plan(catalog.root)
@@ -109,7 +109,7 @@ class Scheduler:
         return [TaskReport(name, "interrupted", text, started=entries[name]["started"])]
 
     def _run_all(self, due: list[ScheduledTask], forced: bool, jobs: int) -> Iterator[TaskReport]:
-        """A task starts as soon as those that it depends on are over, so a slow one holds up no other."""
+        """Run tasks in parallel, each as soon as those that it depends on have ended."""
         ended: queue.SimpleQueue[tuple[str, list[TaskReport] | BaseException]] = queue.SimpleQueue()
         waiting, unfinished = list(due), {task.name for task in due}
         errors = []

@@ -1,5 +1,6 @@
 """Intervals, schedules and active hours. Instants are seconds since 1970; `zone` None is the machine's."""
 
+import contextlib
 import functools
 import re
 from dataclasses import dataclass
@@ -19,13 +20,13 @@ _LONGEST_SECONDS = 36525 * 86400
 _MINUTE = timedelta(minutes=1)
 
 
-def _tidy(text: str) -> str:
+def _normalize(text: str) -> str:
     return " ".join(text.lower().replace("\u2013", "-").split()).removeprefix("every ")
 
 
 def parse_duration(text: str) -> float:
     """Seconds, from the likes of 5m, every 15m, 1h30m, 2 hours and hourly."""
-    words = _ADVERBS.get(tidied := _tidy(text), f"1 {tidied}" if tidied in _SECONDS else tidied)
+    words = _ADVERBS.get(tidied := _normalize(text), f"1 {tidied}" if tidied in _SECONDS else tidied)
     parts = re.findall(part := r"(\d{1,9}(?:\.\d+)?) ?([a-z]+) ?", words)
     if re.sub(part, "", words) or not all(unit in _UNITS for _, unit in parts) or not any(float(n) for n, _ in parts):
         raise UsageError(f"{text!r} is not a length of time such as 5m, every 15m, 2 hours or hourly")
@@ -68,7 +69,7 @@ class Interval:
         return started + self.seconds
 
     def is_due(self, started: float, now: float) -> bool:
-        """A little early counts, or a tick that is punctual after a late one would be missed."""
+        """True slightly early too. Otherwise a punctual tick that follows a late one would skip the task."""
         return now >= self.next_after(started) - min(self.seconds / 4, _MOST_SLACK_SECONDS)
 
     @property
@@ -78,21 +79,21 @@ class Interval:
 
 @dataclass(frozen=True)
 class Schedule:
-    """Times on the wall clock. croniter sees only those, so no rule of a zone can confuse it."""
+    """A cron schedule. croniter is given only wall-clock times, so daylight saving cannot confuse it."""
 
     cron: str
     zone: tzinfo | None
 
     @staticmethod
     def parse(text: str, zone: tzinfo | None) -> "Schedule":
-        cron = f"@{words}" if (words := _tidy(text)) in ("hourly", "daily", "weekly", "monthly") else words
+        cron = f"@{words}" if (words := _normalize(text)) in ("hourly", "daily", "weekly", "monthly") else words
         try:
             if match := re.fullmatch(rf"([a-z][a-z, -]*?)(?: at)?(?: ({_CLOCK}))?", cron):
                 hour, minute = divmod(_minute_of_day(match[2] or "0") % 1440, 60)
                 cron = f"{minute} {hour} * * {','.join(str((day + 1) % 7) for day in sorted(_days(match[1])))}"
             if not cron.startswith("@") and len(cron.split()) != 5:
                 raise ValueError(cron)
-            _following(cron, datetime(2000, 1, 1))
+            _next_occurrence(cron, datetime(2000, 1, 1))
         except (ValueError, KeyError):
             raise UsageError(f"{text!r} is not a schedule such as monday 9am, weekdays 09:30 or */5 * * * *") from None
         return Schedule(cron, zone)
@@ -102,15 +103,12 @@ class Schedule:
         moment = datetime.fromtimestamp(started, self.zone)
         while moment.fold:  # in a repeated hour, the clock has already been to the end of it
             moment = datetime.fromtimestamp(started := started - 1 - started % 60, self.zone)
-        wall = _following(self.cron, moment.replace(tzinfo=None, second=0, microsecond=0))
-        while (
-            datetime.fromtimestamp(instant := wall.replace(tzinfo=self.zone).timestamp(), self.zone).replace(
-                tzinfo=None
-            )
-            != wall
-        ):
+        wall = _next_occurrence(self.cron, moment.replace(tzinfo=None, second=0, microsecond=0))
+        while True:
+            instant = wall.replace(tzinfo=self.zone).timestamp()
+            if datetime.fromtimestamp(instant, self.zone).replace(tzinfo=None) == wall:
+                return instant
             wall += _MINUTE
-        return instant
 
     def is_due(self, started: float, now: float) -> bool:
         return now >= self.next_after(started)
@@ -121,7 +119,7 @@ class Schedule:
 
 
 @functools.lru_cache(maxsize=4096)
-def _following(cron: str, wall: datetime) -> datetime:
+def _next_occurrence(cron: str, wall: datetime) -> datetime:
     from croniter import croniter
 
     following: datetime = croniter(cron, wall).get_next(datetime)
@@ -139,18 +137,12 @@ class Window:
 
     @staticmethod
     def parse(text: str, zone: tzinfo | None) -> "Window":
-        match = re.fullmatch(
-            rf"([a-z, -]*?) ?(?:(?:between |from )?({_CLOCK}) ?(?:-|and|to) ?({_CLOCK}))?", _tidy(text)
-        )
-        try:
-            if (
-                match
-                and match[0]
-                and (start := _minute_of_day(match[2] or "0")) != (end := _minute_of_day(match[3] or "24"))
-            ):
-                return Window(_days(match[1]), start, end, zone)
-        except ValueError:
-            pass
+        pattern = rf"([a-z, -]*?) ?(?:(?:between |from )?({_CLOCK}) ?(?:-|and|to) ?({_CLOCK}))?"
+        if (match := re.fullmatch(pattern, _normalize(text))) and match[0]:
+            with contextlib.suppress(ValueError):
+                start, end = _minute_of_day(match[2] or "0"), _minute_of_day(match[3] or "24")
+                if start != end:
+                    return Window(_days(match[1]), start, end, zone)
         raise UsageError(f"{text!r} is not a span such as weekdays between 09:00-17:00")
 
     def holds(self, instant: float) -> bool:

@@ -27,7 +27,7 @@ def manifest_in(folder: str) -> str | None:
 
 
 class Skill:
-    """A skill is called by its folder's name. Its code runs in `working_dir`, where a SKILL.md outranks its own."""
+    """A skill, named after its folder. Its code runs in `working_dir`, and a SKILL.md there overrides its own."""
 
     def __init__(self, path: str, working_root: str, warn: Warn) -> None:
         self.path = path
@@ -51,7 +51,7 @@ class Skill:
 
     @functools.cached_property
     def document(self) -> "Document":
-        """Whatever is wrong with the file, the skill is still there, and the user is told."""
+        """The parsed SKILL.md. A faulty file gives a warning, and the skill stays usable."""
         from pipebee.skills.frontmatter import Document, parse
 
         try:
@@ -73,17 +73,16 @@ class Skill:
 
 
 class Catalog:
-    """`root` holds skill folders, perhaps in groups or as links, or is itself one."""
+    """The skills under `root`, which holds skill folders, perhaps in groups or as links, or is itself one."""
 
     def __init__(self, root: str, working_dir: str | None = None, warn: Warn = lambda line: None) -> None:
         self.root = os.path.abspath(os.path.expanduser(root))
         check_folder(root)
-        own = (
-            f"{os.path.basename(self.root)}-{hashlib.sha256(os.fsencode(os.path.realpath(self.root))).hexdigest()[:8]}"
-        )
-        self.working_dir = (
-            os.path.abspath(os.path.expanduser(working_dir)) if working_dir else state_path(f"work/{own}")
-        )
+        digest = hashlib.sha256(os.fsencode(os.path.realpath(self.root))).hexdigest()[:8]
+        if working_dir:
+            self.working_dir = os.path.abspath(os.path.expanduser(working_dir))
+        else:
+            self.working_dir = state_path(f"work/{os.path.basename(self.root)}-{digest}")
         self.warn = warn
 
     def skills(self) -> list[Skill]:
@@ -124,30 +123,21 @@ class Catalog:
 
     def search(self, query: str) -> list[dict[str, Any]]:
         """Skills with a word that starts like one of the query's, best first. A name counts most, the body least."""
-        stems = [
-            re.compile(rf"(?<![^\W_]){re.escape(_stem(word))}") for word in re.findall(r"[^\W_]+", query.casefold())
-        ]
-        if not stems:
+        words = re.findall(r"[^\W_]+", query.casefold())
+        if not words:
             raise UsageError("the query has no words")
-        hits = []
-        for skill in self.skills():
-            places = [
-                (4, skill.name.casefold()),
-                (2, skill.description.casefold()),
-                (1, skill.document.body.casefold()),
-            ]
-            hits.append(
-                (skill, [max((weight for weight, text in places if stem.search(text)), default=0) for stem in stems])
-            )
-        sharing = [sum(bool(weights[index]) for _, weights in hits) for index in range(len(stems))]
-        scored = [
-            (sum(w / n**0.5 for w, n in zip(weights, sharing, strict=True) if w), skill) for skill, weights in hits
-        ]
-        return [
-            {**skill.summary(), "score": round(score, 3)}
-            for score, skill in sorted(scored, key=lambda s: -s[0])
-            if score
-        ]
+        stems = [re.compile(rf"(?<![^\W_]){re.escape(_stem(word))}") for word in words]
+        hits = {skill: _weights(skill, stems) for skill in self.skills()}
+        sharing = [sum(map(bool, column)) for column in zip(*hits.values(), strict=True)]  # a common word counts less
+        scores = {skill: sum(w / n**0.5 for w, n in zip(hits[skill], sharing, strict=True) if w) for skill in hits}
+        best_first = sorted(scores.items(), key=lambda pair: -pair[1])
+        return [{**skill.summary(), "score": round(score, 3)} for skill, score in best_first if score]
+
+
+def _weights(skill: Skill, stems: list[re.Pattern[str]]) -> list[int]:
+    """For each stem, the weight of the most important part of the skill that holds it, or 0."""
+    parts = [(4, skill.name.casefold()), (2, skill.description.casefold()), (1, skill.document.body.casefold())]
+    return [max((weight for weight, text in parts if stem.search(text)), default=0) for stem in stems]
 
 
 def _stem(word: str) -> str:

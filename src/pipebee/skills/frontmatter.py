@@ -15,7 +15,7 @@ _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # every scalar is text,
 
 @dataclass
 class Document:
-    """`faults` are (line, what was wrong). `entries` is the text of each top-level field, to mend one by one."""
+    """A parsed SKILL.md. `faults` are (line, problem), and `entries` has the text of each top-level field."""
 
     fields: dict[str, Any]
     body: str

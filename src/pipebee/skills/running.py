@@ -31,7 +31,7 @@ def run_script(argv: Sequence[str], seconds: float, env: Mapping[str, str], cwd:
 
 
 class Runner:
-    """One target as a `tool`. A function's worker stays warm until `close`, or until a call kills it.
+    """Runs a skill's function or script as a `tool`. A context manager, which reuses workers until it exits.
 
     `on_log` gets the standard error of each call that goes well.
     """
@@ -138,7 +138,7 @@ class Runner:
 
     @functools.cached_property
     def _interpreter(self) -> list[str]:
-        """From the name or the first line, since archives and Windows lose the executable bit."""
+        """The interpreter, from the name or the #! line, since archives and Windows lose the executable bit."""
         suffix = os.path.splitext(self._path)[1]
         with open(self._path, "rb") as file:
             first = file.readline(256).decode("utf-8-sig", errors="replace")

@@ -53,11 +53,10 @@ def call_each(
         check_unused(entry, [into] if into else added)
         try:
             chosen = tool or named(tools, entry.data.get("tool"))
-            given = (
-                _from_record(entry, chosen, constants)
-                if tool
-                else _from_object(entry.data.get("arguments", {}), chosen)
-            )
+            if tool:
+                given = _from_record(entry, tool, constants)
+            else:
+                given = _from_object(entry.data.get("arguments", {}), chosen)
             return entry, chosen, complete(given, chosen)
         except UsageError as error:
             return Failure(entry, str(error)), None, {}
@@ -80,7 +79,7 @@ def call_each(
 
 
 def _from_record(record: Record, tool: Tool, constants: Mapping[str, Any]) -> dict[str, Any]:
-    """Fields that the tool does not take only pass through. An empty cell gives no number.
+    """The arguments in a record: the fields that the tool takes, except empty ones where it takes no text.
 
     A bare text fills the one argument still needed, or else the only one that it could be.
     """

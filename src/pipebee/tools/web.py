@@ -1,4 +1,4 @@
-"""Reading and searching the web, for a model that may have been told where to go by a stranger."""
+"""Fetching and searching the web, with URLs that are not trusted."""
 
 import contextlib
 import importlib.util
@@ -39,11 +39,9 @@ def resolve(host: str) -> list[str]:
 def is_public(address: str) -> bool:
     parsed = ipaddress.ip_address(address)
     if isinstance(parsed, ipaddress.IPv6Address):
-        inner = (
-            ipaddress.IPv4Address(int(parsed) & 0xFFFFFFFF)
-            if parsed in _NAT64
-            else parsed.ipv4_mapped or parsed.sixtofour
-        )
+        inner = parsed.ipv4_mapped or parsed.sixtofour
+        if parsed in _NAT64:
+            inner = ipaddress.IPv4Address(int(parsed) & 0xFFFFFFFF)
         if inner:
             return is_public(str(inner))
         if parsed.is_site_local or parsed.is_reserved:
@@ -52,7 +50,7 @@ def is_public(address: str) -> bool:
 
 
 class Web:
-    """`allowed_hosts` may have private addresses. The resolver and the transport can be replaced."""
+    """An HTTP client that refuses private addresses, except those of `allowed_hosts`."""
 
     def __init__(
         self,
@@ -137,15 +135,9 @@ class Web:
         def send(address: str) -> httpx2.Response:
             headers = {"host": url.netloc.decode(), "connection": "close"}
             pinned = url.copy_with(host=address)
-            return client.send(
-                httpx2.Request(
-                    "GET",
-                    pinned,
-                    headers={**client.headers, **headers},
-                    extensions={"sni_hostname": host, "timeout": client.timeout.as_dict()},
-                ),
-                stream=True,
-            )
+            extensions = {"sni_hostname": host, "timeout": client.timeout.as_dict()}
+            request = httpx2.Request("GET", pinned, headers={**client.headers, **headers}, extensions=extensions)
+            return client.send(request, stream=True)
 
         for address in others:
             with contextlib.suppress(httpx2.ConnectError):

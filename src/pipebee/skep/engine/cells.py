@@ -34,7 +34,7 @@ class Action:
 
 
 class Cell:
-    """A room that any number of bees can be in, each with a state of its own. `description` is for the queen."""
+    """A set of actions and a view, in which each bee has its own state. `description` is shown to the queen."""
 
     def __init__(self, name: str, description: str = "") -> None:
         self.name, self.description = name, description

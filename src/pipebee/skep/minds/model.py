@@ -30,7 +30,7 @@ _client: contextvars.ContextVar[Client] = contextvars.ContextVar("client")
 
 @contextlib.contextmanager
 def use_client(client: Client) -> Iterator[None]:
-    """Every ModelMind of a run asks through one client, and so within one budget."""
+    """Make every ModelMind in this context ask through `client`, so that they share one budget."""
     token = _client.set(client)
     try:
         yield
@@ -39,7 +39,7 @@ def use_client(client: Client) -> Iterator[None]:
 
 
 class ModelMind:
-    """`model` is as for `-m`, and defaults to SKEP_MODEL and then the usual choice. `system` adds to the prompt."""
+    """A mind that asks `model`, which is as for `-m` and defaults to SKEP_MODEL. `system` adds to the prompt."""
 
     def __init__(
         self,

@@ -109,7 +109,7 @@ class _Files:
             return self.write(ctx, path, text.replace(old, new))
 
     def _resolve(self, path: str) -> str:
-        """Hidden files hold secrets, and settings that run as commands. A link is judged by where it leads."""
+        """The real path, unless it is outside or hidden: hidden files hold secrets and settings that run commands."""
         full = self.folder.resolve(path)
         if self.folder.hides(full):
             raise RecordError(f"{path} is hidden, and can be reached only if its hidden folder is given as --dir")

@@ -28,6 +28,8 @@ from pipebee.tools.mcp.stdio import ServerProcess
 
 Ask = Callable[[mcp.Client], Coroutine[Any, Any, Any]]
 
+_CLOSED = (ConnectionClosedError, anyio.BrokenResourceError, anyio.ClosedResourceError)
+
 logging.getLogger("mcp").addHandler(logging.NullHandler())  # its tracebacks are of errors that we report in a line
 
 
@@ -147,26 +149,20 @@ class McpSession:
                 return cause
             cause = cause.__cause__
         name, detail = self._server.name, str(error.__cause__ or error) or type(error).__name__
-        for secret in (
-            self._server.url,
-            *self._headers.values(),
-            *(value.split()[-1] for value in self._headers.values() if value.split()),
-        ):
+        tokens = [value.split()[-1] for value in self._headers.values() if value.split()]
+        for secret in (self._server.url, *self._headers.values(), *tokens):
             detail = detail.replace(secret, "[hidden]") if len(secret) > 7 else detail
         detail = excerpt(detail, 500)
         if isinstance(error, TimeoutError | RequestTimeoutError):
             return (RecordError if connected else UsageError)(f"{name} did not answer in time; raise --timeout")
-        if self._process and isinstance(
-            error, ConnectionClosedError | anyio.BrokenResourceError | anyio.ClosedResourceError
-        ):
+        if self._process and isinstance(error, _CLOSED):
             return UsageError(f"the server {name} is gone: {self._process.exit_reason()}")
         if self._status in (401, 403):
             return UsageError(f"{name} answered {self._status}; check MCP_BEARER_TOKEN or its headers, or use --login")
         if connected and not isinstance(error, ConnectionClosedError | SessionNotFoundError | httpx2.HTTPError):
             return RecordError(detail if isinstance(error, MCPError) else f"{name} sent an invalid reply: {detail}")
-        return UsageError(
-            f"cannot reach {name}: {detail}" + (f" (status {self._status})" if self._status >= 400 else "")
-        )
+        status = f" (status {self._status})" if self._status >= 400 else ""
+        return UsageError(f"cannot reach {name}: {detail}{status}")
 
 
 def _headers(server: Server) -> dict[str, str]:
@@ -184,19 +180,17 @@ def _headers(server: Server) -> dict[str, str]:
 
 @contextlib.asynccontextmanager
 async def _over_stdio(process: ServerProcess) -> AsyncIterator[Any]:
-    """The SDK's own stdio transport would start the server only now."""
+    """A transport over a server that is already running. The SDK's own would start it only now, which is slower."""
     loop = asyncio.get_running_loop()
     arriving, incoming = anyio.create_memory_object_stream[SessionMessage | Exception](math.inf)
     outgoing, leaving = anyio.create_memory_object_stream[SessionMessage](0)
 
     def deliver(line: bytes) -> None:
-        # A line that is no message is something that the server printed by mistake.
+        # A line that is not a message is something that the server printed by mistake.
         with contextlib.suppress(ValueError, anyio.BrokenResourceError, anyio.ClosedResourceError):
             if line:
-                text = line.decode(errors="replace")
-                arriving.send_nowait(
-                    SessionMessage(mcp_types.jsonrpc_message_adapter.validate_json(text, by_name=False))
-                )
+                message = mcp_types.jsonrpc_message_adapter.validate_json(line.decode(errors="replace"), by_name=False)
+                arriving.send_nowait(SessionMessage(message))
             else:
                 arriving.close()
 

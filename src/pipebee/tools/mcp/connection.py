@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class Connection:
-    """A stdio server starts at once, and is spoken to at first use. Any thread may use it; a context manager."""
+    """A thread-safe connection and context manager. A stdio server starts at once, and is contacted at first use."""
 
     def __init__(
         self,

@@ -27,14 +27,14 @@ _SHORTEST_TOKEN = 16
 
 
 class ToolServer(MCPServer[Any]):
-    """`offers` are Tools, and functions that are marked as resources or prompts."""
+    """An MCP server. `offers` are Tools, and functions that are marked as resources or prompts."""
 
     def __init__(self, name: str, offers: Iterable[Any], **options: Any) -> None:
         super().__init__(name, version=__version__, log_level="WARNING", **options)
-        self._ours: dict[str, Tool] = {}
+        self._served_tools: dict[str, Tool] = {}
         for offer in offers:
             if isinstance(offer, Tool):
-                if self._ours.setdefault(offer.name, offer) is not offer:
+                if self._served_tools.setdefault(offer.name, offer) is not offer:
                     raise UsageError(f"two tools are called {offer.name}; rename one")
             else:
                 self._add_marked(offer)
@@ -57,15 +57,15 @@ class ToolServer(MCPServer[Any]):
                 input_schema=tool.parameters,
                 annotations=mcp_types.ToolAnnotations(read_only_hint=tool.read_only),
             )
-            for tool in self._ours.values()
+            for tool in self._served_tools.values()
         ]
 
     async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> mcp_types.CallToolResult:
-        if name not in self._ours:
+        if name not in self._served_tools:
             raise MCPError(mcp_types.INVALID_PARAMS, f"Unknown tool: {name}")
         try:
             # Abandoned if the client goes, so that a stuck tool cannot keep the server alive.
-            result = await anyio.to_thread.run_sync(self._ours[name].call, arguments, abandon_on_cancel=True)
+            result = await anyio.to_thread.run_sync(self._served_tools[name].call, arguments, abandon_on_cancel=True)
         except PipebeeError as error:
             result = ToolResult(str(error), is_error=True)
         text = result.text
@@ -109,7 +109,7 @@ class ToolServer(MCPServer[Any]):
         with contextlib.closing(socket.create_server((host.strip("[]"), int(port)), family=family)) as listener:
             on_listening(f"http://{host}:{listener.getsockname()[1]}/mcp")
             config = uvicorn.Config(
-                _guarded(app, token) if token else app, log_level="critical", timeout_graceful_shutdown=1
+                _requiring_token(app, token) if token else app, log_level="critical", timeout_graceful_shutdown=1
             )
             uvicorn.Server(config).run([listener])
 
@@ -123,7 +123,7 @@ def _encodable(value: Any) -> Any:
     return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
 
 
-def _guarded(app: Any, token: str) -> Any:
+def _requiring_token(app: Any, token: str) -> Any:
     from starlette.responses import PlainTextResponse
 
     async def guard(scope: Any, receive: Any, send: Any) -> None:
@@ -131,8 +131,7 @@ def _guarded(app: Any, token: str) -> Any:
         if scope["type"] == "lifespan" or hmac.compare_digest(given, f"Bearer {token}".encode()):
             await app(scope, receive, send)
         else:
-            await PlainTextResponse("a bearer token is needed", 401, {"www-authenticate": "Bearer"})(
-                scope, receive, send
-            )
+            refusal = PlainTextResponse("a bearer token is needed", 401, {"www-authenticate": "Bearer"})
+            await refusal(scope, receive, send)
 
     return guard

@@ -34,18 +34,15 @@ class Server:
 
 
 class Servers:
-    """The servers in the configuration, and those of `path`, which outrank them."""
+    """The servers in the configuration, and those of `path`, which take precedence."""
 
     def __init__(self, config: Config, path: str | None = None) -> None:
         self._entries = {name: (entry, config.path) for name, entry in (config.get("mcp") or {}).items()}
         self._entries |= _read(path) if path else {}
 
     def attached(self) -> list[Server]:
-        marked = [
-            name
-            for name, (entry, _) in self._entries.items()
-            if entry.get("attach") is True and not entry.get("disabled")
-        ]
+        entries = {name: entry for name, (entry, _) in self._entries.items() if not entry.get("disabled")}
+        marked = [name for name, entry in entries.items() if entry.get("attach") is True]
         return [dataclasses.replace(self.find(name), may_use_token=False) for name in marked]
 
     def find(self, spec: str) -> Server:
@@ -118,14 +115,12 @@ def _from_entry(name: str, entry: dict[str, Any], path: str) -> Server:
     url = entry.get("url") or entry.get("serverUrl")
     if entry.get("disabled"):
         raise UsageError(f"{path}: {name} is disabled")
-    if not (
-        isinstance(args, list) and isinstance(env, dict) and isinstance(headers, dict) and (url or entry.get("command"))
-    ):
+    has_right_types = isinstance(args, list) and isinstance(env, dict) and isinstance(headers, dict)
+    if not (has_right_types and (url or entry.get("command"))):
         raise UsageError(f"{path}: {name} needs a url, or a command with a list of args and an object env")
     if url:
-        return _remote(
-            name, expanded(url), {key: expanded(value) for key, value in headers.items()}, entry.get("type", "")
-        )
+        headers = {key: expanded(value) for key, value in headers.items()}
+        return _remote(name, expanded(url), headers, entry.get("type", ""))
     folder = os.path.dirname(os.path.abspath(path))
     cwd = os.path.join(folder, os.path.expanduser(expanded(entry["cwd"]))) if entry.get("cwd") else None
     argv = (os.path.expanduser(expanded(entry["command"])), *map(expanded, args))

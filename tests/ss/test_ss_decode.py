@@ -122,6 +122,13 @@ def test_check_warns_of_calls_in_loops(priced):
     assert "13 requests" in result.err
 
 
+def test_the_ir_is_written_byte_for_byte_as_it_was_released():
+    stored = ROOT / "tests/stored/0.1.0"
+    released = (stored / "program.ir").read_text()
+    assert Script(ir.read(released, "ir")).ir == released
+    assert Script.load(stored / "program.ss").ir.splitlines()[1:] == released.splitlines()[1:]
+
+
 def test_disassembly():
     listing = bash("""echo 'if $prompt > 1:\n$x = infer "a $prompt" as bool\nend' | ss-decode --disassemble""").text
     assert listing.splitlines()[1:4] == [

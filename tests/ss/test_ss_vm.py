@@ -41,11 +41,18 @@ def test_through_the_pipe(provider):
 def test_a_plain_script_loads_no_client():
     Path("a.ss").write_text('$x = "hi"')
     result = bash("export PYTHONPROFILEIMPORTTIME=1; ss-decode a.ss | ss-vm")
-    assert (result.texts, "pipebee.ss.language.lexer" in result.err, "pipebee.llm" in result.err) == (
-        ["hi"],
-        True,
-        False,
-    )
+    assert result.texts == ["hi"]
+    assert "pipebee.ss.language.lexer" in result.err
+    assert "pipebee.llm" not in result.err
+    assert "pydantic" not in result.err
+
+
+@pytest.mark.parametrize("source", ["%read $prompt", "input $notes as file"])
+def test_a_misspelt_path_gets_a_suggestion(source):
+    Path("notes.txt").write_text("bees")
+    Path("a.ss").write_text(source)
+    result = bash("ss-vm -p a.ss note.txt")
+    assert result.err.endswith("note.txt: No such file or directory; did you mean notes.txt?\n")
 
 
 def test_a_terminal_gets_the_usage():

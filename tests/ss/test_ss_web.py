@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pipebee
-from pipebee.ss.web.showing import highlighted
+from pipebee.ss.web.views import highlighted
 from support.plausible import SCRIPT, plausible
 from support.provider import Say
 from support.shell import bash, is_running, run, wait_until
@@ -324,3 +324,12 @@ def test_inputs_and_registers_are_treated_as_by_ss_vm(server):
     refused, failed = server.run(text=text), run("ss-vm", "-p", "deep.ss", "--registers")
     assert (refused.status_code, failed.status, failed.err) == (422, 3, f"ss-vm: {refused.json()['error']}\n")
     assert "$a cannot be written" in failed.err
+
+
+def test_a_missing_library_names_the_extra(monkeypatch):
+    Path("markdown_it.py").write_text("raise ModuleNotFoundError(name='markdown_it')")
+    monkeypatch.setenv("PYTHONPATH", str(Path.cwd()))
+    result = run("ss-web", "--port", "0")
+    assert result.status == 2
+    assert "markdown_it is not installed" in result.err
+    assert "pipebee[web]" in result.err

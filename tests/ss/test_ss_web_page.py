@@ -241,7 +241,7 @@ def test_a_narrow_screen_has_a_menu_and_nothing_sticks_out(page, expect):
     page.get_by_role("link", name="Edit").click()
     ask(page, "Change it")
     expect(page.button("Accept and save")).to_be_in_viewport()
-    assert page.locator(".desk").evaluate("desk => desk.scrollWidth") == 360
+    assert page.locator(".workspace").evaluate("workspace => workspace.scrollWidth") == 360
 
 
 def test_the_client_in_the_manual_works(server):

@@ -1,4 +1,4 @@
-"""The .ss language: `decode` turns text into a Program, and `machine` runs one."""
+"""The .ss scripts: `language` compiles text to a Program, and `vm` runs one."""
 
 import os
 

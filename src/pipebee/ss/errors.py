@@ -1,4 +1,4 @@
-"""What goes wrong in a script: problems in its text, and failures of a run."""
+"""The errors of scripts: problems in their text, and failures of a run."""
 
 from collections.abc import Iterable
 from itertools import pairwise
@@ -13,7 +13,7 @@ _SHOWN_CALLERS = 8
 
 
 class Problem(NamedTuple):
-    """Lines and columns count from 1, in characters. `source_line` is the text of that line."""
+    """An error in a script. Lines and columns count from 1, in characters. `source_line` is the text of that line."""
 
     file: str
     line: int
@@ -43,7 +43,7 @@ class DecodeError(UsageError):
         super().__init__("\n".join(map(str, self.problems)))
 
 
-class Mistake(Exception):
+class SourceError(Exception):
     """A problem at an offset into the text. `decode` gives it its file and line."""
 
     def __init__(self, offset: int, message: str) -> None:
@@ -65,7 +65,7 @@ class Stopped(PipebeeError):
     exit_status = EXIT_INTERRUPTED
 
 
-def placed(error: BaseException, file: str, stack: list[tuple[str, int]]) -> BaseException:
+def with_location(error: BaseException, file: str, stack: list[tuple[str, int]]) -> BaseException:
     """`error` with its line and call stack, and the exit status that it had."""
     if isinstance(error, RecursionError):
         error = RecordError("a value is nested too deep")

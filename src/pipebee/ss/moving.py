@@ -1,4 +1,4 @@
-"""Before a command moves to a script's folder, which may be a stranger's."""
+"""Absolute paths for our settings, made before a command changes to a script's folder, which may be untrusted."""
 
 import os
 

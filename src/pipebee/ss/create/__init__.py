@@ -1,4 +1,4 @@
-"""Having a model write a script: `context` gathers material, `writing` asks and checks, `saving` keeps the file."""
+"""Script creation: `context` gathers material, `generator` asks a model, and `script_file` saves the result."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -22,18 +22,18 @@ def create(
 
     That goes to the new file `output`; with None, back to `edit`; with "-", nowhere.
     """
-    from pipebee.ss.create import saving
+    from pipebee.ss.create import script_file
     from pipebee.ss.create.context import gather
-    from pipebee.ss.create.writing import Brief, write
+    from pipebee.ss.create.generator import ScriptRequest, write
 
-    old = saving.read(edit) if edit is not None else saving.Saved("", None)
+    old = script_file.read(edit) if edit is not None else script_file.Saved("", None)
     path, version = (edit, old.version) if output is None else (None if output == "-" else output, None)
     if path is not None and edit is not None and os.path.realpath(path) == os.path.realpath(edit):
         version = old.version
     if path is not None:
-        saving.check(path, version)  # before anything is paid for
-    brief = Brief(description, old.text, gather(context, client.settings.report))
-    text = write(client, brief, max_tokens=max_tokens, on_event=on_event).text
+        script_file.check(path, version)  # before anything is paid for
+    wanted = ScriptRequest(description, old.text, gather(context, client.settings.report))
+    text = write(client, wanted, max_tokens=max_tokens, on_event=on_event).text
     if path is not None:
-        saving.save(path, text, version)
+        script_file.save(path, text, version)
     return old.text, text

@@ -55,8 +55,10 @@ def _fetched(url: str, name: str) -> str:
 
     try:
         text = Web([urlsplit(url).hostname or ""]).fetch_url(url)  # the user named this host, but not a redirect's
-    except (RecordError, ValueError) as error:
-        raise UsageError(f"{name}: {str(error).partition('; the user')[0]}") from None
+    except RecordError as error:  # without its remedy, which names a flag that ss-create lacks
+        raise UsageError(error.cause, place=name) from None
+    except ValueError as error:
+        raise UsageError(str(error), place=name) from None
     if text.endswith(CUT_NOTE):
         raise UsageError(f"{name}: too long or too slow to read whole; save a part of it to a file")
     return text

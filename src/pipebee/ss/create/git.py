@@ -1,4 +1,4 @@
-"""Asking git about a folder that may be a stranger's."""
+"""A way to run git in a folder that may be untrusted."""
 
 from pipebee.core import limits
 from pipebee.core.process import Finished, run_bounded

@@ -1,4 +1,4 @@
-"""A run that waits for an editor. The command line has chosen its script, inputs and budget."""
+"""Attach sessions: a run waits for an editor. The command line has chosen its script, inputs and budget."""
 
 import contextlib
 import os
@@ -9,15 +9,15 @@ from pipebee.core import jsonio, limits
 from pipebee.core.errors import UsageError
 from pipebee.ss.debug.port import Say, editors
 from pipebee.ss.debug.session import Session, script_path
-from pipebee.ss.debug.wire import Message, Wire, field
+from pipebee.ss.debug.transport import Message, Transport, field
 from pipebee.ss.language.ir import Program
 from pipebee.ss.vm.host import Host
 from pipebee.ss.vm.machine import Outcome
 
 
 class _Attaching(Session):
-    def __init__(self, wire: Wire, program: Program) -> None:
-        super().__init__(wire)
+    def __init__(self, transport: Transport, program: Program) -> None:
+        super().__init__(transport)
         self._program = program
 
     def program_for(self, request: str, arguments: Message) -> Program:
@@ -32,10 +32,10 @@ class _Attaching(Session):
 def run_attached(host: Host, inputs: dict[str, Any], port: int, say: Say) -> Outcome:
     """As `Machine.run`, under the first editor that gets as far as starting the script."""
     with contextlib.closing(editors(port, say)) as arriving:
-        for wire, connection in arriving:
-            if (session := _Attaching(wire, host.program)).start():
+        for transport, connection in arriving:
+            if (session := _Attaching(transport, host.program)).start():
                 break
-            _part(session, connection)
+            _disconnect(session, connection)
     on_print = host.on_print
 
     def print_to_both(text: str) -> None:
@@ -49,11 +49,11 @@ def run_attached(host: Host, inputs: dict[str, Any], port: int, say: Say) -> Out
             session.say(jsonio.as_text(outcome.record()), "stdout")
             return outcome
     finally:
-        _part(session, connection)
+        _disconnect(session, connection)
 
 
-def _part(session: Session, connection: socket.socket) -> None:
+def _disconnect(session: Session, connection: socket.socket) -> None:
     with contextlib.suppress(UsageError):
-        session.wait_for_parting(limits.DAP_PARTING_SECONDS)
+        session.wait_for_disconnect(limits.DAP_PARTING_SECONDS)
     with contextlib.suppress(OSError):
         connection.shutdown(socket.SHUT_RDWR)

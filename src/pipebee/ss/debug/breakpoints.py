@@ -1,4 +1,4 @@
-"""Where to stop: lines, with their conditions, hit counts and log messages."""
+"""Breakpoints, with their conditions, hit counts and log messages."""
 
 import bisect
 import itertools
@@ -10,15 +10,15 @@ from dataclasses import dataclass
 
 from pipebee.core import jsonio
 from pipebee.core.errors import PipebeeError
+from pipebee.ss.debug.transport import Message, field
 from pipebee.ss.debug.variables import expression
-from pipebee.ss.debug.wire import Message, field
-from pipebee.ss.errors import Mistake
+from pipebee.ss.errors import SourceError
 from pipebee.ss.language.decode import load
 from pipebee.ss.language.ir import Program
 from pipebee.ss.language.parser import parse_expression
-from pipebee.ss.values import is_true
 from pipebee.ss.vm.evaluate import Evaluate, evaluator
 from pipebee.ss.vm.machine import Machine, statement_starts
+from pipebee.ss.vm.values import is_true
 
 _HITS = r"\s*(==|>=|<=|>|<|%|)\s*([1-9][0-9]{0,17})\s*"
 _COUNTING: dict[str, Callable[[int, int], bool]] = {
@@ -62,8 +62,8 @@ class Breakpoint:
         if self.condition:
             try:
                 test, statement = parse_expression(self.condition)
-            except Mistake as mistake:
-                return f"the condition: {mistake}"
+            except SourceError as error:
+                return f"the condition: {error}"
             if statement.calls:
                 return "a condition cannot make a call"
             self._test = evaluator(test)

@@ -9,7 +9,7 @@ from pipebee.core import jsonio
 from pipebee.core.errors import PipebeeError, UsageError
 from pipebee.ss.debug.session import Session
 from pipebee.ss.debug.streams import Capture
-from pipebee.ss.debug.wire import Message, Wire, field
+from pipebee.ss.debug.transport import Message, Transport, field
 from pipebee.ss.errors import DecodeError
 from pipebee.ss.language.decode import load
 from pipebee.ss.language.ir import Program
@@ -26,8 +26,8 @@ NewClient = Callable[[str | None, float | None], "Client"]
 class Launching(Session):
     """`new_client(model, max_cost)` is called at most once, and only if a model or a tool is needed."""
 
-    def __init__(self, wire: Wire, new_client: NewClient, *, jobs: int | None, strict: bool) -> None:
-        super().__init__(wire)
+    def __init__(self, transport: Transport, new_client: NewClient, *, jobs: int | None, strict: bool) -> None:
+        super().__init__(transport)
         self._new_client, self._jobs, self._strict = new_client, jobs, strict
         self._capture, self._closing = Capture(self.write), contextlib.ExitStack()
         self._client: Client | None = None
@@ -42,7 +42,7 @@ class Launching(Session):
             if self.start():
                 with contextlib.suppress(PipebeeError), self.reporting(), self._closing:
                     self._run()
-            self.wait_for_parting()
+            self.wait_for_disconnect()
 
     def flush(self) -> None:
         self._capture.flush()

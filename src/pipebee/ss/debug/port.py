@@ -10,14 +10,14 @@ from collections.abc import Callable, Generator
 
 from pipebee.core import limits
 from pipebee.core.errors import UsageError
-from pipebee.ss.debug.wire import Wire
+from pipebee.ss.debug.transport import Transport
 
 Say = Callable[[str], object]
 
 _HOST = "127.0.0.1"
 
 
-def editors(port: int, say: Say) -> Generator[tuple[Wire, socket.socket], None, None]:
+def editors(port: int, say: Say) -> Generator[tuple[Transport, socket.socket], None, None]:
     """Each connection that opens with a DAP message. Others are closed unanswered, and a silent one holds up none."""
     try:
         listener = socket.create_server((_HOST, port))
@@ -35,22 +35,22 @@ def editors(port: int, say: Say) -> Generator[tuple[Wire, socket.socket], None, 
                     silent.pop(0).close()
                 continue
             silent.remove(ready)
-            if wire := _greeted(ready, say):
-                yield wire, ready
+            if transport := _greeted(ready, say):
+                yield transport, ready
     finally:
         for each in (listener, *silent):
             each.close()
 
 
-def _greeted(connection: socket.socket, say: Say) -> Wire | None:
+def _greeted(connection: socket.socket, say: Say) -> Transport | None:
     reading = connection.makefile("rb")
     try:
         connection.settimeout(limits.DAP_GREETING_SECONDS)
-        if (wire := Wire(reading, connection.fileno())).greet():
+        if (transport := Transport(reading, connection.fileno())).greet():
             _check_owner(connection)
             connection.settimeout(None)
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # an event follows hard on its response
-            return wire
+            return transport
     except (UsageError, OSError) as error:
         say(f"refused a connection: {error}")
     reading.close()
@@ -73,7 +73,7 @@ def _check_owner(connection: socket.socket) -> None:
         raise UsageError("it is not from this user")
 
 
-def forked(port: int, say: Say) -> Wire:
+def forked(port: int, say: Say) -> Transport:
     """Serve until interrupted. It returns only in a child, once for each editor, which so has a process to itself."""
     parent, children = os.getpid(), set[int]()
 
@@ -86,9 +86,9 @@ def forked(port: int, say: Say) -> Wire:
     try:
         with contextlib.closing(editors(port, say)) as arriving:
             while True:
-                wire, connection = next(arriving)
+                transport, connection = next(arriving)
                 if not (child := os.fork()):
-                    return wire
+                    return transport
                 children.add(child)
                 os.close(connection.detach())
     finally:

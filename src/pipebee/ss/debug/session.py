@@ -1,4 +1,4 @@
-"""One editor and one run. A thread answers the editor's requests, while the main thread runs the script."""
+"""A debug session. A thread answers the editor's requests, while the main thread runs the script."""
 
 import contextlib
 import functools
@@ -14,8 +14,8 @@ from pipebee.core.errors import EXIT_INTERRUPTED, PipebeeError, UsageError
 from pipebee.core.text import escape_controls
 from pipebee.ss.debug.breakpoints import Breakpoint, Breakpoints
 from pipebee.ss.debug.stepper import Stepper
-from pipebee.ss.debug.wire import Message, Wire, field
-from pipebee.ss.errors import Stopped
+from pipebee.ss.debug.transport import Message, Transport, field
+from pipebee.ss.errors import RunError, Stopped
 from pipebee.ss.language.ir import Program
 from pipebee.ss.vm.host import Host
 from pipebee.ss.vm.machine import Machine, Outcome
@@ -46,10 +46,10 @@ def script_path(program: Program) -> str:
 
 
 class Session:
-    """A subclass says in `program_for` what a launch or attach request runs."""
+    """The handlers for an editor's requests. A subclass says in `program_for` what a launch or attach request runs."""
 
-    def __init__(self, wire: Wire) -> None:
-        self._wire = wire
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
         self._breakpoints = Breakpoints(lambda text, line: self.say(text, line=line))
         self._stepper = Stepper(self._breakpoints, self._announce)
         self._source: Message = {}
@@ -95,7 +95,7 @@ class Session:
         self._ready.wait()
         if self._is_stopping:
             self._ended.set()
-            self._wire.event("terminated")
+            self._transport.event("terminated")
         return not self._is_stopping
 
     def run(self, host: Host, inputs: dict[str, Any]) -> Outcome:
@@ -117,16 +117,16 @@ class Session:
             status = EXIT_INTERRUPTED
             raise
         except PipebeeError as error:
-            self.say(str(error), "stderr", getattr(error, "line", 0))
+            self.say(str(error), "stderr", error.line if isinstance(error, RunError) else 0)
             status = error.exit_status
             raise
         finally:
             self._ended.set()
             self.flush()
-            self._wire.event("exited", exitCode=status)
-            self._wire.event("terminated")
+            self._transport.event("exited", exitCode=status)
+            self._transport.event("terminated")
 
-    def wait_for_parting(self, seconds: float | None = None) -> None:
+    def wait_for_disconnect(self, seconds: float | None = None) -> None:
         """An editor still has requests after the end. Raises UsageError if it has stopped speaking DAP."""
         self._left.wait(seconds)
         if self._fault:
@@ -139,16 +139,16 @@ class Session:
         self.write(f"{text}\n", category, **place)
 
     def write(self, text: str, category: str, **place: Any) -> None:
-        self._wire.event("output", category=category, output=escape_controls(text), **place)
+        self._transport.event("output", category=category, output=escape_controls(text), **place)
 
     def _announce(self, **why: Any) -> None:
         self.flush()
         with self._answering:  # the response to a pause comes before its stop
-            self._wire.event("stopped", threadId=_THREAD, allThreadsStopped=True, **why)
+            self._transport.event("stopped", threadId=_THREAD, allThreadsStopped=True, **why)
 
     def _serve(self) -> None:
         try:
-            for request in self._wire.requests():
+            for request in self._transport.requests():
                 self._answer(request)
                 if self._left.is_set():
                     return
@@ -163,11 +163,11 @@ class Session:
             if not (handler := self._handlers.get(command := field(request, "command", str))):
                 raise UsageError(f"the request {command} is not supported")
             with self._answering:
-                self._wire.answer(request, handler(field(request, "arguments", dict, {})))
+                self._transport.answer(request, handler(field(request, "arguments", dict, {})))
         except PipebeeError as error:
-            self._wire.refuse(request, escape_controls(str(error)))
+            self._transport.refuse(request, escape_controls(str(error)))
         except Exception as error:  # an editor waits for ever for an answer that does not come
-            self._wire.refuse(request, escape_controls(f"{type(error).__name__}: {error}"))
+            self._transport.refuse(request, escape_controls(f"{type(error).__name__}: {error}"))
         while self._afterwards:
             self._afterwards.pop(0)()
 
@@ -176,7 +176,7 @@ class Session:
             raise UsageError('"pathFormat" must be "path"')
         self._line_shift = int(not field(arguments, "linesStartAt1", bool, True))
         self._column_shift = int(not field(arguments, "columnsStartAt1", bool, True))
-        self._afterwards.append(lambda: self._wire.event("initialized"))
+        self._afterwards.append(lambda: self._transport.event("initialized"))
         return _CAPABILITIES
 
     def _begin(self, request: str, arguments: Message) -> None:
@@ -187,7 +187,7 @@ class Session:
         path, self._is_attached = script_path(program), request == "attach"
         self._source = {"name": os.path.basename(program.source), **({"path": path} if path else {})}
         for point in self._breakpoints.bind(program, path):
-            self._wire.event("breakpoint", reason="changed", breakpoint=self._described(point))
+            self._transport.event("breakpoint", reason="changed", breakpoint=self._described(point))
         if at_entry:
             self._stepper.pause("entry")
         if self._is_configured:

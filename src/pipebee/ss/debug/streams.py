@@ -9,12 +9,12 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 
-from pipebee.ss.debug.wire import Wire
+from pipebee.ss.debug.transport import Transport
 
 
-def standard_wire() -> Wire:
+def standard_wire() -> Transport:
     """On copies of standard input and output, which no child inherits."""
-    return Wire(os.fdopen(os.dup(0), "rb"), os.dup(1))
+    return Transport(os.fdopen(os.dup(0), "rb"), os.dup(1))
 
 
 class Capture:

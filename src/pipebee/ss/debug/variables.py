@@ -1,4 +1,4 @@
-"""What an editor sees of a machine that has stopped. Looking calls nothing, so it costs and changes nothing."""
+"""The variables of a stopped machine, as an editor sees them. Inspecting them makes no calls."""
 
 import itertools
 import re
@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 from pipebee.core import jsonio, limits
 from pipebee.core.errors import UsageError
 from pipebee.core.text import escape_controls
-from pipebee.ss.debug.wire import Message, field
+from pipebee.ss.debug.transport import Message, field
 from pipebee.ss.language.lexer import CONSTANTS, NAME
-from pipebee.ss.values import json_in
 from pipebee.ss.vm.machine import Machine
-from pipebee.ss.vm.work import detached
+from pipebee.ss.vm.scheduler import detached
+from pipebee.ss.vm.values import json_in
 
 _TYPES = ((bool, "bool"), (str, "string"), (list, "list"), (dict, "object"), (int | float, "number"))
 

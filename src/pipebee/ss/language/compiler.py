@@ -1,89 +1,101 @@
-"""Checked statements to the IR. Each call becomes an instruction of its own, so expressions are left pure."""
+"""The compiler from checked statements to the IR. Each call becomes an instruction, which leaves expressions pure."""
 
-from typing import Any
+from dataclasses import replace
 
 from pipebee.ss.language.checker import needs_prompt
-from pipebee.ss.language.ir import Declared, Instruction, Program
-from pipebee.ss.language.tree import Call, Expression, Statement
+from pipebee.ss.language.ir import Declared, Program
+from pipebee.ss.language.nodes import (
+    Assign,
+    Call,
+    Def,
+    Else,
+    End,
+    Expression,
+    Halt,
+    If,
+    Instruction,
+    Invocation,
+    Loop,
+    Operation,
+    Register,
+    Return,
+)
+from pipebee.ss.language.tree import CallSite, Declaration, Elif, Input, Statement
 
 
 def compile_program(statements: list[Statement], source: str, folder: str) -> Program:
-    compiler = _Compiler()
+    program = Program(source, folder, [Declared("prompt", "string", 1)] if needs_prompt(statements) else [], [], [])
+    compiler = _Compiler(program)
     for statement in statements:
         compiler.add(statement)
-    inputs, outputs = (
-        [Declared(s.name, s.fields["type"], s.token.line, s.value) for s in statements if s.kind == kind]
-        for kind in ("input", "output")
-    )
-    if needs_prompt(statements):
-        inputs = [Declared("prompt", "string", 1)]
-    halt = {"op": "HALT", "line": statements[-1].token.line if statements else 1}
-    return Program(source, folder, inputs, outputs, [*compiler.instructions, halt])
+    program.instructions.append(Halt(line=statements[-1].token.line if statements else 1))
+    return program
 
 
 class _Compiler:
-    def __init__(self) -> None:
-        self.instructions: list[Instruction] = []
-        self._ends: list[int] = []  # how many ENDs each open block owes: an elif opens an IF within an ELSE
-        self._origin: dict[str, Any] = {}
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._ends: list[int] = []  # how many Ends each open block needs: an elif opens an If within an Else
+        self._statement: Statement
         self._temporaries = 0
 
     def add(self, statement: Statement) -> None:
-        kind, name, value = statement.kind, statement.name, statement.value or []
-        self._origin = {"line": statement.token.line, **({"vibe": statement.vibe} if statement.vibe else {})}
-        self._temporaries = 0
-        if kind in ("else", "elif"):
-            self._emit("ELSE")
-        if kind == "assign" and value[0] == "call":
-            self._call(value[1], name)
-        elif kind == "assign":
-            self._emit("ASSIGN", to=name or self._temporary(), value=self._pure(value))
-        elif kind in ("if", "elif", "return"):
-            self._emit("RETURN" if kind == "return" else "IF", value=self._pure(value))
-        elif kind == "for":
-            self._emit("LOOP", to=name, value=self._pure(value))
-        elif kind in ("def", "import"):
-            self._emit(kind.upper(), name=name, **statement.fields)
-        elif kind == "end":
-            for _ in range(self._ends.pop()):
-                self._emit("END")
-        if kind == "elif":
-            self._ends[-1] += 1
-        elif kind in ("if", "for", "def"):
+        self._statement, self._temporaries = statement, 0
+        match node := statement.node:
+            case Declaration(name, kind, path):
+                declared = self._program.inputs if isinstance(node, Input) else self._program.outputs
+                declared.append(Declared(name, kind, statement.token.line, path))
+            case Assign(to, CallSite(call)):
+                self._call(call, to)
+            case Assign(to, value):
+                self._emit(Assign(to or self._temporary(), self._pure(value)))
+            case If(value) | Loop(_, value) | Return(value):
+                self._emit(replace(node, value=self._pure(value)))
+            case Elif(value):
+                self._emit(Else())
+                self._emit(If(self._pure(value)))
+                self._ends[-1] += 1
+            case End():
+                for _ in range(self._ends.pop()):
+                    self._emit(End())
+            case Instruction():
+                self._emit(node)
+        if isinstance(node, If | Loop | Def):
             self._ends.append(1)
 
-    def _emit(self, op: str, **fields: Any) -> None:
-        self.instructions.append({"op": op, **self._origin, **fields})
+    def _emit(self, instruction: Instruction) -> None:
+        instruction.line, instruction.vibe = self._statement.token.line, self._statement.vibe
+        self._program.instructions.append(instruction)
 
     def _temporary(self) -> str:
         """A register that no script can name."""
         self._temporaries += 1
         return str(self._temporaries)
 
-    def _call(self, call: Call, to: str) -> None:
-        fields = {**({"to": to} if to else {}), **call.fields, "args": [self._pure(each) for each in call.arguments]}
-        if call.named:
-            fields["named"] = {name: self._pure(value) for name, value in call.named.items()}
-        self._emit(call.op, **fields)
+    def _call(self, call: Invocation, to: str) -> None:
+        call = replace(call, to=to, args=list(map(self._pure, call.args)))
+        if isinstance(call, Call):
+            call.named = {name: self._pure(value) for name, value in call.named.items()}
+        self._emit(call)
 
     def _pure(self, value: Expression) -> Expression:
-        op = value[0]
-        if op in ("const", "reg", "field", "text"):
-            return value
-        if op == "call":
-            self._call(value[1], to := self._temporary())
-            return ["reg", to]
-        if op in ("and", "or") and any(map(_has_call, value[2:])):  # a call on the right is made only if it is needed
-            result = ["reg", to := self._temporary()]
-            for index, part in enumerate(value[1:]):
-                if index:
-                    self._emit("IF", value=result if op == "and" else ["not", result])
-                self._emit("ASSIGN", to=to, value=[op, self._pure(part)])
-                if index:
-                    self._emit("END")
-            return result
-        return [op, *map(self._pure, value[1:])]
+        """Emit the calls in an expression, and return one that reads their results."""
+        match value:
+            case CallSite(call):
+                self._call(call, to := self._temporary())
+                return Register(to)
+            case Operation("and" | "or" as operator, [first, *rest]) if any(map(_has_call, rest)):
+                result = Register(self._temporary())
+                self._emit(Assign(result.name, Operation(operator, [self._pure(first)])))
+                for operand in rest:  # a call on the right is made only if it is needed
+                    self._emit(If(result if operator == "and" else Operation("not", [result])))
+                    self._emit(Assign(result.name, Operation(operator, [self._pure(operand)])))
+                    self._emit(End())
+                return result
+            case Operation(operator, operands):
+                return Operation(operator, list(map(self._pure, operands)))
+        return value
 
 
-def _has_call(value: Any) -> bool:
-    return isinstance(value, list) and value[0] != "const" and (value[0] == "call" or any(map(_has_call, value[1:])))
+def _has_call(value: Expression) -> bool:
+    return any(map(_has_call, value.operands)) if isinstance(value, Operation) else isinstance(value, CallSite)

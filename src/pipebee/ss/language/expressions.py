@@ -1,18 +1,27 @@
-"""Parsing the values, conditions and calls of one statement."""
+"""The parser for the values, conditions and calls of one statement."""
 
 import math
 import re
-from typing import Any
 
 from pipebee.core import limits
 from pipebee.core.errors import UsageError
 from pipebee.core.text import excerpt
-from pipebee.ss.errors import Mistake
+from pipebee.ss.errors import SourceError
 from pipebee.ss.language import strings
-from pipebee.ss.language.lexer import COMPARISONS, CONSTANTS, SMART_QUOTES, Token
-from pipebee.ss.language.shapes import schema_of
-from pipebee.ss.language.signatures import READS, WRITES
-from pipebee.ss.language.tree import Call, Expression, Statement
+from pipebee.ss.language.lexer import CONSTANTS, SMART_QUOTES, Token
+from pipebee.ss.language.nodes import (
+    COMPARISONS,
+    Call,
+    Const,
+    Expression,
+    Infer,
+    Invocation,
+    Operation,
+    Recommend,
+    Shape,
+)
+from pipebee.ss.language.signatures import READS, WRITES, schema_of
+from pipebee.ss.language.tree import CallSite, Statement
 
 _ENDS_ARGUMENTS = {"\n", "->", ":", ")", "]", "}", "and", "or", *COMPARISONS}
 _SYNTAX = ("symbol", "keyword", "newline")
@@ -44,14 +53,14 @@ class Cursor:
         if not self.skip(text):
             raise self.unexpected(repr(text))
 
-    def unexpected(self, wanted: str, remedy: str = "") -> Mistake:
+    def unexpected(self, wanted: str, remedy: str = "") -> SourceError:
         token = self.next
         if token.kind == "error":
             if token.text[0] in SMART_QUOTES:
-                return Mistake(token.offset, 'this is a typographic quote; use a straight one (")')
-            return Mistake(token.offset, f"this {'block' if token.text[0] == '<' else 'string'} is never closed")
+                return SourceError(token.offset, 'this is a typographic quote; use a straight one (")')
+            return SourceError(token.offset, f"this {'block' if token.text[0] == '<' else 'string'} is never closed")
         found = "the end of the line" if token.kind == "newline" else repr(excerpt(token.text, 30))
-        return Mistake(token.offset, f"expected {wanted}, not {found}{remedy and '; '}{remedy}")
+        return SourceError(token.offset, f"expected {wanted}, not {found}{remedy and '; '}{remedy}")
 
     def target(self) -> str:
         """The name of a register that is to be set."""
@@ -72,22 +81,22 @@ class Cursor:
     def _descend(self) -> None:
         self._depth += 1
         if self._depth > limits.SS_EXPRESSION_DEPTH:
-            raise Mistake(self.next.offset, f"nested more than {limits.SS_EXPRESSION_DEPTH} deep")
+            raise SourceError(self.next.offset, f"nested more than {limits.SS_EXPRESSION_DEPTH} deep")
 
     def _chain(self, word: str, bare: bool) -> Expression:
         parts = [self._chain("and", bare) if word == "or" else self._comparison(bare)]
         while not self.at_save() and self.skip(word):
             parts.append(self._chain("and", bare) if word == "or" else self._comparison(bare))
-        return [word, *parts] if len(parts) > 1 else parts[0]
+        return Operation(word, parts) if len(parts) > 1 else parts[0]
 
     def _comparison(self, bare: bool) -> Expression:
         if self.skip("not"):
             self._descend()
-            negated = ["not", self._comparison(bare)]
+            negated = Operation("not", [self._comparison(bare)])
             self._depth -= 1
             return negated
         left = self.operand(bare)
-        return [self.take().text, left, self.operand(True)] if self.next.text in COMPARISONS else left
+        return Operation(self.take().text, [left, self.operand(True)]) if self.next.text in COMPARISONS else left
 
     def operand(self, bare: bool) -> Expression:
         token = self.next
@@ -109,10 +118,10 @@ class Cursor:
         if kind == "word":
             return strings.template(text, token.offset, self.note_read, strings.UNQUOTED)
         if kind == "constant":
-            return ["const", CONSTANTS[text]]
+            return Const(CONSTANTS[text])
         if len(text) > 300 or not math.isfinite(float(text)):
-            raise Mistake(token.offset, "this number is too large; quote it if it is text")
-        return ["const", int(text) if text.lstrip("-").isdigit() else float(text)]
+            raise SourceError(token.offset, "this number is too large; quote it if it is text")
+        return Const(int(text) if text.lstrip("-").isdigit() else float(text))
 
     def _bracketed(self) -> Expression:
         opening = self.take()
@@ -120,32 +129,34 @@ class Cursor:
         if closing == ")":
             value = self.expression(True)
         else:
-            value = ["list" if closing == "]" else "object"]
+            operands = []
             while self.next.text not in (closing, "\n"):
                 if closing == "}":
-                    value.append(self._key())
-                value.append(self.expression(True))
+                    operands.append(self._key())
+                operands.append(self.expression(True))
                 if self.next.text not in (closing, "\n") and not self.skip(","):
                     raise self.unexpected(f"',' or {closing!r}")
+            value = Operation("list" if closing == "]" else "object", operands)
         if self.next.kind == "newline":
-            raise Mistake(opening.offset, f"this {opening.text} is never closed")
+            raise SourceError(opening.offset, f"this {opening.text} is never closed")
         self.expect(closing)
         return value
 
     def _key(self) -> Expression:
         if self.next.kind not in ("string", "word", "keyword"):
             raise self.unexpected("the name of a field")
-        key = self.operand(False) if self.next.kind == "string" else ["const", self.take().text]
+        key = self.operand(False) if self.next.kind == "string" else Const(self.take().text)
         self.expect(":")
         return key
 
-    def called(self, call: Call) -> Expression:
-        self.statement.calls.append(call)
-        return ["call", call]
+    def called(self, call: Invocation, token: Token) -> CallSite:
+        site = CallSite(call, token.offset)
+        self.statement.calls.append(site)
+        return site
 
     def call(self) -> Expression:
         token = self.take()
-        call = Call("CALL", token, [], fields={"name": token.text[1:]})
+        call = Call([], token.text[1:])
         enclosed = self.next.offset == token.offset + len(token.text) and self.skip("(")
         if not enclosed and self.next.text == "for" and self.tokens[self.at + 1].kind != "newline":
             self.take()
@@ -156,16 +167,16 @@ class Cursor:
             if self.next.kind == "key":
                 key = self.take()
                 if (name := key.text.rstrip("=: \t")) in call.named:
-                    raise Mistake(key.offset, f"{name} is given twice")
+                    raise SourceError(key.offset, f"{name} is given twice")
                 call.named[name] = self._argument(call)
             else:
-                call.arguments.append(self._argument(call))
+                call.args.append(self._argument(call))
             if enclosed or (self._depth <= 2 and not self._at_lone_comma()):
                 self.skip(",")
         self._depth -= 1
         if enclosed:
             self.expect(")")
-        return self.called(call)
+        return self.called(call, token)
 
     def _at_lone_comma(self) -> bool:
         """As in `%join $l ,`, where it is the last argument."""
@@ -181,11 +192,11 @@ class Cursor:
         token = self.next
         may_be_text = "." in call.name or call.name in _TAKE_TEXT  # a tool's schema will say
         if token.kind == "number" and may_be_text and not re.fullmatch(r"-?\d{1,18}|-?\d+\.\d{0,9}[1-9]", token.text):
-            return ["const", self.take().text]  # 1.10 may be a version or a file's name
+            return Const(self.take().text)  # 1.10 may be a version or a file's name
         if self._at_lone_comma():
-            return ["const", self.take().text]
+            return Const(self.take().text)
         if token.kind == "call" and self.tokens[self.at + 1].text != "(":
-            raise Mistake(token.offset, f"put a call that is an argument in brackets: ({token.text} ...)")
+            raise SourceError(token.offset, f"put a call that is an argument in brackets: ({token.text} ...)")
         return self.operand(True)
 
     def _infer(self) -> Expression:
@@ -193,31 +204,31 @@ class Cursor:
         if self.next.kind == "prompt":
             prompt = self.take()
             text = strings.template(prompt.text.rstrip(), prompt.offset, self.note_read, strings.UNQUOTED)
-            return self.called(Call("INFER", token, [text]))
+            return self.called(Infer([text]), token)
         if self.next.kind != "string":
             raise self.unexpected("a prompt")
-        call = Call("INFER", token, [self.operand(False)])
+        call = Infer([self.operand(False)])
         if self.skip("as"):
             start = self.next.offset
-            call.fields["as"] = self._shape()
+            call.shape = self._shape()
             try:
-                schema_of(call.fields["as"])
+                schema_of(call.shape)
             except UsageError as error:
-                raise Mistake(start, str(error).removeprefix("schema: ")) from None
-        return self.called(call)
+                raise SourceError(start, str(error).removeprefix("schema: ")) from None
+        return self.called(call, token)
 
-    def _shape(self) -> Any:
+    def _shape(self) -> Shape:
         self._descend()
-        shape: Any
+        shape: Shape
         if self.skip("["):
             shape = [self._shape()]
             self.expect("]")
         elif self.skip("{"):
             shape = {}
             while not self.skip("}"):
-                if (key := self._key())[0] != "const":
+                if not isinstance(key := self._key(), Const):
                     raise self.unexpected("a field with a fixed name")
-                shape[key[1]] = self._shape()
+                shape[str(key.value)] = self._shape()
                 self.skip(",")
         elif self.next.kind == "word":
             shape = self.take().text
@@ -243,8 +254,8 @@ class Cursor:
             raise self.unexpected("<< END or a quoted block")
         self.take()
         found = selections(text, block.offset + start, self.note_read)
-        fields = {"selections": [[[tag, weight] for tag, weight, _ in clauses] for clauses in found]}
-        return self.called(Call("RECOMMEND", token, [each[2] for clauses in found for each in clauses], fields=fields))
+        values = [value for selection in found for _, value in selection]
+        return self.called(Recommend(values, [[clause for clause, _ in selection] for selection in found]), token)
 
 
 def quote_width(token: Token) -> int:

@@ -1,7 +1,9 @@
-"""Text to tokens. Any text has them: what is wrong becomes a token of the kind "error"."""
+"""The lexer. It never fails: text that is wrong becomes a token of the kind "error"."""
 
 import re
 from typing import NamedTuple
+
+from pipebee.ss.language.nodes import COMPARISONS
 
 NAME = r"[^\W\d]\w*+"
 CALLEE = r"\w(?:\w|-(?!>))*+"
@@ -40,7 +42,6 @@ _WORD_KIND = re.compile(rf"(?P<register>{REGISTER})|(?P<number>{NUMBER})|(?P<con
 _HEREDOC = re.compile(r"""[ \t]*<<[-~]?[ \t]*(["']?)(\w+)\1[ \t]*(?:\#[^\n]*)?\n""")
 _SPACE = re.compile(r"\s*")
 _PROMPT = re.compile(r"""[^\S\n]*+([^"'\n%s][^\n]*)""" % SMART_QUOTES)  # noqa: UP031
-COMPARISONS = ("==", "!=", "<", ">", "<=", ">=")
 
 
 class Token(NamedTuple):

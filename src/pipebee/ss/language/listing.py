@@ -1,52 +1,81 @@
-"""The IR, for people."""
+"""The disassembler, which prints the IR for people."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from pipebee.core import jsonio
-from pipebee.ss.language.ir import Instruction, Program
+from pipebee.ss.language.ir import Program
+from pipebee.ss.language.nodes import (
+    OPENS_BLOCK,
+    Assign,
+    Call,
+    Const,
+    Def,
+    Else,
+    End,
+    Expression,
+    Field,
+    If,
+    Import,
+    Infer,
+    Instruction,
+    Invocation,
+    Loop,
+    Operation,
+    Recommend,
+    Register,
+    Return,
+)
 
 
 def disassemble(program: Program) -> Iterator[str]:
     """A line for each declaration and instruction: its number, its line in the script, its op, its operands."""
     yield f"; {program.source}"
     for word, declared in (("input", program.inputs), ("output", program.outputs)):
-        for each in declared:
-            yield f"; {word} ${each.name} as {each.type}" + (f": {_shown(each.path)}" if each.path else "")
+        for name, kind, _, path in declared:
+            yield f"; {word} ${name} as {kind}" + (f": {_shown(path)}" if path else "")
     depth = 0
-    for index, instruction in enumerate(program.instructions):
-        op = instruction["op"]
-        depth -= op in ("ELSE", "END")
-        yield f"{index:04} {instruction['line']:>4}  {'  ' * min(depth, 20)}{op:<6} {_operands(instruction)}".rstrip()
-        depth += op in ("IF", "ELSE", "LOOP", "DEF")
+    for index, each in enumerate(program.instructions):
+        depth -= isinstance(each, Else | End)
+        yield f"{index:04} {each.line:>4}  {'  ' * min(depth, 20)}{each.op:<6} {' '.join(_operands(each))}".rstrip()
+        depth += isinstance(each, OPENS_BLOCK)
 
 
-def _operands(instruction: Instruction) -> str:
-    get = instruction.get
-    arguments = [_shown(each) for each in get("args", [get("value")] if "value" in instruction else ())]
-    if "selections" in instruction:
-        tags = [tag for clauses in instruction["selections"] for tag, _ in clauses]
-        arguments = [f"<{tag}> {argument}" for tag, argument in zip(tags, arguments, strict=True)]
-    parts = [
-        get("name") and f"%{get('name')}",
-        *(f"${name}" for name in get("params", ())),
-        *arguments,
-        *(f"{name}={_shown(value)}" for name, value in get("named", {}).items()),
-        get("as") and f"as {jsonio.as_text(get('as'))}",
-        get("source") and f"({get('kind')}) from {get('source')}",
-        get("to") and f"-> ${get('to')}",
-        get("vibe") and f"; vibe: {get('vibe')}",
-    ]
-    return " ".join(filter(None, parts))
+def _operands(instruction: Instruction) -> Iterator[str]:
+    match instruction:
+        case Call(args, name, named):
+            yield from (f"%{name}", *map(_shown, args))
+            yield from (f"{key}={_shown(value)}" for key, value in named.items())
+        case Infer([prompt], shape):
+            yield _shown(prompt) + (f" as {jsonio.as_text(shape)}" if shape else "")
+        case Recommend(args, selections):
+            tags = [clause.tag for clauses in selections for clause in clauses]
+            yield from (f"<{tag}> {_shown(value)}" for tag, value in zip(tags, args, strict=True))
+        case Def(name, params):
+            yield " $".join([f"%{name}", *params])
+        case Import(name, kind, source):
+            yield f"%{name} ({kind}) from {source}"
+        case Assign(_, value) | Loop(_, value) | If(value) | Return(value):
+            yield _shown(value)
+    if isinstance(instruction, Assign | Loop | Invocation) and instruction.to:
+        yield f"-> ${instruction.to}"
+    if instruction.vibe:
+        yield f"; vibe: {instruction.vibe}"
 
 
-def _shown(value: list[Any]) -> str:
-    op, *parts = value
-    if op == "const":
-        return jsonio.dumps(parts[0]).decode().replace("$", "\\$")
-    if op in ("reg", "field"):
-        return f"${parts[0]}" if op == "reg" else ".".join([_shown(parts[0]), *parts[1:]])
-    shown = [_shown(part) for part in parts]
+def _shown(value: Expression) -> str:
+    match value:
+        case Const(constant):
+            return jsonio.dumps(constant).decode().replace("$", "\\$")
+        case Register(name):
+            return f"${name}"
+        case Field(base, names):
+            return ".".join([_shown(base), *names])
+        case Operation(operator, operands):
+            return _operation(operator, list(map(_shown, operands)))
+    raise TypeError(value)
+
+
+def _operation(op: str, shown: list[str]) -> str:
     if op == "text":
         return '"' + "".join(each[1:-1] if each[0] == '"' else f"${{{each.lstrip('$')}}}" for each in shown) + '"'
     if op == "list":

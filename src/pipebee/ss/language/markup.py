@@ -7,11 +7,15 @@ from typing import Any
 
 from pipebee.core import limits
 from pipebee.core.errors import suggest
-from pipebee.ss.errors import Mistake
+from pipebee.ss.errors import SourceError
 from pipebee.ss.language import strings
-from pipebee.ss.language.tree import Expression
-
-CLAUSES = ("from", "match", "reject", "min", "max", "contains", "matches", "rank", "limit")
+from pipebee.ss.language.nodes import (
+    Clause,
+    Const,
+    Expression,
+    Operation,
+)
+from pipebee.ss.language.signatures import CLAUSES
 
 _ATTRIBUTES = {
     "from": (),
@@ -35,7 +39,7 @@ _OPENING = re.compile(rf"<(\w+)((?:{_ATTRIBUTE.pattern})*+)\s*(?P<empty>/?)>")
 _BETWEEN = re.compile(r"(?:\s+|<!--.*?-->|#[^\n]*)*+", re.DOTALL)
 _ENTITIES = {"&lt;": "<", "&gt;": ">", "&amp;": "&", "&quot;": '"', "&apos;": "'"}
 
-Clause = tuple[str, float, Expression]  # the tag, a rank's weight, the value
+_Valued = tuple[Clause, Expression]
 
 
 @dataclass(eq=False)
@@ -50,11 +54,11 @@ class _Tag:
     def value(self) -> str:
         """Its text, or the attribute that may stand for that."""
         if not (value := self.text or next(iter(self.attributes.values()), "")):
-            raise Mistake(self.offset, f"<{self.name}> is empty")
+            raise SourceError(self.offset, f"<{self.name}> is empty")
         return value
 
 
-def selections(text: str, offset: int, on_read: strings.OnRead) -> list[list[Clause]]:
+def selections(text: str, offset: int, on_read: strings.OnRead) -> list[list[_Valued]]:
     """The clauses of each `<select>`, with its rules written out; without any, those of the block."""
     tags, _ = _tags(text, 0, offset, None, 0)
     if len(tags) == 1 and tags[0].name == "recommend":
@@ -68,25 +72,25 @@ def _tags(text: str, at: int, offset: int, parent: _Tag | None, depth: int) -> t
         if parent and text.startswith(closing := f"</{parent.name}>", at):
             return tags, at + len(closing)
         if not (opening := _OPENING.match(text, at)) or depth > 4:
-            raise Mistake(offset + at, "expected a tag, such as <from>$list</from>")
+            raise SourceError(offset + at, "expected a tag, such as <from>$list</from>")
         tag, at = _Tag(opening[1], offset + at), opening.end()
         if tag.name not in _ATTRIBUTES:
-            raise Mistake(tag.offset, f"there is no tag <{tag.name}>; {suggest(tag.name, _ATTRIBUTES)}")
+            raise SourceError(tag.offset, f"there is no tag <{tag.name}>; {suggest(tag.name, _ATTRIBUTES)}")
         for name, *values in _ATTRIBUTE.findall(opening[2]):
             if name not in _ATTRIBUTES[tag.name]:
-                raise Mistake(tag.offset, f"<{tag.name}> has no {name}; {suggest(name, _ATTRIBUTES[tag.name])}")
+                raise SourceError(tag.offset, f"<{tag.name}> has no {name}; {suggest(name, _ATTRIBUTES[tag.name])}")
             tag.attributes[name] = _plain("".join(values))
         tags.append(tag)
         if opening["empty"] or (tag.attributes and tag.name != "rule" and not _is_closed(tag.name, text, at)):
             continue
         if (end := text.find(f"</{tag.name}>", at)) < 0:
-            raise Mistake(tag.offset, f"<{tag.name}> is never closed; add </{tag.name}>, or end it with />")
+            raise SourceError(tag.offset, f"<{tag.name}> is never closed; add </{tag.name}>, or end it with />")
         if tag.name in _PARENTS and (tag.name != "rank" or text[at:end].lstrip().startswith("<")):
             tag.children, at = _tags(text, at, offset, tag, depth + 1)
         else:
             tag.text, at = _plain(text[at:end].strip()), end + len(tag.name) + 3
     if parent:
-        raise Mistake(parent.offset, f"<{parent.name}> is never closed")
+        raise SourceError(parent.offset, f"<{parent.name}> is never closed")
     return tags, at
 
 
@@ -109,29 +113,29 @@ class _Block:
         for tag in tags:
             if tag.name == "rule" or (tag.name == "rank" and "id" in tag.attributes and self._selects):
                 if (name := tag.attributes.get("id", "")) in ("", *self._named[tag.name]):
-                    raise Mistake(tag.offset, f"a <{tag.name}> needs an id of its own")
+                    raise SourceError(tag.offset, f"a <{tag.name}> needs an id of its own")
                 self._named[tag.name][name] = tag
             elif tag.name != "select":
                 self._shared.append(tag)
 
-    def selections(self, offset: int) -> list[list[Clause]]:
+    def selections(self, offset: int) -> list[list[_Valued]]:
         rules = self._named["rule"]
         for rule in rules.values():  # a rule that nothing selects must be sound too
             self._clauses([rule], (), set())
         chosen = [[select] for select in self._selects] or [list(rules.values())]
         found = [self._clauses([*self._shared, *tags], (), set()) for tags in chosen]
-        if not all(any(clause[0] == "from" for clause in clauses) for clauses in found):
-            raise Mistake(offset, "recommend needs a <from>$list</from>")
+        if not all(any(clause.tag == "from" for clause, _ in clauses) for clauses in found):
+            raise SourceError(offset, "recommend needs a <from>$list</from>")
         return found
 
-    def _clauses(self, tags: list[_Tag], path: tuple[_Tag, ...], seen: set[_Tag]) -> list[Clause]:
-        clauses: list[Clause] = []
+    def _clauses(self, tags: list[_Tag], path: tuple[_Tag, ...], seen: set[_Tag]) -> list[_Valued]:
+        clauses: list[_Valued] = []
         for tag in tags:
             if tag in path:
                 ids = [each.attributes["id"] for each in (*path[path.index(tag) :], tag) if each.name == "rule"]
-                raise Mistake(tag.offset, f"rules extend one another in a cycle: {' > '.join(ids)}")
+                raise SourceError(tag.offset, f"rules extend one another in a cycle: {' > '.join(ids)}")
             if len(path) > limits.SS_EXPRESSION_DEPTH:
-                raise Mistake(tag.offset, f"rules extend one another more than {limits.SS_EXPRESSION_DEPTH} deep")
+                raise SourceError(tag.offset, f"rules extend one another more than {limits.SS_EXPRESSION_DEPTH} deep")
             if tag not in seen:
                 seen.add(tag)
                 clauses += self._clauses(self._included(tag), (*path, tag), seen) if tag.name != "rank" else []
@@ -144,32 +148,33 @@ class _Block:
         included = []
         for name in names.replace(",", " ").split():
             if name not in self._named["rule"]:
-                raise Mistake(tag.offset, f"there is no rule {name}; {suggest(name, self._named['rule'])}")
+                raise SourceError(tag.offset, f"there is no rule {name}; {suggest(name, self._named['rule'])}")
             included.append(self._named["rule"][name])
         if any(child.name in ("rule", "select", "recommend") for child in tag.children):
-            raise Mistake(tag.offset, f"<{tag.name}> cannot hold a rule or a select")
+            raise SourceError(tag.offset, f"<{tag.name}> cannot hold a rule or a select")
         if tag.name == "select":
             if rank := get("rank"):
                 included.append(self._named["rank"].get(rank) or _Tag("rank", tag.offset, {"by": rank}))
             included += [_Tag(name, tag.offset, text=get(name, "")) for name in ("from", "limit") if get(name)]
         return included + tag.children
 
-    def _own(self, tag: _Tag) -> list[Clause]:
+    def _own(self, tag: _Tag) -> list[_Valued]:
         if tag.name == "score" or (tag.name == "rank" and any(child.name != "score" for child in tag.children)):
-            raise Mistake(tag.offset, "a <score> goes in a <rank>, and nothing else does")
+            raise SourceError(tag.offset, "a <score> goes in a <rank>, and nothing else does")
         if tag.name == "rank":
             return [self._rank(each, tag) for each in tag.children or [tag]]
         if tag.name not in CLAUSES:
             return []
         form = strings.PATTERN if tag.name == "matches" else strings.UNQUOTED
         value = self._value(tag.value, tag, form)
-        if value[0] == "text" and len(value) == 2:  # a register alone keeps its type, and may hold a whole pattern
-            value = value[1][1] if tag.name == "matches" else value[1]
-        if value[0] == "const" and (fault := fault_in(tag.name, value[1])):
-            raise Mistake(tag.offset, fault)
-        return [(tag.name, 1, value)]
+        match value:  # a register alone keeps its type, and may hold a whole pattern
+            case Operation("text", [Operation("escape", [alone])]) | Operation("text", [alone]):
+                value = alone
+        if isinstance(value, Const) and (fault := clause_error(tag.name, value.value)):
+            raise SourceError(tag.offset, fault)
+        return [(Clause(tag.name, 1), value)]
 
-    def _rank(self, tag: _Tag, rank: _Tag) -> Clause:
+    def _rank(self, tag: _Tag, rank: _Tag) -> _Valued:
         by = tag.text or tag.attributes.get("by") or rank.attributes.get("by", "")
         context = tag.attributes.get("context") or rank.attributes.get("context")
         try:
@@ -177,16 +182,16 @@ class _Block:
         except ValueError:
             weight = math.nan
         if not math.isfinite(weight):
-            raise Mistake(tag.offset, "a weight is a number")
+            raise SourceError(tag.offset, "a weight is a number")
         if not (by or context):
-            raise Mistake(tag.offset, f'<{tag.name}> needs a criterion, as in by="urgency"')
-        return "rank", weight, self._value(f"{by or 'relevance'} to: {context}" if context else by, tag)
+            raise SourceError(tag.offset, f'<{tag.name}> needs a criterion, as in by="urgency"')
+        return Clause("rank", weight), self._value(f"{by or 'relevance'} to: {context}" if context else by, tag)
 
     def _value(self, text: str, tag: _Tag, form: re.Pattern[str] = strings.UNQUOTED) -> Expression:
         return strings.template(text, tag.offset, lambda name, _: self._on_read(name, tag.offset), form)
 
 
-def fault_in(tag: str, value: Any) -> str:
+def clause_error(tag: str, value: Any) -> str:
     """What is wrong with the value of a clause, if anything."""
     if tag in ("min", "max", "limit") and not re.fullmatch(r"\s*[0-9]{1,18}(\.0)?\s*", str(value)):
         return f"<{tag}> takes a whole number"

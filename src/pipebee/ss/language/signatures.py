@@ -1,15 +1,21 @@
-"""What can be declared and called, and with what. The checker and the IR reader both hold programs to it."""
+"""The types, imports and built-in functions of the language. Both scripts and IR are checked against them."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from pipebee.core.errors import suggest
+from pipebee.core.errors import UsageError, suggest
 from pipebee.core.text import count
-from pipebee.ss.language.tree import Expression
+from pipebee.ss.language.nodes import (
+    Call,
+    Register,
+    Shape,
+)
 
 INPUT_TYPES = ("string", "number", "file", "repo", "json")
 OUTPUT_TYPES = ("string", "report", "json", "file")
 IMPORT_KINDS = ("server", "tools", "prompt", "skill")
+CLAUSES = ("from", "match", "reject", "min", "max", "contains", "matches", "rank", "limit")
 
 _ANY = 10**9
 # The fewest and the most arguments, and how a call looks.
@@ -31,7 +37,7 @@ WRITES = ("write", "append_to_file")
 
 
 def is_reserved(name: str, by_function: bool) -> bool:
-    """A script's own function may take the name of a built-in, apart from the two that its syntax stands on."""
+    """A script's own function may take the name of a built-in, apart from the two that the syntax depends on."""
     return name in (("append", "append_to_file") if by_function else BUILT_IN)
 
 
@@ -50,14 +56,22 @@ def import_kind(source: str, is_skill: bool = False) -> str:
     return "server" if source.endswith(".json") else "tools" if source.endswith((".py", ".toml")) else ""
 
 
-def call_fault(
-    name: str,
-    arguments: Sequence[Expression],
-    named: Collection[str],
-    functions: Mapping[str, Sequence[str]],
-    imports: Mapping[str, str],
-) -> str:
+def schema_of(shape: Shape) -> dict[str, Any]:
+    """The JSON Schema of the type after `infer "..." as`. Raises UsageError if it is not a type."""
+    from pipebee.llm.schema import closed_object, short_type
+
+    if isinstance(shape, str) and len(shape) < 1000 and shape.count("?") + shape.count("[") < 10:
+        return short_type(shape)
+    if isinstance(shape, list) and len(shape) == 1:
+        return {"type": "array", "items": schema_of(shape[0])}
+    if isinstance(shape, dict) and shape:
+        return closed_object({name: schema_of(inner) for name, inner in shape.items()})
+    raise UsageError("expected a type: bool, number, string, list, [TYPE] or {name: TYPE}")
+
+
+def call_error(call: Call, functions: Mapping[str, Sequence[str]], imports: Mapping[str, str]) -> str:
     """What is wrong with a call, if anything. `functions` gives parameters, and `imports` kinds."""
+    name, arguments, named = call.name, call.args, call.named
     owner, _, member = name.partition(".")
     if owner in imports:
         if member == "instructions" and imports[owner] in ("prompt", "skill"):
@@ -80,4 +94,4 @@ def call_fault(
         return f"%{name} takes no key=value; quote it if it is text"
     if not least <= len(arguments) <= most:
         return f"%{name} does not take {count(len(arguments), 'argument')}; write %{name} {usage}"
-    return f"write %append {usage}" if name == "append" and arguments[0][0] != "reg" else ""
+    return f"write %append {usage}" if name == "append" and not isinstance(arguments[0], Register) else ""

@@ -3,9 +3,15 @@
 import re
 from collections.abc import Callable
 
-from pipebee.ss.errors import Mistake
+from pipebee.ss.errors import SourceError
 from pipebee.ss.language.lexer import NAME
-from pipebee.ss.language.tree import Expression
+from pipebee.ss.language.nodes import (
+    Const,
+    Expression,
+    Field,
+    Operation,
+    Register,
+)
 
 OnRead = Callable[[str, int], None]
 
@@ -21,13 +27,13 @@ def register(path: str, offset: int, on_read: OnRead) -> Expression:
     """The expression for `x` or `x.a.b`."""
     name, *fields = path.split(".")
     if len(fields) > 20:
-        raise Mistake(offset, "more than 20 fields in a row")
+        raise SourceError(offset, "more than 20 fields in a row")
     on_read(name, offset)
-    return ["field", ["reg", name], *fields] if fields else ["reg", name]
+    return Field(Register(name), fields) if fields else Register(name)
 
 
 def template(text: str, offset: int, on_read: OnRead, form: re.Pattern[str] = QUOTED) -> Expression:
-    """A constant, or ["text", PART...]. An unknown escape, and a `$` before no name, stay as they are."""
+    """The expression for a string. An unknown escape, and a `$` before no name, stay as they are."""
     parts: list[Expression] = []
     literal: list[str] = []
     at = 0
@@ -40,10 +46,10 @@ def template(text: str, offset: int, on_read: OnRead, form: re.Pattern[str] = QU
             literal.append(_unescaped(match["escape"]))
         else:
             inserted = register(match["name"] or match["path"], offset + match.start(), on_read)
-            parts += [["const", "".join(literal)], ["escape", inserted] if form is PATTERN else inserted]
+            parts += [Const("".join(literal)), Operation("escape", [inserted]) if form is PATTERN else inserted]
             literal = []
-    parts.append(["const", "".join([*literal, text[at:]])])
-    return ["text", *(part for part in parts if part != ["const", ""])] if len(parts) > 1 else parts[0]
+    parts.append(Const("".join([*literal, text[at:]])))
+    return Operation("text", [part for part in parts if part != Const("")]) if len(parts) > 1 else parts[0]
 
 
 def _unescaped(escape: str) -> str:

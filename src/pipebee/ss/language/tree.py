@@ -1,50 +1,75 @@
-"""What the parser makes. An expression is a list, as in the IR, but may still hold ["call", Call]."""
+"""The syntax tree: a flat list of statements, in which an End follows the statements of each block.
+
+A statement's node is the instruction that it will become, or one of the nodes here, which the compiler removes.
+"""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from pipebee.ss.language.lexer import Token
-
-Expression = list[Any]
+from pipebee.ss.language.lexer import Token
+from pipebee.ss.language.nodes import Assign, Call, Def, Expression, Invocation, Loop, Node, Register
 
 
-@dataclass(slots=True)
-class Call:
-    """A call of `%name`, or an INFER or RECOMMEND. `fields` are its instruction's, apart from the arguments."""
+class CallSite(Expression):
+    """A call inside an expression, and its offset in the text."""
 
-    op: str
-    token: "Token"
-    arguments: list[Expression]
-    named: dict[str, Expression] = field(default_factory=dict)
-    fields: dict[str, Any] = field(default_factory=dict)
+    call: Invocation
+    offset: int
 
-    @property
-    def name(self) -> str:
-        name: str = self.fields.get("name", "")
-        return name
+
+class Elif(Node):
+    """`elif value:`."""
+
+    value: Expression
+
+
+class Declaration(Node):
+    """An input or an output. Only an output that is a file has a `path`."""
+
+    name: str = ""
+    type: str = ""
+    path: Expression | None = None
+
+
+class Input(Declaration):
+    """`input $name as type`."""
+
+
+class Output(Declaration):
+    """`output $name as type`."""
+
+
+class Vibe(Node):
+    """A line of prose that a model has yet to rewrite."""
 
 
 @dataclass(slots=True)
 class Statement:
-    """`kind` is its keyword, "vibe", or "assign" (also for a bare call, with no `name`).
+    """A node with its first token, the registers that it reads (with their offsets) and the calls that it makes.
 
-    Blocks are not nested here: an "end" follows their statements. `reads` are (register, offset), and `calls`
-    are all of the calls in `value`.
+    A statement with a syntax error `is_broken`. Its node is incomplete, and it is `assumed` to set some registers.
     """
 
-    kind: str
-    token: "Token"
-    name: str = ""
-    value: Expression | None = None
-    fields: dict[str, Any] = field(default_factory=dict)
+    token: Token
+    node: Node
     reads: list[tuple[str, int]] = field(default_factory=list)
-    calls: list[Call] = field(default_factory=list)
+    calls: list[CallSite] = field(default_factory=list)
     vibe: str = ""
+    is_broken: bool = False
+    assumed: list[str] = field(default_factory=list)
+
+    @property
+    def keyword(self) -> str:
+        """What a message calls it."""
+        return "for" if isinstance(self.node, Loop) else type(self.node).__name__.lower()
 
     @property
     def sets(self) -> list[str]:
         """The registers that it gives a value."""
-        appended = [call.arguments[0] for call in self.calls if call.name == "append" and call.arguments]
-        named = [self.name] if self.name and self.kind in ("assign", "for", "input") else []
-        return [*named, *(each[1] for each in appended if each[0] == "reg"), *self.fields.get("params", ())]
+        names = []
+        for node in (self.node, *(site.call for site in self.calls)):
+            match node:
+                case Assign(name) | Loop(name) | Input(name) | Call([Register(name), *_], "append") if name:
+                    names.append(name)
+                case Def(params=params):
+                    names += params
+        return names + self.assumed

@@ -1,4 +1,4 @@
-"""Having a model rewrite lines of prose as statements, and holding it to what each line says."""
+"""The vibe rewriter: a model turns lines of prose into statements, which may do only what each line says."""
 
 import dataclasses
 import re
@@ -9,10 +9,15 @@ from pipebee.llm import models
 from pipebee.llm.ask import TRIES, Question, ask
 from pipebee.llm.client import Client, NotSent, drain
 from pipebee.llm.types import Message
-from pipebee.ss.errors import Mistake
+from pipebee.ss.errors import SourceError
+from pipebee.ss.language.checker import callables
+from pipebee.ss.language.nodes import (
+    Assign,
+    Call,
+)
 from pipebee.ss.language.parser import parse
-from pipebee.ss.language.signatures import BUILT_IN, PURE, call_fault
-from pipebee.ss.language.tree import Statement
+from pipebee.ss.language.signatures import BUILT_IN, PURE, call_error
+from pipebee.ss.language.tree import Statement, Vibe
 
 _INSTRUCTIONS = """\
 Rewrite the user's line of prose as statements of a small script language. Reply with only the statements, \
@@ -27,10 +32,9 @@ Functions: {functions}"""
 _REGISTERS_SHOWN = 200
 
 
-def rewritten(statements: list[Statement], client: Client, source: str, mistakes: list[Mistake]) -> list[Statement]:
-    """The statements, with each vibe line replaced. Each rewrite is reported, and what failed goes to `mistakes`."""
-    functions = {each.name: each.fields["params"] for each in statements if each.kind == "def"}
-    imports = {each.name: each.fields["kind"] for each in statements if each.kind == "import"}
+def rewritten(statements: list[Statement], client: Client, source: str, errors: list[SourceError]) -> list[Statement]:
+    """The statements, with each vibe line replaced. Each rewrite is reported, and what failed goes to `errors`."""
+    functions, imports = callables(statements)
     pure = [name for name in PURE if name not in functions]
     usages = [
         *(f"%{name} {usage}" for name, (_, _, usage) in BUILT_IN.items() if name not in functions),
@@ -45,17 +49,17 @@ def rewritten(statements: list[Statement], client: Client, source: str, mistakes
     spec = model.spec if model.chosen_by.startswith("ai.routing") else None
 
     def fault_in(parsed: list[Statement], line: str) -> str:
-        if not parsed or any(each.kind != "assign" for each in parsed):
+        if not parsed or any(not isinstance(each.node, Assign) for each in parsed):
             return "only assignments and calls may stand for it"
         words = set(re.findall(r"[\w-]+", line.casefold()))
-        for call in (call for each in parsed for call in each.calls if call.op == "CALL"):
+        for call in (site.call for each in parsed for site in each.calls if isinstance(site.call, Call)):
             if call.name not in pure and not words.issuperset(call.name.casefold().split(".")):
                 return f"it calls %{call.name}, which the line does not name"
-            if fault := call_fault(call.name, call.arguments, call.named, functions, imports):
+            if fault := call_error(call, functions, imports):
                 return fault
         return ""
 
-    def rewrite(vibe: Statement) -> tuple[str, list[Statement]] | Mistake:
+    def rewrite(vibe: Statement) -> tuple[str, list[Statement]] | SourceError:
         messages: tuple[Message, ...] = (Message("user", vibe.vibe),)
         for _ in range(TRIES):
             try:
@@ -66,21 +70,23 @@ def rewritten(statements: list[Statement], client: Client, source: str, mistakes
                 raise RecordError(f"{source}:{vibe.token.line}: {error}") from None
             fenced = re.search(r"```[^\n]*\n(.*?)```", reply, re.DOTALL)
             text = (fenced[1] if fenced else reply).strip().strip("`")
-            wrong: list[Mistake] = []
+            wrong: list[SourceError] = []
             parsed = parse(text, wrong)
             if not (fault := str(wrong[0]) if wrong else fault_in(parsed, vibe.vibe)):
                 return text, [_at(each, vibe) for each in parsed]
             messages += (Message("assistant", reply), Message("user", f"Refused: {fault}. Try again:\n{vibe.vibe}"))
-        return Mistake(vibe.token.offset, f"the model's rewrite is refused: {fault}; write this line as a statement")
+        return SourceError(
+            vibe.token.offset, f"the model's rewrite is refused: {fault}; write this line as a statement"
+        )
 
-    vibes = [each for each in statements if each.kind == "vibe"]
+    vibes = [each for each in statements if isinstance(each.node, Vibe)]
     results = (each for batch in ordered_map(rewrite, vibes, client.jobs(client.model(spec))) for each in batch)
     replaced: list[Statement] = []
     for statement in statements:
-        if statement.kind != "vibe":
+        if not isinstance(statement.node, Vibe):
             replaced.append(statement)
-        elif isinstance(result := next(results), Mistake):
-            mistakes.append(result)
+        elif isinstance(result := next(results), SourceError):
+            errors.append(result)
         else:
             for line in result[0].splitlines():
                 client.settings.report(f"{source}:{statement.token.line}: vibe line read as: {line}")
@@ -90,7 +96,7 @@ def rewritten(statements: list[Statement], client: Client, source: str, mistakes
 
 def _at(statement: Statement, vibe: Statement) -> Statement:
     """A statement of the model's, placed at the line that it stands for."""
-    for call in statement.calls:
-        call.token = vibe.token
+    for site in statement.calls:
+        site.offset = vibe.token.offset
     reads = [(name, vibe.token.offset) for name, _ in statement.reads]
     return dataclasses.replace(statement, token=vibe.token, reads=reads, vibe=vibe.vibe)

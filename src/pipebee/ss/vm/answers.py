@@ -1,9 +1,12 @@
-"""Holding a model's answer to the type after `as`."""
+"""The schema that checks a model's answer against the type after `as`."""
 
 from typing import Any
 
 from pipebee.llm.schema import Schema, closed_object, portable
-from pipebee.ss.language.shapes import schema_of
+from pipebee.ss.language.nodes import (
+    Shape,
+)
+from pipebee.ss.language.signatures import schema_of
 
 
 class _Wrapped(Schema):
@@ -13,7 +16,7 @@ class _Wrapped(Schema):
         return super().check(value if isinstance(value, dict) else {"value": value})["value"]
 
 
-def answer_schema(shape: Any) -> Schema:
+def answer_schema(shape: Shape) -> Schema:
     document = schema_of(shape)
     if isinstance(shape, dict) or portable(document) is None:
         return Schema(document)

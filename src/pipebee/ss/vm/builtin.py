@@ -7,9 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from pipebee.core import jsonio, limits
-from pipebee.core.errors import RecordError
+from pipebee.core.errors import RecordError, path_error
 from pipebee.core.files import replacing
-from pipebee.ss.values import as_list, as_number, as_path, joined, shown
+from pipebee.ss.vm.values import as_list, as_number, as_path, joined, shown
 
 
 def _add(*values: Any) -> int | float:
@@ -43,7 +43,8 @@ def _on_path(function: Callable[..., Any]) -> Callable[..., Any]:
         try:
             return function(os.path.expanduser(path), *rest)
         except OSError as error:
-            raise RecordError(f"{path[:200]}: {error.strerror}") from None
+            failure = path_error(path, error)
+            raise RecordError(failure.cause, place=path[:200], remedy=failure.remedy) from None
         except UnicodeError:
             raise RecordError(f"{path[:200]}: not UTF-8 text") from None
 

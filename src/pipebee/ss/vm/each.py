@@ -11,17 +11,17 @@ from pipebee.ss.errors import Stopped
 from pipebee.ss.vm.host import Host
 from pipebee.ss.vm.inputs import bind
 from pipebee.ss.vm.journal import digest
-from pipebee.ss.vm.ordering import InTurn, Turns
+from pipebee.ss.vm.ordering import OrderedMachine, RunOrder
 
 
 def run_each(
     batches: Batches, host: Host, constants: Mapping[str, Any], *, into: str | None = None, with_registers: bool = False
 ) -> Stream:
     """Each record with its outputs added, in order. Streams. Its fields fill the inputs that `constants` leave."""
-    program, seen, turns = host.program, Counter[str](), Turns(host)
+    program, seen, order = host.program, Counter[str](), RunOrder(host)
     added = [into] if into else [each.name for each in program.outputs] + ["registers"] * with_registers
 
-    def prepared() -> Iterator[tuple[Entry, InTurn | None] | None]:
+    def prepared() -> Iterator[tuple[Entry, OrderedMachine | None] | None]:
         for batch in batches:
             if not batch:
                 yield None
@@ -39,9 +39,9 @@ def run_each(
                 if host.journal:  # a record is known by its inputs, so the others may come and go
                     seen[name := digest(inputs)] += 1
                     name = f"{name}-{seen[name]}"
-                yield entry, InTurn(turns, inputs, name)
+                yield entry, OrderedMachine(order, inputs, name)
 
-    def run(job: tuple[Entry, InTurn | None]) -> Entry | None:
+    def run(job: tuple[Entry, OrderedMachine | None]) -> Entry | None:
         entry, machine = job
         if machine is None or isinstance(entry, Failure):
             return entry
@@ -54,14 +54,14 @@ def run_each(
         except Stopped:
             return None
         except BaseException:
-            turns.end()
+            order.end()
             raise
 
     try:
         for batch in ordered_map(run, prepared(), host.jobs):
             yield [entry for entry in batch if entry is not None]
     finally:
-        turns.close()
+        order.close()
 
 
 def _given(record: Record, names: list[str], constants: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,19 +1,23 @@
-"""Expressions as closures. A closure's value may be pending, or hold values that are."""
+"""The evaluator, which compiles expressions to closures. A value may be pending, or hold values that are."""
 
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pipebee.core import jsonio
 from pipebee.core.errors import RecordError
-from pipebee.ss.language.tree import Expression
-from pipebee.ss.values import comparison, field_of, is_true, joined
-from pipebee.ss.vm.work import Pending, detached
+from pipebee.ss.language.nodes import (
+    Const,
+    Expression,
+    Field,
+    Operation,
+    Register,
+)
+from pipebee.ss.vm.scheduler import Pending, detached
+from pipebee.ss.vm.state import RunState
+from pipebee.ss.vm.values import comparison, field_of, is_true, joined
 
-if TYPE_CHECKING:
-    from pipebee.ss.vm.machine import Machine
-
-Evaluate = Callable[["Machine"], Any]
+Evaluate = Callable[[RunState], Any]
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "text": lambda *parts: joined([jsonio.as_text(part) for part in parts]),
@@ -23,20 +27,24 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 
 def evaluator(expression: Expression) -> Evaluate:
-    op, *rest = expression
-    if op == "const":
-        constant = rest[0]
-        return lambda machine: constant
-    if op == "reg":
-        return _register(rest[0])
-    if op == "field":
-        return _field(evaluator(rest[0]), rest[1:])
-    parts = [evaluator(part) for part in rest]
+    match expression:
+        case Const(value):
+            return lambda state: value
+        case Register(name):
+            return _register(name)
+        case Field(base, names):
+            return _field(evaluator(base), names)
+        case Operation(operator, operands):
+            return _operation(operator, list(map(evaluator, operands)))
+    raise TypeError(expression)
+
+
+def _operation(op: str, parts: list[Evaluate]) -> Evaluate:
     if op == "list":
-        return lambda machine: [detached(part(machine)) for part in parts]
+        return lambda state: [detached(part(state)) for part in parts]
     if op == "object":
         pairs = list(zip(parts[::2], parts[1::2], strict=True))
-        return lambda m: {jsonio.as_text(m.whole(key(m))): detached(value(m)) for key, value in pairs}
+        return lambda state: {jsonio.as_text(state.whole(key(state))): detached(value(state)) for key, value in pairs}
     if op in ("and", "or"):
         return _chain(parts, decided_by=op == "or")
     return applying(_FUNCTIONS.get(op) or comparison(op), parts)
@@ -45,17 +53,17 @@ def evaluator(expression: Expression) -> Evaluate:
 def applying(function: Callable[..., Any], parts: list[Evaluate]) -> Evaluate:
     """A pure function of some values, which is pending while they are."""
 
-    def evaluate(machine: "Machine") -> Any:
-        values = [part(machine) for part in parts]
-        return machine.derive(function, values) if machine.has_pending else function(*values)
+    def evaluate(state: RunState) -> Any:
+        values = [part(state) for part in parts]
+        return state.derive(function, values) if state.has_pending else function(*values)
 
     return evaluate
 
 
 def _register(name: str) -> Evaluate:
-    def evaluate(machine: "Machine") -> Any:
+    def evaluate(state: RunState) -> Any:
         try:
-            return machine.registers[name]
+            return state.registers[name]
         except KeyError:
             raise RecordError(f"${name} is not set yet") from None
 
@@ -63,13 +71,10 @@ def _register(name: str) -> Evaluate:
 
 
 def _field(base: Evaluate, names: list[str]) -> Evaluate:
-    def evaluate(machine: "Machine") -> Any:
-        value = base(machine)
+    def evaluate(state: RunState) -> Any:
+        value = base(state)
         for name in names:
-            if type(value) is Pending:
-                value = machine.derive(field_of, [value, name])
-            else:
-                value = detached(field_of(value, name))
+            value = state.derive(field_of, [value, name]) if type(value) is Pending else detached(field_of(value, name))
         return value
 
     return evaluate
@@ -79,8 +84,8 @@ def _chain(parts: list[Evaluate], decided_by: bool) -> Evaluate:
     *leading, last = parts
     truth = applying(is_true, [last])
 
-    def evaluate(machine: "Machine") -> Any:
-        is_decided = any(is_true(machine.need(part(machine))) == decided_by for part in leading)
-        return decided_by if is_decided else truth(machine)
+    def evaluate(state: RunState) -> Any:
+        is_decided = any(is_true(state.need(part(state))) == decided_by for part in leading)
+        return decided_by if is_decided else truth(state)
 
     return evaluate

@@ -1,10 +1,24 @@
-"""What a program's model calls will cost, as far as its text says."""
+"""Estimates of what a program's model calls will cost, made without running it."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from pipebee.core.text import count, dollars
-from pipebee.ss.language.ir import Instruction, Program
+from pipebee.ss.language.ir import Program
+from pipebee.ss.language.nodes import (
+    Call,
+    Const,
+    Def,
+    End,
+    Expression,
+    If,
+    Instruction,
+    Invocation,
+    Loop,
+    Operation,
+    Recommend,
+    Register,
+)
 
 if TYPE_CHECKING:
     from pipebee.llm.client import Client
@@ -24,23 +38,22 @@ class Site(NamedTuple):
 
 def sites(program: Program) -> dict[str, list[Site]]:
     """The sites of each function, and under "" those of the top level. Every branch counts as taken."""
-    skills = {each["name"] for each in program.having("IMPORT") if each["kind"] in ("prompt", "skill")}
+    skills = {name for name, each in program.imports.items() if each.kind in ("prompt", "skill")}
     found: dict[str, list[Site]] = {}
-    by_function: dict[str, list[tuple[Instruction, list[int | None]]]] = {"": []}
-    by_function |= {each["name"]: [] for each in program.having("DEF")}
+    by_function: dict[str, list[tuple[Invocation, list[int | None]]]] = {name: [] for name in ("", *program.functions)}
     for function, instruction, loops in _calls(program):
         by_function[function].append((instruction, loops))
 
     def sites_of(function: str, is_recursive: bool) -> Iterator[Site]:
         for instruction, loops in by_function[function]:
-            name = instruction.get("name")
-            if instruction["op"] == "INFER" or name in skills:
-                inner = [Site(0, False, 1, sum(map(_tokens, instruction["args"])))]
-            elif instruction["op"] == "RECOMMEND":
-                asks = any(tag in ("match", "reject", "rank") for each in instruction["selections"] for tag, _ in each)
-                inner = [Site(0, False, None, 0)] * asks
-            else:
-                inner = found.get(name, []) if name else []
+            match instruction:
+                case Call(name=name) if name not in skills:
+                    inner = found.get(name, [])
+                case Recommend(_, selections):
+                    asks = any(tag in ("match", "reject", "rank") for each in selections for tag, _ in each)
+                    inner = [Site(0, False, None, 0)] * asks
+                case _:
+                    inner = [Site(0, False, 1, sum(map(_tokens, instruction.args)))]
             if inner:
                 times = 1
                 for length in loops:
@@ -48,13 +61,13 @@ def sites(program: Program) -> dict[str, list[Site]]:
                 is_known = None not in loops and all(each.calls is not None for each in inner) and not is_recursive
                 total = min(times * sum(each.calls or 0 for each in inner), 10**15) if is_known else None
                 tokens = min(times * sum(each.prompt_tokens for each in inner), 10**18)
-                yield Site(instruction["line"], bool(loops), total, tokens)
+                yield Site(instruction.line, bool(loops), total, tokens)
 
     begun: set[str] = set()
     todo = [(name, False) for name in by_function]
     while todo:  # callees first; one that is not found by its caller's turn is recursive
         name, is_ready = todo.pop()
-        callees = [callee for each, _ in by_function[name] if (callee := each.get("name")) in by_function]
+        callees = [each.name for each, _ in by_function[name] if isinstance(each, Call) and each.name in by_function]
         if is_ready:
             found[name] = list(sites_of(name, any(callee not in found for callee in callees)))
         elif name not in begun:
@@ -63,28 +76,31 @@ def sites(program: Program) -> dict[str, list[Site]]:
     return found
 
 
-def _calls(program: Program) -> Iterator[tuple[str, Instruction, list[int | None]]]:
+def _calls(program: Program) -> Iterator[tuple[str, Invocation, list[int | None]]]:
     """Each call, with its function and the lengths of the loops around it."""
-    constant = program.fixed()
+    set_once = program.set_once()
     blocks: list[Instruction] = []
     loops: list[int | None] = []
     for each in program.instructions:
-        if each["op"] in ("IF", "LOOP", "DEF"):
-            blocks.append(each)
-        if each["op"] == "LOOP":
-            value = constant.get(each["value"][1], [""]) if each["value"][0] == "reg" else each["value"]
-            loops.append(len(value) - 1 if value[0] == "list" else None)
-        elif each["op"] == "END" and blocks.pop()["op"] == "LOOP":
-            loops.pop()
-        elif "args" in each:
-            yield blocks[0].get("name", "") if blocks else "", each, loops.copy()
+        match each:
+            case If() | Def():
+                blocks.append(each)
+            case Loop(_, value):
+                blocks.append(each)
+                items = set_once.get(value.name) if isinstance(value, Register) else value
+                loops.append(len(items.operands) if isinstance(items, Operation) and items.operator == "list" else None)
+            case End():
+                if isinstance(blocks.pop(), Loop):
+                    loops.pop()
+            case Invocation():
+                yield blocks[0].name if blocks and isinstance(blocks[0], Def) else "", each, loops.copy()
 
 
-def _tokens(value: list[Any]) -> int:
+def _tokens(value: Expression) -> int:
     from pipebee.llm.spending import tokens
 
-    parts = value[1:] if value[0] == "text" else [value]
-    return sum(tokens.estimate(str(part[1])) for part in parts if part[0] == "const")
+    parts = value.operands if isinstance(value, Operation) and value.operator == "text" else [value]
+    return sum(tokens.estimate(str(part.value)) for part in parts if isinstance(part, Const))
 
 
 def cost(calls: int, prompt_tokens: int, client: "Client") -> str:

@@ -1,4 +1,4 @@
-"""What the runs of one program share: the client, imports, threads, the journal and the listener."""
+"""The host of a program's runs: the client, imports, threads, the journal and the listener."""
 
 import contextlib
 import functools
@@ -8,18 +8,20 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
 from pipebee.core import limits
+from pipebee.core.parallel import ThreadPool
 from pipebee.core.text import escape_controls
+from pipebee.ss.events import Event, Listener
 from pipebee.ss.language.ir import Program
+from pipebee.ss.language.nodes import (
+    Infer,
+)
 from pipebee.ss.vm.steps import link
-from pipebee.ss.vm.work import Lane
 
 if TYPE_CHECKING:
     from pipebee.llm.client import Client
     from pipebee.llm.schema import Schema
     from pipebee.ss.vm.imports import Imports
     from pipebee.ss.vm.journal import Journal
-
-Event = dict[str, Any]
 
 
 def to_stderr(text: str) -> None:
@@ -28,16 +30,18 @@ def to_stderr(text: str) -> None:
 
 
 def used_by(client: "Client | None") -> dict[str, Any]:
-    """`usd` is None at an unknown price."""
+    """The requests, tokens and dollars that a client has used. `usd` is None at an unknown price."""
     names = ("requests", "cached", "input_tokens", "output_tokens", "usd")
     return {name: getattr(client.totals, name) if client else 0 for name in names}
 
 
 class Host:
-    """A context manager. `client` is called only if a model or a tool is needed.
+    """The resources that all runs of a program share, as a context manager.
+
+    `client` is called only if a model or a tool is needed.
 
     `on_event` is called from any thread, one event at a time, and never once the host is closed.
-    With `python_apart`, each Python file is run in a process of its own, so that it leaves nothing behind in ours.
+    With `isolate_python`, each Python file is run in a process of its own, so that it leaves nothing behind in ours.
     """
 
     def __init__(
@@ -46,26 +50,29 @@ class Host:
         client: Callable[[], "Client"],
         *,
         jobs: int | None = None,
-        on_event: Callable[[Event], object] | None = None,
+        on_event: Listener | None = None,
         on_print: Callable[[str], object] = to_stderr,
-        python_apart: bool = False,
+        isolate_python: bool = False,
     ) -> None:
-        self.program, self.on_print, self._python_apart = program, on_print, python_apart
+        self.program, self.on_print, self._isolate_python = program, on_print, isolate_python
         self.journal: Journal | None = None
         self.jobs = jobs or limits.JOBS
         self.steps = link(program)
-        self.tool_lane, self.pure_lane = Lane(self.jobs), Lane(1)
+        self.import_kinds = {name: each.kind for name, each in program.imports.items()}
+        self.skills = {name for name, kind in self.import_kinds.items() if kind in ("prompt", "skill")}
+        self.instruction_names = {f"{name}.instructions" for name in self.skills}
+        self.tool_pool, self.pure_pool = ThreadPool(self.jobs), ThreadPool(1)
         self._new_client, self._on_event = client, on_event
         self._client: Client | None = None
-        self._model_lane: Lane | None = None
+        self._model_pool: ThreadPool | None = None
         self._schemas: dict[int, Schema] = {}
         self._lock, self._event_lock = threading.RLock(), threading.RLock()
         self._closing = contextlib.ExitStack()
-        self._closing.callback(self.tool_lane.close)
-        self._closing.callback(self.pure_lane.close)
+        self._closing.callback(self.tool_pool.close)
+        self._closing.callback(self.pure_pool.close)
 
     def __enter__(self) -> Self:
-        if any(self.program.having("IMPORT")):
+        if self.import_kinds:
             _ = self.imports  # a missing file is found before anything runs
         return self
 
@@ -88,31 +95,31 @@ class Host:
     def imports(self) -> "Imports":
         from pipebee.ss.vm.imports import Imports
 
-        return Imports(self.program, self.client, self._closing, python_apart=self._python_apart)
+        return Imports(self.program, self.client, self._closing, isolate_python=self._isolate_python)
 
     @property
-    def model_lane(self) -> Lane:
+    def model_pool(self) -> ThreadPool:
         with self._lock:
-            if self._model_lane is None:
-                self._model_lane = Lane(self.client().jobs(self.client().model()))
-                self._closing.callback(self._model_lane.close)
-            return self._model_lane
+            if self._model_pool is None:
+                self._model_pool = ThreadPool(self.client().jobs(self.client().model()))
+                self._closing.callback(self._model_pool.close)
+            return self._model_pool
 
-    def schema(self, instruction: dict[str, Any]) -> "Schema | None":
+    def schema(self, instruction: Infer) -> "Schema | None":
         """The schema of an INFER's answer, unless that is plain text."""
-        if instruction.get("as", "string") in ("string", "str"):
+        if instruction.shape is None or instruction.shape in ("string", "str"):
             return None
         from pipebee.ss.vm.answers import answer_schema
 
         with self._lock:
             if id(instruction) not in self._schemas:
-                self._schemas[id(instruction)] = answer_schema(instruction["as"])
+                self._schemas[id(instruction)] = answer_schema(instruction.shape)
             return self._schemas[id(instruction)]
 
     def emit(self, event: Event) -> None:
         with self._event_lock:
             if self._on_event:
-                self._on_event(event)
+                self._on_event(event.record())
 
     def usage(self) -> dict[str, Any]:
         """What all runs have used."""

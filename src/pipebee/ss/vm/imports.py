@@ -10,9 +10,9 @@ from pipebee.core import jsonio, limits
 from pipebee.core.errors import RecordError, UsageError, suggest
 from pipebee.core.files import read_text, replacing
 from pipebee.core.text import excerpt, public_address
-from pipebee.ss.errors import placed
+from pipebee.ss.errors import with_location
 from pipebee.ss.language.ir import Program
-from pipebee.ss.values import json_in
+from pipebee.ss.vm.values import json_in
 from pipebee.tools import arguments, calls
 from pipebee.tools.tool import Tool, ToolResult
 
@@ -34,9 +34,9 @@ class Imports:
     """Shared by all runs of one program. A local file that is missing is found here, before anything runs."""
 
     def __init__(
-        self, program: Program, client: Callable[[], "Client"], closing: contextlib.ExitStack, *, python_apart: bool
+        self, program: Program, client: Callable[[], "Client"], closing: contextlib.ExitStack, *, isolate_python: bool
     ) -> None:
-        self._python_apart = python_apart
+        self._isolate_python = isolate_python
         self._client, self._closing = client, closing.enter_context(contextlib.ExitStack())
         self._kinds: dict[str, str] = {}
         self._sources: dict[str, str] = {}
@@ -44,14 +44,14 @@ class Imports:
         self._tools: dict[str, dict[str, Tool]] = {}
         self._bound: dict[str, Bound] = {}
         self._lock = threading.Lock()
-        for each in program.having("IMPORT"):
-            name, kind, source = each["name"], each["kind"], each["source"]
+        for name, each in program.imports.items():
+            kind, source = each.kind, each.source
             if "://" not in source and not source.startswith("stdio:"):
                 source = os.path.normpath(os.path.join(program.folder, os.path.expanduser(source)))
                 try:
                     self._open_file(name, kind, source)
                 except UsageError as error:
-                    raise placed(error, program.source, [("", each["line"])]) from None
+                    raise with_location(error, program.source, [("", each.line)]) from None
             self._kinds[name], self._sources[name] = kind, source
 
     def _open_file(self, name: str, kind: str, path: str) -> None:
@@ -123,7 +123,7 @@ class Imports:
                 if not is_file:
                     raise
                 server = servers.find(owner)
-        elif self._python_apart and source.endswith(".py"):
+        elif self._isolate_python and source.endswith(".py"):
             argv = os.path.join(suite_folder(), "mcp-serve"), source
             server = Server(os.path.basename(source), argv, dict(os.environ))
         else:

@@ -1,4 +1,4 @@
-"""Filling a program's inputs, and shaping its outputs."""
+"""Conversions of a program's inputs and outputs to their declared types."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,8 +7,8 @@ from pipebee.core import jsonio
 from pipebee.core.errors import RecordError, UsageError, suggest
 from pipebee.core.text import count
 from pipebee.ss.language.ir import Declared, Program
-from pipebee.ss.values import FileText, as_number, json_in, shown
 from pipebee.ss.vm.builtin import read
+from pipebee.ss.vm.values import FileText, as_number, json_in, shown
 
 
 def by_name(program: Program, arguments: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from pipebee.core import jsonio
 from pipebee.core.errors import UsageError
+from pipebee.ss.language.codec import to_json
 from pipebee.ss.language.ir import Program
 
 _FORMAT = "pipebee-ss-journal"
@@ -28,8 +29,12 @@ class Journal:
     """
 
     def __init__(self, path: str, program: Program, inputs: dict[str, Any] | None = None) -> None:
-        declared = [[[each.name, each.type, each.path] for each in part] for part in (program.inputs, program.outputs)]
-        code = [{name: value for name, value in each.items() if name != "line"} for each in program.instructions]
+        declared = [
+            [[each.name, each.type, to_json(each.path)] for each in part] for part in (program.inputs, program.outputs)
+        ]
+        code = [
+            {name: value for name, value in to_json(each).items() if name != "line"} for each in program.instructions
+        ]
         header = {"format": _FORMAT, "version": _VERSION, "program": digest([declared, code]), "inputs": digest(inputs)}
         self.known: dict[tuple[str, int], Any] = {}
         self._begun: dict[tuple[str, int], tuple[str, int]] = {}

@@ -1,4 +1,4 @@
-"""Carrying out a `recommend`, with the filter and sort operators."""
+"""The `recommend` statement, built on the filter and sort operators."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -11,8 +11,11 @@ from pipebee.core.text import excerpt
 from pipebee.llm.client import Client
 from pipebee.ops.filter import keep
 from pipebee.ops.sort import sort
-from pipebee.ss.language.markup import fault_in
-from pipebee.ss.values import as_list, as_number
+from pipebee.ss.language.markup import clause_error
+from pipebee.ss.language.nodes import (
+    Clause,
+)
+from pipebee.ss.vm.values import as_list, as_number
 
 _Clause = tuple[str, float, Any]
 _TESTS: dict[str, Callable[[str, Any], object]] = {
@@ -23,12 +26,12 @@ _TESTS: dict[str, Callable[[str, Any], object]] = {
 }
 
 
-def recommend(selections: list[list[list[Any]]], values: Sequence[Any], client: Client) -> list[Any]:
+def recommend(selections: list[list[Clause]], values: Sequence[Any], client: Client) -> list[Any]:
     """The items of each selection in turn, none twice. `values` are those of all the clauses, in order."""
     rest = iter(values)
     filled = [[(tag, weight, next(rest)) for tag, weight in selection] for selection in selections]
     for tag, _, value in (clause for clauses in filled for clause in clauses):
-        if fault := fault_in(tag, value):
+        if fault := clause_error(tag, value):
             raise RecordError(fault)
     return _union([_selected(clauses, client) for clauses in filled])
 

@@ -1,150 +1,168 @@
-"""Instructions as closures. Each does its work and returns the index of the next; END_OF_RUN ends the program."""
+"""The linker, which compiles instructions to closures. Each step does its work and returns the index of the next."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pipebee.core.errors import RecordError
-from pipebee.ss.language.ir import Instruction, Program, partners
-from pipebee.ss.language.signatures import BUILT_IN, PURE
-from pipebee.ss.language.tree import Expression
-from pipebee.ss.values import as_list, is_true, shown
-from pipebee.ss.vm import calls
+from pipebee.ss.language.ir import Program, partners
+from pipebee.ss.language.nodes import (
+    NULL,
+    Assign,
+    Call,
+    Const,
+    Def,
+    Else,
+    End,
+    Expression,
+    Halt,
+    If,
+    Invocation,
+    Loop,
+    Register,
+    Return,
+)
+from pipebee.ss.language.signatures import PURE
 from pipebee.ss.vm.builtin import FUNCTIONS
 from pipebee.ss.vm.evaluate import Evaluate, applying, evaluator
-from pipebee.ss.vm.work import Halted, Pending, detached
+from pipebee.ss.vm.scheduler import Halted, Pending, detached
+from pipebee.ss.vm.state import END_OF_RUN, RunState
+from pipebee.ss.vm.values import as_list, is_true, shown
 
-if TYPE_CHECKING:
-    from pipebee.ss.vm.machine import Machine
-
-Step = Callable[["Machine"], int]
-END_OF_RUN = -1
+Step = Callable[[RunState], int]
 _NO_MORE: Any = object()
 
 
 def link(program: Program) -> list[Step]:
-    return _Linker(program).steps()
+    """The step for each instruction."""
+    code, partner, functions = program.instructions, partners(program.instructions), program.functions
+    bodies = {each.name: index + 1 for index, each in enumerate(code) if isinstance(each, Def)}
+
+    def step(index: int) -> Step:
+        following = target = index + 1
+        match instruction := code[index]:
+            case Assign(to, value):
+                return _assigning(to, evaluator(value), following)
+            case Call(name=name) if name in functions:
+                return _enter(instruction, functions[name], bodies[name], following)
+            case Invocation():
+                return _call(instruction, following)
+            case If(value):
+                return _branch(evaluator(value), following, partner[index] + 1)
+            case Loop(_, value):
+                return _loop(evaluator(value), partner[index])
+            case Return(value):
+                return _leave(evaluator(value))
+            case End() if isinstance(loop := code[partner[index]], Loop):
+                return _next_item(loop.to, partner[index] + 1, following)
+            case End() if isinstance(code[partner[index]], Def):
+                return _leave(evaluator(NULL))
+            case Else() | Def():
+                target = partner[index] + 1
+            case Halt():
+                target = END_OF_RUN
+        return lambda state: target
+
+    return list(map(step, range(len(code))))
 
 
-class _Linker:
-    def __init__(self, program: Program) -> None:
-        self._code = program.instructions
-        self._partners = partners(self._code)
-        self._functions = {each["name"]: index for index, each in enumerate(self._code) if each["op"] == "DEF"}
-        self._imports = {each["name"]: each["kind"] for each in program.having("IMPORT")}
+def _arguments(call: Invocation) -> list[Evaluate]:
+    """The positional arguments, and then the named ones."""
+    return list(map(evaluator, [*call.args, *call.named.values()] if isinstance(call, Call) else call.args))
 
-    def steps(self) -> list[Step]:
-        return [self._step(index, instruction) for index, instruction in enumerate(self._code)]
 
-    def _step(self, index: int, instruction: Instruction) -> Step:
-        op, to, following = instruction["op"], instruction.get("to", ""), index + 1
-        partner = self._partners.get(index, 0)
-        if op == "ASSIGN":
-            return _assigning(to, evaluator(instruction["value"]), following)
-        if "args" in instruction:
-            return self._call(instruction, to, following)
-        if op == "IF":
-            return _branch(evaluator(instruction["value"]), following, partner + 1)
-        if op == "LOOP":
-            return _loop(evaluator(instruction["value"]), partner)
-        if op == "RETURN":
-            value = evaluator(instruction["value"])
-            return lambda machine: machine.leave(value(machine))
-        if op == "END" and self._code[partner]["op"] == "LOOP":
-            return _next_item(self._code[partner]["to"], partner + 1, following)
-        if op == "END" and self._code[partner]["op"] == "DEF":
-            return lambda machine: machine.leave(None)
-        target = END_OF_RUN if op == "HALT" else partner + 1 if op in ("ELSE", "DEF") else following
-        return lambda machine: target
+def _enter(call: Call, function: Def, body: int, following: int) -> Step:
+    name, to = call.name, call.to
+    pairs = list(zip([*function.params[: len(call.args)], *call.named], _arguments(call), strict=True))
+    return lambda state: state.enter(name, {param: part(state) for param, part in pairs}, to, following, body)
 
-    def _call(self, instruction: Instruction, to: str, following: int) -> Step:
-        name, named = instruction.get("name", ""), instruction.get("named", {})
-        parts = [evaluator(each) for each in (*instruction["args"], *named.values())]
-        if name in self._functions:
-            start = self._functions[name]
-            params = [*self._code[start]["params"][: len(instruction["args"])], *named]
-            pairs = list(zip(params, parts, strict=True))
-            return lambda m: m.enter(name, {param: part(m) for param, part in pairs}, to, following, start + 1)
-        if name == "append":
-            return _append(instruction["args"][0][1], parts[1], to, following)
-        if name == "add" and len(parts) == 2:
-            return _add(instruction["args"], to, _assigning(to, applying(FUNCTIONS[name], parts), following), following)
-        if name in PURE:
-            return _assigning(to, applying(FUNCTIONS[name], parts), following)
-        start_call = calls.starter(instruction, "" if name in BUILT_IN else self._imports.get(name.split(".")[0], ""))
-        return _assigning(to, lambda machine: start_call(machine, [part(machine) for part in parts]), following)
+
+def _leave(value: Evaluate) -> Step:
+    return lambda state: state.leave(value(state))
+
+
+def _call(call: Invocation, following: int) -> Step:
+    parts = _arguments(call)
+    match call:
+        case Call([Register(name), _], "append"):
+            return _append(name, parts[1], call.to, following)
+        case Call(args, name) if name in PURE:
+            step = _assigning(call.to, applying(FUNCTIONS[name], parts), following)
+            return _add(args, call.to, step, following) if name == "add" and len(args) == 2 else step
+    return _assigning(call.to, lambda state: state.call(call, [part(state) for part in parts]), following)
 
 
 def _assigning(to: str, value: Evaluate, following: int) -> Step:
     is_named = to[:1] not in "0123456789"  # not a temporary, nor nothing
     to = to or "0"
 
-    def step(machine: "Machine") -> int:
-        machine.registers[to] = value(machine)
+    def step(state: RunState) -> int:
+        state.registers[to] = value(state)
         if is_named:
-            machine.assigned_last = to
+            state.assigned_last = to
         return following
 
     return step
 
 
 def _add(operands: list[Expression], to: str, in_general: Step, following: int) -> Step:
-    """Counting is what long loops do, so whole numbers in registers and constants take a short way."""
-    if to[:1] in "0123456789" or any(each[0] not in ("reg", "const") for each in operands):
+    """A fast path for adding two whole numbers in registers or constants, since long loops mostly count."""
+    if to[:1] in "0123456789" or not all(isinstance(each, Register | Const) for each in operands):
         return in_general
     # No register is called "", so looking that up gives the constant.
-    (left, left_constant), (right, right_constant) = ((v, None) if op == "reg" else ("", v) for op, v in operands)
+    left, right = (each.name if isinstance(each, Register) else "" for each in operands)
+    left_constant, right_constant = (each.value if isinstance(each, Const) else None for each in operands)
 
-    def step(machine: "Machine") -> int:
-        registers = machine.registers
+    def step(state: RunState) -> int:
+        registers = state.registers
         a, b = registers.get(left, left_constant), registers.get(right, right_constant)
         if type(a) is not int or type(b) is not int:
-            return in_general(machine)
+            return in_general(state)
         registers[to] = a + b
-        machine.assigned_last = to
+        state.assigned_last = to
         return following
 
     return step
 
 
 def _append(name: str, item: Evaluate, to: str, following: int) -> Step:
-    def evaluate(machine: "Machine") -> Any:
-        value = detached(item(machine))
-        items = machine.need(machine.registers.setdefault(name, []))
+    def evaluate(state: RunState) -> Any:
+        value = detached(item(state))
+        items = state.need(state.registers.setdefault(name, []))
         if type(items) is not list:
-            raise RecordError(f"%append: ${name} is {shown(machine.whole(items))}, not a list")
+            raise RecordError(f"%append: ${name} is {shown(state.whole(items))}, not a list")
         items.append(value)
-        machine.assigned_last = name
+        state.assigned_last = name
         return items
 
     return _assigning(to, evaluate, following)
 
 
 def _branch(test: Evaluate, if_true: int, if_false: int) -> Step:
-    def step(machine: "Machine") -> int:
-        value = test(machine)
-        return if_true if value is True or is_true(machine.need(value)) else if_false
+    def step(state: RunState) -> int:
+        value = test(state)
+        return if_true if value is True or is_true(state.need(value)) else if_false
 
     return step
 
 
 def _loop(items: Evaluate, end: int) -> Step:
-    def step(machine: "Machine") -> int:
-        machine.loops.append(iter(as_list(machine.need(items(machine))).copy()))
+    def step(state: RunState) -> int:
+        state.loops.append(iter(as_list(state.need(items(state))).copy()))
         return end
 
     return step
 
 
 def _next_item(to: str, body: int, following: int) -> Step:
-    def step(machine: "Machine") -> int:
-        item = next(machine.loops[-1], _NO_MORE)
+    def step(state: RunState) -> int:
+        item = next(state.loops[-1], _NO_MORE)
         if item is _NO_MORE:
-            machine.loops.pop()
+            state.loops.pop()
             return following
-        if machine.work.halted:
+        if state.scheduler.halted:
             raise Halted
         kind = type(item)
-        machine.registers[to] = detached(item) if kind is list or kind is Pending else item
+        state.registers[to] = detached(item) if kind is list or kind is Pending else item
         return body
 
     return step

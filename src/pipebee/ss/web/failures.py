@@ -5,13 +5,13 @@ import sys
 from typing import Any
 
 from pipebee.core.errors import BudgetError, PipebeeError, RecordError, UsageError
-from pipebee.ss.create.saving import Conflict
+from pipebee.ss.create.script_file import Conflict
 from pipebee.ss.errors import DecodeError, Problem, RunError, Stopped
 
 _STATUSES = ((Conflict, 409), (Stopped, 409), (BudgetError, 402), (RecordError, 422), (PipebeeError, 400))
 
 
-class Refused(UsageError):
+class RequestError(UsageError):
     """A wrong request that has a status of its own."""
 
     def __init__(self, status: int, message: str) -> None:
@@ -35,6 +35,6 @@ def described(error: BaseException) -> tuple[int, dict[str, Any]]:
         body["problems"] = [located(each) for each in error.problems]
     if isinstance(error, RunError):
         body["line"] = error.line
-    if isinstance(error, Refused):
+    if isinstance(error, RequestError):
         return error.status, body
     return next(status for kind, status in _STATUSES if isinstance(error, kind)), body

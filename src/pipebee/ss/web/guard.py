@@ -1,4 +1,4 @@
-"""Who may talk to the server: this machine's own names, the page's own origin, and the holder of the token."""
+"""Access control: a request needs a loopback host name, the page's own origin and the token."""
 
 import base64
 import hashlib

@@ -1,4 +1,4 @@
-"""Work that may spend: each job has a thread, a client and so a budget of its own, and ends with its request."""
+"""Requests that may spend money. Each has a thread, a client and so a budget of its own, and ends with its request."""
 
 import asyncio
 import contextlib
@@ -17,40 +17,57 @@ from pipebee.core.limits import STOP_SECONDS
 from pipebee.llm.client import Client, Settings
 from pipebee.llm.spending import budget
 from pipebee.ss.errors import Stopped
+from pipebee.ss.events import Event
 from pipebee.ss.vm.host import used_by
-from pipebee.ss.web.failures import Refused, described
+from pipebee.ss.web.failures import RequestError, described
 
-Event = dict[str, Any]
+Payload = dict[str, Any]  # the JSON of a response, or of one line of a streamed one
 _EVENTS_HELD = 256
 _POLL_SECONDS = 0.1
 _STOPPED = "the run was stopped"
 
 
-class Jobs:
+class _Started(Event):
+    """The first event of a stream. `run` is the name by which the job can be stopped."""
+
+    event = "started"
+    run: str
+
+
+class _Note(Event):
+    """A message that a command would print on standard error."""
+
+    event = "note"
+    text: str
+
+
+class WebJobs:
     """The jobs that are under way. `log` gets a line for each that ends."""
 
     def __init__(self, settings: Settings, log: Callable[[str], object]) -> None:
         if settings.max_cost is None and (outer := budget.inherited()[1]):  # so that the ledger counts each job apart
             settings = dataclasses.replace(settings, max_cost=min(each.usd for each in outer))
         self.settings, self.log = settings, log
-        self.running: dict[str, Job] = {}
+        self.running: dict[str, WebJob] = {}
 
     def stop(self, name: str) -> None:
         if not (job := self.running.get(name)):
-            raise Refused(404, "there is no such run; it may have ended")
+            raise RequestError(404, "there is no such run; it may have ended")
         job.stop()
 
 
-class Job:
+class WebJob:
     """An ASGI response: the result of `work`, or if `stream` its events as JSON Lines and then the result."""
 
-    def __init__(self, jobs: Jobs, operation: str, label: str, work: Callable[["Job"], Event], *, stream: bool) -> None:
+    def __init__(
+        self, jobs: WebJobs, operation: str, label: str, work: Callable[["WebJob"], Payload], *, stream: bool
+    ) -> None:
         if len(jobs.running) >= limits.SS_WEB_JOBS:
-            raise Refused(429, f"{limits.SS_WEB_JOBS} runs are under way; wait for one to end")
+            raise RequestError(429, f"{limits.SS_WEB_JOBS} runs are under way; wait for one to end")
         settings = dataclasses.replace(
             jobs.settings,
             guard=self.check,
-            report=lambda line: self.emit({"event": "note", "text": line}),
+            report=lambda line: self.emit(_Note(line).record()),
             progress=lambda: None,
         )
         self.client = Client(operation, settings)
@@ -80,26 +97,26 @@ class Job:
         if self._stopped.is_set():
             raise Stopped(_STOPPED)
 
-    def _usage(self) -> Event:
+    def _usage(self) -> Payload:
         """Only the ledger knows of requests that are still under way, and of those that tools have made."""
         usage, own = used_by(self.client), self.client.own_budgets
         with contextlib.suppress(PipebeeError):  # without a ledger nothing was spent
             usage["most_usd"] = self.client.ledger.spent(own[-1])
         return usage
 
-    def emit(self, event: Event) -> None:
+    def emit(self, event: Payload) -> None:
         """From any thread."""
         while self._stream and not self._stopped.is_set():
             if self._room.acquire(timeout=_POLL_SECONDS):
                 self._put(0, event)
                 return
 
-    def _put(self, status: int, event: Event) -> None:
+    def _put(self, status: int, event: Payload) -> None:
         line = jsonio.dumps(event) + b"\n"
         with contextlib.suppress(RuntimeError):  # the server has ended
             self._loop.call_soon_threadsafe(self._queue.put_nowait, (status, line))
 
-    def _finish(self, status: int, body: Event) -> None:
+    def _finish(self, status: int, body: Payload) -> None:
         kind = {"event": "done" if status == 200 else "error"} if self._stream else {}
         seconds = round(time.monotonic() - self._started, 3)
         self._put(status, {**kind, **body, "usage": self._usage(), "seconds": seconds})
@@ -124,7 +141,7 @@ class Job:
         self._jobs.running[name] = self
         watcher = asyncio.create_task(watch())
         try:
-            self.emit({"event": "started", "run": name})
+            self.emit(_Started(name).record())
             threading.Thread(target=self._perform, daemon=True).start()
             await self._answer(send)
         finally:

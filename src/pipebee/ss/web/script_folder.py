@@ -8,9 +8,9 @@ from typing import Any
 from pipebee.core import limits
 from pipebee.core.errors import UsageError
 from pipebee.core.text import excerpt
-from pipebee.ss.create import saving
+from pipebee.ss.create import script_file
 from pipebee.ss.create.git import git
-from pipebee.ss.web.failures import Refused
+from pipebee.ss.web.failures import RequestError
 from pipebee.tools.folder import Folder
 
 _UNFIT = re.compile(r"[\x00-\x1f\ud800-\udfff]|(^|/)\.(?!/)|^/")
@@ -64,18 +64,18 @@ class ScriptFolder:
         path = os.path.relpath(path, self.root)
         return f"./{path}" if path.startswith("~") else path
 
-    def read(self, name: str) -> saving.Saved:
+    def read(self, name: str) -> script_file.Saved:
         if not os.path.exists(path := self.script(name)):
-            raise Refused(404, f"there is no script {excerpt(name, 200)}")
-        return saving.read(path)
+            raise RequestError(404, f"there is no script {excerpt(name, 200)}")
+        return script_file.read(path)
 
     def save(self, name: str, text: str, version: str | None) -> dict[str, str]:
         path = self.script(name)
         with self._committing:
             try:
-                saved = saving.save(path, text, version)
-            except saving.Conflict as error:
-                raise saving.Conflict(str(error).replace(path, name)) from None
+                saved = script_file.save(path, text, version)
+            except script_file.Conflict as error:
+                raise script_file.Conflict(name, error.change) from None
             return {"version": saved, **(self._commit(path, name, is_new=not version) if self._commits else {})}
 
     def _commit(self, path: str, name: str, *, is_new: bool) -> dict[str, str]:

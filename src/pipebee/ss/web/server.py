@@ -21,10 +21,10 @@ from starlette.staticfiles import StaticFiles
 from pipebee.core import jsonio, limits
 from pipebee.core.errors import PipebeeError, UsageError
 from pipebee.llm.client import Client, Settings
-from pipebee.ss.web import STATIC, protocol, showing, static, work
-from pipebee.ss.web.failures import Refused, described
+from pipebee.ss.web import STATIC, operations, protocol, static, views
+from pipebee.ss.web.failures import RequestError, described
 from pipebee.ss.web.guard import guarded
-from pipebee.ss.web.jobs import Job, Jobs
+from pipebee.ss.web.jobs import WebJob, WebJobs
 from pipebee.ss.web.script_folder import ScriptFolder
 
 _TOKEN = re.compile(r"[A-Za-z0-9_-]{16,}")
@@ -33,16 +33,16 @@ _TOKEN = re.compile(r"[A-Za-z0-9_-]{16,}")
 class Service:
     """A method for each of `protocol.OPERATIONS`. Only `run` and `create` are given a model."""
 
-    def __init__(self, shelf: ScriptFolder, jobs: Jobs, *, strict: bool, max_tokens: int | None) -> None:
-        self._shelf, self._jobs, self._strict, self._max_tokens = shelf, jobs, strict, max_tokens
+    def __init__(self, scripts: ScriptFolder, jobs: WebJobs, *, strict: bool, max_tokens: int | None) -> None:
+        self._scripts, self._jobs, self._strict, self._max_tokens = scripts, jobs, strict, max_tokens
 
-    def run(self, body: protocol.RunRequest) -> Job:
-        task = functools.partial(work.run, request=body, shelf=self._shelf, strict=self._strict)
-        return Job(self._jobs, "ss-vm", body.agent or "script", task, stream=body.stream)
+    def run(self, body: protocol.RunRequest) -> WebJob:
+        task = functools.partial(operations.run, request=body, scripts=self._scripts, strict=self._strict)
+        return WebJob(self._jobs, "ss-vm", body.agent or "script", task, stream=body.stream)
 
-    def create(self, body: protocol.CreateRequest) -> Job:
-        task = functools.partial(work.create, request=body, max_tokens=self._max_tokens)
-        return Job(self._jobs, "ss-create", "chat", task, stream=body.stream)
+    def create(self, body: protocol.CreateRequest) -> WebJob:
+        task = functools.partial(operations.create, request=body, max_tokens=self._max_tokens)
+        return WebJob(self._jobs, "ss-create", "chat", task, stream=body.stream)
 
     def stop(self, run: str) -> dict[str, Any]:
         self._jobs.stop(run)
@@ -54,20 +54,20 @@ class Service:
                 model = client.model().spec
         except PipebeeError:  # a script that asks no model still runs
             model = ""
-        return {**self._shelf.listing(), "model": model}
+        return {**self._scripts.listing(), "model": model}
 
     def agent(self, name: str) -> dict[str, Any]:
-        saved = self._shelf.read(name)
-        return {"name": name, **saved._asdict(), **showing.checked(saved.text, strict=self._strict)}
+        saved = self._scripts.read(name)
+        return {"name": name, **saved._asdict(), **views.checked(saved.text, strict=self._strict)}
 
     def save(self, body: protocol.SaveRequest, name: str) -> dict[str, Any]:
-        return self._shelf.save(name, body.text, body.version)
+        return self._scripts.save(name, body.text, body.version)
 
     def check(self, body: protocol.CheckRequest) -> dict[str, Any]:
-        return showing.checked(body.text, strict=self._strict)
+        return views.checked(body.text, strict=self._strict)
 
     def diff(self, body: protocol.DiffRequest) -> dict[str, Any]:
-        return {"lines": showing.diff(body.old, body.new)}
+        return {"lines": views.diff(body.old, body.new)}
 
 
 def _json(body: Any, status: int = 200) -> Response:
@@ -79,7 +79,7 @@ async def _body(request: Request, model: type[protocol.Body]) -> protocol.Body:
     async for chunk in request.stream():
         data += chunk
         if len(data) > limits.RECORD_BYTES:
-            raise Refused(413, f"the request is over the limit of {limits.RECORD_BYTES // limits.MIB} MiB")
+            raise RequestError(413, f"the request is over the limit of {limits.RECORD_BYTES // limits.MIB} MiB")
     try:
         return model.model_validate(jsonio.loads(bytes(data)))
     except pydantic.ValidationError as error:
@@ -111,7 +111,7 @@ def _application(service: Service, token: str) -> Starlette:
 
     routes = [
         Route("/", lambda _: HTMLResponse(static("index.html").replace("TOKEN", token))),
-        Route("/guide", lambda _: _json({"html": showing.guide()})),
+        Route("/guide", lambda _: _json({"html": views.guide()})),
         Route("/openapi.json", lambda request: _json(protocol.openapi(f"http://{request.headers['host']}"))),
         Mount(f"/static/{token}", StaticFiles(directory=STATIC)),
         *(
@@ -137,10 +137,10 @@ def serve(
     token = os.environ.pop("SS_WEB_TOKEN", "").strip() or secrets.token_hex(24)  # no script's child inherits it
     if not _TOKEN.fullmatch(token):
         raise UsageError("SS_WEB_TOKEN must be 16 or more letters, digits, - and _")
-    shelf = ScriptFolder(folder, commits=commits)
-    os.chdir(shelf.root)
-    jobs = Jobs(settings, settings.report if verbose else lambda line: None)
-    app = guarded(_application(Service(shelf, jobs, strict=strict, max_tokens=max_tokens), token), token)
+    scripts = ScriptFolder(folder, commits=commits)
+    os.chdir(scripts.root)
+    jobs = WebJobs(settings, settings.report if verbose else lambda line: None)
+    app = guarded(_application(Service(scripts, jobs, strict=strict, max_tokens=max_tokens), token), token)
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:

@@ -1,9 +1,9 @@
 // The list of agents, and the routes: #/, #/new, #/view/NAME, #/edit/NAME and #/guide/SECTION.
 import { failure, fill, h, link, server, token } from "./common.js";
-import { Desk } from "./desk.js";
+import { Workspace } from "./workspace.js";
 
 const $ = (selector) => document.querySelector(selector);
-const desks = new Map();
+const workspaces = new Map();
 const files = document.body.appendChild(h("datalist", { id: "files" }));
 let agents = [];
 let current = null;
@@ -36,11 +36,11 @@ function drawList() {
 
 const isTaken = (name) => agents.some((agent) => agent.name === name);
 
-function onSaved(desk, wasNew) {
+function onSaved(workspace, wasNew) {
   if (wasNew) {
-    desks.delete(null);
-    desks.set(desk.name, desk);
-    if (desk === current) location.replace(link("edit", desk.name));
+    workspaces.delete(null);
+    workspaces.set(workspace.name, workspace);
+    if (workspace === current) location.replace(link("edit", workspace.name));
   }
   list().catch(() => {});
 }
@@ -80,22 +80,22 @@ async function route() {
   let [tab, ...rest] = location.hash.replace(/^#\/?/, "").split("/");
   let page,
     name = null,
-    desk = null;
+    workspace = null;
   try {
     if (tab === "new" || ((tab === "view" || tab === "edit") && (name = decodeURIComponent(rest.join("/"))))) {
-      if (!desks.has(name)) desks.set(name, new Desk(name, onSaved, isTaken));
-      await desks.get(name).load();
-      desk = desks.get(name);
+      if (!workspaces.has(name)) workspaces.set(name, new Workspace(name, onSaved, isTaken));
+      await workspaces.get(name).load();
+      workspace = workspaces.get(name);
     } else page = await (tab === "guide" ? guidePage() : home());
   } catch (error) {
     page = h("div.page", {}, h("article", {}, failure(error)));
   }
   if (own !== visit) return;
-  current = desk;
-  desk?.show(tab === "view" ? "view" : "edit");
-  page ??= desk.element;
+  current = workspace;
+  workspace?.show(tab === "view" ? "view" : "edit");
+  page ??= workspace.element;
   if ($("main").firstChild !== page) fill($("main"), Object.assign(page, { tabIndex: -1 })).firstChild.focus();
-  if (tab === "new") desk.chat.input.focus();
+  if (tab === "new") workspace.chat.input.focus();
   if (tab === "guide") document.getElementById(`guide-${rest[0]}`)?.scrollIntoView();
   document.title = `${name || { new: "New agent", guide: "Guide" }[tab] || "Agents"} · ss-web`;
   $("#guide").ariaCurrent = tab === "guide" ? "page" : null;
@@ -113,7 +113,7 @@ $("aside").onclick = (event) => {
 };
 addEventListener("hashchange", route);
 addEventListener("focus", () => Promise.allSettled([list(), current?.load()]));
-addEventListener("beforeunload", (event) => [...desks.values()].some((desk) => desk.isInUse) && event.preventDefault());
+addEventListener("beforeunload", (event) => [...workspaces.values()].some((each) => each.isInUse) && event.preventDefault());
 addEventListener("keydown", (event) => {
   if (event.key !== "s" || !(event.ctrlKey || event.metaKey) || !current) return;
   event.preventDefault();

@@ -1,4 +1,4 @@
-"""Asking a model for a script until it gives one that decodes. Nothing here runs a script."""
+"""The script generator, which asks a model until it gives a script that decodes. It never runs one."""
 
 import contextlib
 import dataclasses
@@ -15,6 +15,7 @@ from pipebee.llm.client import Client, drain
 from pipebee.llm.types import Message
 from pipebee.ss import reference
 from pipebee.ss.errors import DecodeError
+from pipebee.ss.events import Event, Listener
 from pipebee.ss.language.decode import decode, plain
 
 _INSTRUCTIONS = """\
@@ -33,10 +34,28 @@ _OPENING = re.compile(r"^[ \t]*(`{3,})[ \t]*([\w.]*)[^\n`]*\n", re.MULTILINE)
 HEREDOC = re.compile(r"^cat > \S+ <<'SS'\n(.*?\n)SS$", re.MULTILINE | re.DOTALL)
 _CLOSINGS_TRIED = 20
 
-Listener = Callable[[dict[str, Any]], object]
+
+class TextReceived(Event):
+    """A piece of the reply of the model that is writing a script."""
+
+    event = "text"
+    text: str
 
 
-class Brief(NamedTuple):
+class ThoughtReceived(TextReceived):
+    """A piece of that model's reasoning."""
+
+    event = "thought"
+
+
+class Retrying(Event):
+    """The model's script did not decode, so it is asked again."""
+
+    event = "retry"
+    problems: list[str]
+
+
+class ScriptRequest(NamedTuple):
     """What is wanted. `script` is one to change, and `earlier` are the requests that led to it."""
 
     request: str
@@ -60,38 +79,45 @@ class Draft(NamedTuple):
     remark: str
 
 
-def write(client: Client, brief: Brief, *, max_tokens: int | None = None, on_event: Listener | None = None) -> Draft:
-    """Raises RecordError if no try decodes. Only a reply that does is cached, as the answer to the first question.
+def write(
+    client: Client, wanted: ScriptRequest, *, max_tokens: int | None = None, on_event: Listener | None = None
+) -> Draft:
+    """Have the model write a script. Raises RecordError if no try decodes.
 
+    Only a reply that decodes is cached, as the answer to the first question.
     `on_event` gets `text` and `thought` events as they stream, and a `retry` with the problems of each failed try.
     """
-    if not brief.request.strip():
+    if not wanted.request.strip():
         raise UsageError("the description is empty; say what the script should do")
-    tell = on_event or (lambda event: None)
+
+    def emit(event: Event) -> None:
+        if on_event:
+            on_event(event.record())
+
     question = ask.Question(
-        (Message("user", brief.prompt()),),
+        (Message("user", wanted.prompt()),),
         _INSTRUCTIONS + reference(),
         max_tokens=max_tokens,
-        on_thought=lambda text: tell({"event": "thought", "text": text}),
+        on_thought=lambda text: emit(ThoughtReceived(text)),
     )
     model, first = client.model(), question.messages
     key = ask.key_of(client, model, ask.request_for(model, question), question)
     for tries in range(1, limits.SS_CREATE_TRIES + 1):
         known = ask.scripted(client, model, question) or (tries == 1 and ask.cached(client, model, key, question))
         if known:
-            tell({"event": "text", "text": (reply := known.text)})
+            emit(TextReceived(reply := known.text))
         else:
             request = ask.request_for(model, question)
             pieces = client.exchange(model, request, stream=bool(on_event), likely_tokens=ask.LIKELY_TOKENS)
             with contextlib.closing(pieces):
-                reply = drain(_telling(pieces, tell)).text
+                reply = drain(_emitting(pieces, emit)).text
         draft, found = _draft(reply)
         if draft:
             if not known:
                 ask.remember(client, key, ask.Answer(reply, model.spec), question)
             return draft
         if tries < limits.SS_CREATE_TRIES:
-            tell({"event": "retry", "problems": [each.partition("\n")[0] for each in found]})
+            emit(Retrying([each.partition("\n")[0] for each in found]))
         feedback = "\n".join(["That does not decode:", *found, "Reply with the whole script, mended."])
         turns = Message("assistant", reply.strip() or "(nothing)"), Message("user", feedback)
         question = dataclasses.replace(question, messages=(*first, *turns))
@@ -99,10 +125,10 @@ def write(client: Client, brief: Brief, *, max_tokens: int | None = None, on_eve
     raise RecordError(f"{model.spec} wrote no script that decodes in {tries} tries ({last}); try a stronger model")
 
 
-def _telling(pieces: Generator[str, None, Any], tell: Listener) -> Generator[None, None, Any]:
+def _emitting(pieces: Generator[str, None, Any], emit: Callable[[Event], None]) -> Generator[None, None, Any]:
     try:
         while True:
-            tell({"event": "text", "text": next(pieces)})
+            emit(TextReceived(next(pieces)))
             yield
     except StopIteration as end:
         return end.value

@@ -1,4 +1,4 @@
-"""What values mean: as truth, as text, as numbers, as lists, and beside one another."""
+"""Conversions of values to booleans, text, numbers and lists, and comparisons between values."""
 
 import math
 import operator

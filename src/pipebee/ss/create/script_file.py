@@ -1,4 +1,4 @@
-"""A script's file, read with its version and saved only over that version."""
+"""Script files. One is read with its version, and saved only if it is still at that version."""
 
 import contextlib
 import hashlib
@@ -14,11 +14,15 @@ from pipebee.ss.language.decode import plain
 
 
 class Conflict(UsageError):
-    """The file is not the one that the new text was made from."""
+    """The file is not the one that the new text was made from. `change` says what happened to it."""
+
+    def __init__(self, name: str, change: str) -> None:
+        super().__init__(f"{name} {change}")
+        self.change = change
 
 
 class Saved(NamedTuple):
-    """`text` has LF line ends and no byte-order mark. A file that is not there has no `version`."""
+    """A script as read. `text` has LF line ends and no byte-order mark. A missing file has no `version`."""
 
     text: str
     version: str | None
@@ -37,12 +41,12 @@ def read(path: str) -> Saved:
 def check(path: str, version: str | None) -> bytes:
     """The file's content, if it is still at `version` and can be written."""
     if version is None and os.path.lexists(path):
-        raise Conflict(f"{path} is there already; choose another name, or edit it")
+        raise Conflict(path, "is there already; choose another name, or edit it")
     if version is not None and not os.path.exists(path):
-        raise Conflict(f"{path} has been removed since it was read, so it was not saved")
+        raise Conflict(path, "has been removed since it was read, so it was not saved")
     data = b"" if version is None else _content(path)
     if version not in (None, _version(data)):
-        raise Conflict(f"{path} has changed since it was read, so it was left as it is")
+        raise Conflict(path, "has changed since it was read, so it was left as it is")
     folder = os.path.dirname(os.path.realpath(path))
     while not os.path.exists(folder):
         folder = os.path.dirname(folder)
@@ -54,7 +58,7 @@ def check(path: str, version: str | None) -> bytes:
 
 
 def save(path: str, text: str, version: str | None) -> str:
-    """Write it whole or not at all, with the line ends, mark and mode that it had. Returns the new version."""
+    """Write the file atomically, with the line ends, mark and mode that it had. Returns the new version."""
     with locked(state_path("scripts.lock")), contextlib.ExitStack() as undo:
         old = check(path, version)
         data = plain(text).encode(errors="backslashreplace")

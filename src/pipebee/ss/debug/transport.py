@@ -1,4 +1,4 @@
-"""Messages to and from an editor: a Content-Length header, a blank line, and JSON."""
+"""The transport of messages to and from an editor: a Content-Length header, a blank line, and JSON."""
 
 import itertools
 import re
@@ -18,7 +18,7 @@ _REQUIRED: Any = object()
 _KINDS = {str: "text", int: "a whole number", float: "a number", bool: "true or false", list: "a list"}
 
 
-class Wire:
+class Transport:
     """One thread reads, and any may send. What is sent to an editor that has gone is dropped."""
 
     def __init__(self, reading: IO[bytes], fd: int) -> None:

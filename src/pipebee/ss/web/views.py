@@ -1,4 +1,4 @@
-"""Scripts and the guide, made ready to be shown. Nothing here asks a model or opens an import."""
+"""Views of scripts and of the guide: highlighting, problems and diffs. Nothing here asks a model or opens an import."""
 
 import difflib
 import functools
@@ -8,15 +8,25 @@ from collections.abc import Iterator
 from typing import Any
 
 from pipebee.core import limits
+from pipebee.core.errors import missing_extra
 from pipebee.ss import reference
-from pipebee.ss.create.writing import HEREDOC
+from pipebee.ss.create.generator import HEREDOC
 from pipebee.ss.errors import DecodeError
 from pipebee.ss.language import lexer
 from pipebee.ss.language.compiler import compile_program
 from pipebee.ss.language.decode import checked_statements, plain
 from pipebee.ss.language.ir import Declared, Program
 from pipebee.ss.language.parser import parse
+from pipebee.ss.language.tree import Vibe
 from pipebee.ss.web.failures import located
+
+try:
+    import pygments
+    from markdown_it import MarkdownIt
+    from pygments.formatters import HtmlFormatter
+    from pygments.lexers import get_lexer_by_name
+except ImportError as error:
+    raise missing_extra("web", error) from None
 
 Piece = tuple[str, str]
 
@@ -60,10 +70,10 @@ def checked(text: str, *, strict: bool) -> dict[str, Any]:
     program: Program | None = None
     try:
         statements = checked_statements(text, "script", strict=strict)
-        program = compile_program([each for each in statements if each.kind != "vibe"], "script", ".")
+        program = compile_program([each for each in statements if not isinstance(each.node, Vibe)], "script", ".")
     except DecodeError as error:
         statements, problems = [] if strict else parse(text, []), list(map(located, error.problems))
-    vibes = [each for each in statements if each.kind == "vibe"][: limits.SS_VIBES]
+    vibes = [each for each in statements if isinstance(each.node, Vibe)][: limits.SS_VIBES]
     problems += [{"line": each.token.line, "column": 1, "message": _VIBE, "vibe": True} for each in vibes]
     if program and not program.inputs and any(re.search(r"\$\{?prompt\b", each.vibe) for each in vibes):
         program = program._replace(inputs=[Declared("prompt", "string", 1)])
@@ -89,8 +99,6 @@ def diff(old: str, new: str) -> list[tuple[str, list[Piece]]]:
 @functools.cache
 def guide() -> str:
     """The language reference as HTML."""
-    from markdown_it import MarkdownIt
-
     markdown = MarkdownIt("js-default", {"highlight": _example})
     for rule in ("link_open", "link_close"):  # they lead to pages of the manual, which is not served
         markdown.add_render_rule(rule, lambda *_: "")
@@ -99,9 +107,6 @@ def guide() -> str:
 
 def _example(code: str, language: str, attributes: str) -> str:
     """Shell, with the scripts that it writes."""
-    import pygments
-    from pygments.formatters import HtmlFormatter
-    from pygments.lexers import get_lexer_by_name
 
     def outside(text: str) -> str:
         shown = get_lexer_by_name(language or "text", stripnl=False)

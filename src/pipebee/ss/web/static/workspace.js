@@ -16,7 +16,7 @@ function nameFor(request, isTaken) {
   return name;
 }
 
-export class Desk {
+export class Workspace {
   #saved = { text: "", version: null };
   #proposal = null;
   #proposals = 0;
@@ -31,7 +31,7 @@ export class Desk {
   #review = h("div.review", { hidden: true });
   #problems = h("div.problems", { role: "status" });
 
-  /** `name` is null until a new agent is saved. `onSaved(desk, wasNew)` follows each save. */
+  /** `name` is null until a new agent is saved. `onSaved(workspace, wasNew)` follows each save. */
   constructor(name, onSaved, isTaken) {
     Object.assign(this, { name, onSaved, isTaken });
     this.editor = new Editor(() => this.#changed());
@@ -43,7 +43,7 @@ export class Desk {
     );
     const header = h("header", {}, this.#title, this.#state, this.#save, this.#tabs);
     const source = h("div.source", {}, this.#notice, this.#review, this.editor.element, this.#problems);
-    this.element = h("div.desk", {}, header, source, this.runner.element, this.chat.element);
+    this.element = h("div.workspace", {}, header, source, this.runner.element, this.chat.element);
   }
 
   get isDirty() {

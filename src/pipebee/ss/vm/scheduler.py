@@ -1,4 +1,4 @@
-"""The calls that a run has started, and the rules that make their outcome that of one call at a time.
+"""The scheduler, which runs a program's calls in parallel with the outcome that they would have one at a time.
 
 A task starts when the tasks whose values it uses have succeeded. A read also waits for the last effect before
 it that it could see, and an effect for every task before it. Of several failures, the first in the program counts.
@@ -6,52 +6,27 @@ it that it could see, and an effect for every task before it. Of several failure
 
 import contextvars
 import itertools
-import queue
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from pipebee.core import limits
+from pipebee.core.parallel import ThreadPool
 from pipebee.ss.errors import Stopped
 
 
-class Lane:
-    """Up to `size` threads, which take the earliest work first. They never wait for one another."""
+class Future:
+    """A task that will run in `pool` once it has no `blockers`, and then have a `value` or an `error`."""
 
-    def __init__(self, size: int) -> None:
-        self._size = size
-        self._todo: queue.PriorityQueue[tuple[int, int, Callable[[], None] | None]] = queue.PriorityQueue()
-        self._idle = threading.Semaphore(0)
-        self._lock = threading.Lock()
-        self._threads = 0
+    __slots__ = ("blockers", "dependents", "done", "error", "is_effect", "order", "pool", "run", "value")
 
-    def put(self, order: int, job: Callable[[], None]) -> None:
-        self._todo.put((order, 0, job))
-        with self._lock:
-            if self._threads < self._size and not self._idle.acquire(blocking=False):
-                self._threads += 1
-                threading.Thread(target=self._serve, daemon=True).start()
-
-    def close(self) -> None:
-        for index in range(self._size):
-            self._todo.put((-1, index, None))
-
-    def _serve(self) -> None:
-        while job := self._todo.get()[2]:
-            job()
-            self._idle.release()
-
-
-class Task:
-    __slots__ = ("blockers", "dependents", "done", "error", "is_effect", "lane", "order", "run", "value")
-
-    def __init__(self, run: Callable[[], Any], lane: Lane, is_effect: bool) -> None:
+    def __init__(self, run: Callable[[], Any], pool: ThreadPool, is_effect: bool) -> None:
         self.run: Callable[[], Any] | None = run
-        self.lane, self.is_effect = lane, is_effect
+        self.pool, self.is_effect = pool, is_effect
         self.order = next(_orders)
         self.blockers = 0
-        self.dependents: list[Task] = []
+        self.dependents: list[Future] = []
         self.done = False
         self.value: Any = None
         self.error: BaseException | None = None
@@ -64,14 +39,14 @@ class Halted(Exception):
     """An earlier task has failed, or the run was stopped, so the program need go no further."""
 
 
-class Work:
+class Scheduler:
     """The tasks of one run. Only the program's own thread starts them and waits."""
 
     def __init__(self) -> None:
         self.halted = False
-        self.last_effect: Task | None = None  # what a read must wait for
+        self.last_effect: Future | None = None  # what a read must wait for
         self._changed = threading.Condition()
-        self._open: deque[Task] = deque()  # from the first that has not succeeded
+        self._open: deque[Future] = deque()  # from the first that has not succeeded
         self._last_wanted = float("inf")
         self._stopped = False
 
@@ -79,9 +54,11 @@ class Work:
     def is_idle(self) -> bool:
         return not self._open
 
-    def start(self, run: Callable[[], Any], lane: Lane, needs: Iterable[Task], *, is_effect: bool = False) -> Task:
+    def start(
+        self, run: Callable[[], Any], pool: ThreadPool, needs: Iterable[Future], *, is_effect: bool = False
+    ) -> Future:
         context = contextvars.copy_context()
-        task = Task(lambda: context.run(run), lane, is_effect)
+        task = Future(lambda: context.run(run), pool, is_effect)
         with self._changed:
             while len(self._open) >= limits.SS_PENDING_CALLS and not self.halted:
                 self._changed.wait()
@@ -96,7 +73,7 @@ class Work:
             self._unblock(task)
         return task
 
-    def wait(self, task: Task) -> Any:
+    def wait(self, task: Future) -> Any:
         if not task.done:
             with self._changed:
                 self._changed.wait_for(lambda: task.done or self.halted)
@@ -104,9 +81,9 @@ class Work:
                 raise Halted
         return task.value
 
-    def wait_for_lane(self, lane: Lane) -> None:
+    def wait_for_pool(self, pool: ThreadPool) -> None:
         with self._changed:
-            tasks = [task for task in self._open if task.lane is lane]
+            tasks = [task for task in self._open if task.pool is pool]
         for task in tasks:
             self.wait(task)
 
@@ -126,12 +103,12 @@ class Work:
             self._last_wanted = -1
             self._changed.notify_all()
 
-    def _unblock(self, task: Task) -> None:
+    def _unblock(self, task: Future) -> None:
         task.blockers -= 1
         if not task.blockers:
-            task.lane.put(task.order, lambda: self._run(task))
+            task.pool.submit(lambda: self._run(task), task.order)
 
-    def _run(self, task: Task) -> None:
+    def _run(self, task: Future) -> None:
         run, task.run = task.run, None
         if run is None or task.order > self._last_wanted:
             return
@@ -161,7 +138,7 @@ class Pending:
 
     __slots__ = ("live", "task")
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Future) -> None:
         self.task = task
         self.live: list[Any] | None = None
 
@@ -173,7 +150,7 @@ def detached(value: Any) -> Any:
     return value.copy() if type(value) is list else value
 
 
-def awaited(value: Any, tasks: list[Task]) -> list[Task]:
+def awaited(value: Any, tasks: list[Future]) -> list[Future]:
     """`tasks`, with those added that a detached value waits for."""
     kind = type(value)
     if kind is Pending:

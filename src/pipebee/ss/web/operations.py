@@ -6,48 +6,48 @@ from contextlib import ExitStack
 from typing import Any
 
 from pipebee.core.errors import UsageError
-from pipebee.ss.create.writing import Brief, write
+from pipebee.ss.create.generator import ScriptRequest, write
 from pipebee.ss.language.decode import decode, plain
 from pipebee.ss.vm.host import Host, used_by
 from pipebee.ss.vm.inputs import bind, by_name
 from pipebee.ss.vm.machine import Machine
-from pipebee.ss.web.jobs import Event, Job
+from pipebee.ss.web.jobs import Payload, WebJob
 from pipebee.ss.web.protocol import CreateRequest, RunRequest
 from pipebee.ss.web.script_folder import ScriptFolder
 
 
-def run(job: Job, request: RunRequest, shelf: ScriptFolder, *, strict: bool) -> Event:
+def run(job: WebJob, request: RunRequest, scripts: ScriptFolder, *, strict: bool) -> Payload:
     name, text = request.agent, request.text
     if text is None:
         if name is None:
             raise UsageError("give the agent to run, or a script's text")
-        text = shelf.read(name).text
-    folder = shelf.root if name is None else os.path.dirname(shelf.script(name))
+        text = scripts.read(name).text
+    folder = scripts.root if name is None else os.path.dirname(scripts.script(name))
     program = decode(text, name or "script", folder, None if strict else lambda: job.client)
 
-    def on_event(event: Event) -> None:
+    def on_event(event: Payload) -> None:
         job.emit(event if event["event"] == "call" else {**event, "usage": used_by(job.client)})
 
     with ExitStack() as stack:
         given = by_name(program, request.arguments, request.inputs)
         for each in program.inputs:
             if each.type == "file" and each.name in given:
-                given[each.name] = _file(given[each.name], shelf, stack)
+                given[each.name] = _file(given[each.name], scripts, stack)
         inputs = bind(program, given)
         # What is printed is also the result of its call, so the events have it.
         jobs = job.client.settings.jobs
-        host = Host(program, lambda: job.client, jobs=jobs, on_event=on_event, on_print=len, python_apart=True)
+        host = Host(program, lambda: job.client, jobs=jobs, on_event=on_event, on_print=len, isolate_python=True)
         machine = Machine(stack.enter_context(host), inputs)
         job.on_stop(machine.stop)
         outcome = machine.run()
     return {"text": outcome.text, "outputs": outcome.outputs, "registers": outcome.writable()}
 
 
-def _file(value: Any, shelf: ScriptFolder, stack: ExitStack) -> str:
+def _file(value: Any, scripts: ScriptFolder, stack: ExitStack) -> str:
     """The path of a file in the folder, or of an uploaded one, which lasts as long as the run."""
     match value:
         case str():
-            return shelf.input_file(value)
+            return scripts.input_file(value)
         case {"name": str(name), "text": str(text)} if name.isprintable() and os.path.basename(name).strip("."):
             path = os.path.join(stack.enter_context(tempfile.TemporaryDirectory()), os.path.basename(name))
             with open(path, "wb") as file:
@@ -56,10 +56,10 @@ def _file(value: Any, shelf: ScriptFolder, stack: ExitStack) -> str:
     raise UsageError('a file input is a path in the served folder, or {"name": ..., "text": ...}')
 
 
-def create(job: Job, request: CreateRequest, max_tokens: int | None) -> Event:
-    def on_event(event: Event) -> None:
+def create(job: WebJob, request: CreateRequest, max_tokens: int | None) -> Payload:
+    def on_event(event: Payload) -> None:
         job.check()
         job.emit(event)
 
-    brief = Brief(request.description, plain(request.text), earlier=request.earlier)
-    return write(job.client, brief, max_tokens=max_tokens, on_event=on_event)._asdict()
+    wanted = ScriptRequest(request.description, plain(request.text), earlier=request.earlier)
+    return write(job.client, wanted, max_tokens=max_tokens, on_event=on_event)._asdict()

@@ -22,13 +22,14 @@ _M_ARENA_MAX = -8
 
 
 class _MapItem(Generic[T, R]):
-    __slots__ = ("done", "item", "results", "size")
+    __slots__ = ("item", "results", "size", "unfinished")
 
     def __init__(self, item: T, size: int) -> None:
         self.item = item
         self.size = size
         self.results: list[R] = []
-        self.done = threading.Event()
+        self.unfinished = threading.Lock()  # held until the work is done; an Event costs much more to make
+        self.unfinished.acquire()
 
 
 @functools.cache
@@ -124,13 +125,14 @@ def ordered_map(
         except BaseException as error:
             errors.append(error)
             halt.set()
-        job.done.set()
+        job.unfinished.release()
 
     def take() -> list[R]:
         nonlocal held_bytes, taken
         results: list[R] = []
-        pending[0].done.wait()
-        while pending and pending[0].done.is_set():
+        with pending[0].unfinished:  # wait for it
+            pass
+        while pending and not pending[0].unfinished.locked():
             job = pending.popleft()
             held_bytes -= job.size
             taken += 1
@@ -148,7 +150,7 @@ def ordered_map(
                     pending.append(_MapItem(item, size(item)))
                     held_bytes += pending[-1].size
                     pool.submit(functools.partial(do, pending[-1]))
-                while pending and (pending[0].done.is_set() or is_full()):
+                while pending and (not pending[0].unfinished.locked() or is_full()):
                     yield take()
                 if halt.is_set():
                     break

@@ -50,10 +50,11 @@ class ThreadPool:
 
     Unlike those of `concurrent.futures`, the threads are daemons, so a blocked job never delays an exit.
     A job must catch its own exceptions. `close` drops the jobs that have not started, and does not wait.
+    If `ulimit -v` leaves room for no thread, one is started anyway, unless jobs `may_run_inline` in `submit`.
     """
 
-    def __init__(self, size: int) -> None:
-        self._size = size
+    def __init__(self, size: int, *, may_run_inline: bool = False) -> None:
+        self._size, self._may_run_inline = size, may_run_inline
         self._queued: list[tuple[int, int, Callable[[], object]]] = []  # a heap
         self._arrivals = itertools.count()
         self._wakeups: queue.SimpleQueue[None] = queue.SimpleQueue()  # one for each queued job
@@ -66,14 +67,17 @@ class ThreadPool:
         with self._lock:
             if self._closed:
                 return
-            heapq.heappush(self._queued, (order, next(self._arrivals), job))
-            self._unfinished += 1
-            if self._threads < min(self._size, self._unfinished):
+            if self._threads < min(self._size, self._unfinished + 1):
                 has_room = _threads_left().acquire(blocking=False)
-                if has_room or not self._threads:  # without a first thread, no job would ever run
+                if has_room or not (self._threads or self._may_run_inline):
                     threading.Thread(target=self._serve, args=[has_room], daemon=True).start()
                     self._threads += 1
-        self._wakeups.put(None)
+            if self._threads:
+                heapq.heappush(self._queued, (order, next(self._arrivals), job))
+                self._unfinished += 1
+                self._wakeups.put(None)
+                return
+        job()
 
     def close(self) -> None:
         with self._lock:
@@ -113,7 +117,7 @@ def ordered_map(
     widens as results are taken, for a caller who may want only the first.
     """
     pending: deque[_MapItem[T, R]] = deque()
-    pool = ThreadPool(workers)
+    pool = ThreadPool(workers, may_run_inline=True)
     halt = threading.Event()
     errors: list[BaseException] = []
     held_bytes = taken = 0

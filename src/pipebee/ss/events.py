@@ -1,14 +1,13 @@
 """The events of running and of creating a script. Listeners get their records, which the manual describes."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, ClassVar
-
-from pipebee.ss.language.nodes import Node
 
 Listener = Callable[[dict[str, Any]], object]
 
 
-class Event(Node):
+class Event:
     """Something that happened. Its record has its name under "event", and then its fields."""
 
     event: ClassVar[str]
@@ -17,7 +16,8 @@ class Event(Node):
         return {"event": self.event, **vars(self)}
 
 
-class CallEvent(Event):
+@dataclass(eq=False, repr=False)
+class InvocationEvent(Event):
     """An event about a call. `id` counts calls in program order, and `run` is "" unless there are several runs."""
 
     id: int
@@ -32,7 +32,8 @@ class CallEvent(Event):
         return record
 
 
-class CallStarted(CallEvent):
+@dataclass(eq=False, repr=False)
+class CallStarted(InvocationEvent):
     """A call has started."""
 
     event = "call"
@@ -40,7 +41,8 @@ class CallStarted(CallEvent):
     arguments: list[Any]
 
 
-class CallFinished(CallEvent):
+@dataclass(eq=False, repr=False)
+class CallFinished(InvocationEvent):
     """A call has succeeded. For a prompt, `details` are further fields: the model, and what it used."""
 
     event = "result"
@@ -55,7 +57,8 @@ class CallFinished(CallEvent):
         return {**record, **details, "value": value, "seconds": seconds}
 
 
-class CallReplayed(CallEvent):
+@dataclass(eq=False, repr=False)
+class CallReplayed(InvocationEvent):
     """A call's result was taken from the journal."""
 
     event = "result"
@@ -63,7 +66,8 @@ class CallReplayed(CallEvent):
     replayed: bool = True
 
 
-class CallFailed(CallEvent):
+@dataclass(eq=False, repr=False)
+class CallFailed(InvocationEvent):
     """A call has failed."""
 
     event = "failure"

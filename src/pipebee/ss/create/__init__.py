@@ -26,7 +26,7 @@ def create(
     from pipebee.ss.create.context import gather
     from pipebee.ss.create.generator import ScriptRequest, write
 
-    old = script_file.read(edit) if edit is not None else script_file.Saved("", None)
+    old = script_file.read(edit) if edit is not None else script_file.SavedScript("", None)
     path, version = (edit, old.version) if output is None else (None if output == "-" else output, None)
     if path is not None and edit is not None and os.path.realpath(path) == os.path.realpath(edit):
         version = old.version

@@ -35,6 +35,7 @@ HEREDOC = re.compile(r"^cat > \S+ <<'SS'\n(.*?\n)SS$", re.MULTILINE | re.DOTALL)
 _CLOSINGS_TRIED = 20
 
 
+@dataclasses.dataclass
 class TextReceived(Event):
     """A piece of the reply of the model that is writing a script."""
 
@@ -48,6 +49,7 @@ class ThoughtReceived(TextReceived):
     event = "thought"
 
 
+@dataclasses.dataclass
 class Retrying(Event):
     """The model's script did not decode, so it is asked again."""
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pipebee.core import limits
 from pipebee.core.errors import UsageError, path_error
-from pipebee.core.files import locked, replacing
+from pipebee.core.files import locked, write_atomically
 from pipebee.core.state import state_path
 from pipebee.ss.language.decode import plain
 
@@ -21,18 +21,18 @@ class Conflict(UsageError):
         self.change = change
 
 
-class Saved(NamedTuple):
+class SavedScript(NamedTuple):
     """A script as read. `text` has LF line ends and no byte-order mark. A missing file has no `version`."""
 
     text: str
     version: str | None
 
 
-def read(path: str) -> Saved:
+def read(path: str) -> SavedScript:
     data = _content(path)
     try:
         if b"\0" not in data:
-            return Saved(plain(data.decode()), _version(data))
+            return SavedScript(plain(data.decode()), _version(data))
     except UnicodeDecodeError:
         pass
     raise UsageError(f"{path}: not UTF-8; save it as UTF-8")
@@ -71,8 +71,7 @@ def save(path: str, text: str, version: str | None) -> str:
             open(path, "x").close()
             undo.callback(os.unlink, path)
         if data != old:
-            with replacing(path) as scratch, open(scratch, "wb") as file:
-                file.write(data)
+            write_atomically(path, data)
         undo.pop_all()
     return _version(data)
 

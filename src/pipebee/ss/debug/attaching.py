@@ -9,14 +9,14 @@ from pipebee.core import jsonio, limits
 from pipebee.core.errors import UsageError
 from pipebee.ss.debug.port import Say, editors
 from pipebee.ss.debug.session import Session, script_path
-from pipebee.ss.debug.transport import Message, Transport, field
+from pipebee.ss.debug.transport import DapTransport, Message, field
 from pipebee.ss.language.ir import Program
 from pipebee.ss.vm.host import Host
-from pipebee.ss.vm.machine import Outcome
+from pipebee.ss.vm.machine import RunOutcome
 
 
 class _Attaching(Session):
-    def __init__(self, transport: Transport, program: Program) -> None:
+    def __init__(self, transport: DapTransport, program: Program) -> None:
         super().__init__(transport)
         self._program = program
 
@@ -29,7 +29,7 @@ class _Attaching(Session):
         return self._program
 
 
-def run_attached(host: Host, inputs: dict[str, Any], port: int, say: Say) -> Outcome:
+def run_attached(host: Host, inputs: dict[str, Any], port: int, say: Say) -> RunOutcome:
     """As `Machine.run`, under the first editor that gets as far as starting the script."""
     with contextlib.closing(editors(port, say)) as arriving:
         for transport, connection in arriving:

@@ -9,7 +9,7 @@ from pipebee.core import jsonio
 from pipebee.core.errors import PipebeeError, UsageError
 from pipebee.ss.debug.session import Session
 from pipebee.ss.debug.streams import Capture
-from pipebee.ss.debug.transport import Message, Transport, field
+from pipebee.ss.debug.transport import DapTransport, Message, field
 from pipebee.ss.errors import DecodeError
 from pipebee.ss.language.decode import load
 from pipebee.ss.language.ir import Program
@@ -26,7 +26,7 @@ NewClient = Callable[[str | None, float | None], "Client"]
 class Launching(Session):
     """`new_client(model, max_cost)` is called at most once, and only if a model or a tool is needed."""
 
-    def __init__(self, transport: Transport, new_client: NewClient, *, jobs: int | None, strict: bool) -> None:
+    def __init__(self, transport: DapTransport, new_client: NewClient, *, jobs: int | None, strict: bool) -> None:
         super().__init__(transport)
         self._new_client, self._jobs, self._strict = new_client, jobs, strict
         self._capture, self._closing = Capture(self.write), contextlib.ExitStack()

@@ -10,14 +10,14 @@ from collections.abc import Callable, Generator
 
 from pipebee.core import limits
 from pipebee.core.errors import UsageError
-from pipebee.ss.debug.transport import Transport
+from pipebee.ss.debug.transport import DapTransport
 
 Say = Callable[[str], object]
 
 _HOST = "127.0.0.1"
 
 
-def editors(port: int, say: Say) -> Generator[tuple[Transport, socket.socket], None, None]:
+def editors(port: int, say: Say) -> Generator[tuple[DapTransport, socket.socket], None, None]:
     """Each connection that opens with a DAP message. Others are closed unanswered, and a silent one holds up none."""
     try:
         listener = socket.create_server((_HOST, port))
@@ -42,11 +42,11 @@ def editors(port: int, say: Say) -> Generator[tuple[Transport, socket.socket], N
             each.close()
 
 
-def _greeted(connection: socket.socket, say: Say) -> Transport | None:
+def _greeted(connection: socket.socket, say: Say) -> DapTransport | None:
     reading = connection.makefile("rb")
     try:
         connection.settimeout(limits.DAP_GREETING_SECONDS)
-        if (transport := Transport(reading, connection.fileno())).greet():
+        if (transport := DapTransport(reading, connection.fileno())).greet():
             _check_owner(connection)
             connection.settimeout(None)
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # an event follows hard on its response
@@ -73,7 +73,7 @@ def _check_owner(connection: socket.socket) -> None:
         raise UsageError("it is not from this user")
 
 
-def forked(port: int, say: Say) -> Transport:
+def forked(port: int, say: Say) -> DapTransport:
     """Serve until interrupted. It returns only in a child, once for each editor, which so has a process to itself."""
     parent, children = os.getpid(), set[int]()
 

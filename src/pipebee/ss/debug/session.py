@@ -14,11 +14,11 @@ from pipebee.core.errors import EXIT_INTERRUPTED, PipebeeError, UsageError
 from pipebee.core.text import escape_controls
 from pipebee.ss.debug.breakpoints import Breakpoint, Breakpoints
 from pipebee.ss.debug.stepper import Stepper
-from pipebee.ss.debug.transport import Message, Transport, field
+from pipebee.ss.debug.transport import DapTransport, Message, field
 from pipebee.ss.errors import RunError, Stopped
 from pipebee.ss.language.ir import Program
 from pipebee.ss.vm.host import Host
-from pipebee.ss.vm.machine import Machine, Outcome
+from pipebee.ss.vm.machine import Machine, RunOutcome
 
 _THREAD = 1
 _CAPABILITIES = {
@@ -48,7 +48,7 @@ def script_path(program: Program) -> str:
 class Session:
     """The handlers for an editor's requests. A subclass says in `program_for` what a launch or attach request runs."""
 
-    def __init__(self, transport: Transport) -> None:
+    def __init__(self, transport: DapTransport) -> None:
         self._transport = transport
         self._breakpoints = Breakpoints(lambda text, line: self.say(text, line=line))
         self._stepper = Stepper(self._breakpoints, self._announce)
@@ -98,7 +98,7 @@ class Session:
             self._transport.event("terminated")
         return not self._is_stopping
 
-    def run(self, host: Host, inputs: dict[str, Any]) -> Outcome:
+    def run(self, host: Host, inputs: dict[str, Any]) -> RunOutcome:
         """As `Machine.run`. Without debugging there are no hooks, so calls go in parallel."""
         hooks: dict[str, Any] = {"on_statement": self._stepper.on_statement, "on_error": self._stepper.on_error}
         self._machine = Machine(host, inputs, **({} if self._is_plain_run else hooks))

@@ -9,12 +9,12 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 
-from pipebee.ss.debug.transport import Transport
+from pipebee.ss.debug.transport import DapTransport
 
 
-def standard_wire() -> Transport:
+def standard_wire() -> DapTransport:
     """On copies of standard input and output, which no child inherits."""
-    return Transport(os.fdopen(os.dup(0), "rb"), os.dup(1))
+    return DapTransport(os.fdopen(os.dup(0), "rb"), os.dup(1))
 
 
 class Capture:

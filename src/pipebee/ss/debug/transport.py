@@ -18,7 +18,7 @@ _REQUIRED: Any = object()
 _KINDS = {str: "text", int: "a whole number", float: "a number", bool: "true or false", list: "a list"}
 
 
-class Transport:
+class DapTransport:
     """One thread reads, and any may send. What is sent to an editor that has gone is dropped."""
 
     def __init__(self, reading: IO[bytes], fd: int) -> None:

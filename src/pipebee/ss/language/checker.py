@@ -4,15 +4,10 @@ from collections.abc import Iterable, Iterator
 
 from pipebee.core import limits
 from pipebee.ss.errors import SourceError
-from pipebee.ss.language.nodes import (
-    Call,
-    Def,
-    End,
-    Import,
-)
+from pipebee.ss.language.nodes import Call, Def, End, Import
 from pipebee.ss.language.parser import BLOCKS
 from pipebee.ss.language.signatures import call_error, is_reserved
-from pipebee.ss.language.tree import Declaration, Input, Output, Statement
+from pipebee.ss.language.tree import Declaration, InputStatement, OutputStatement, Statement
 
 
 def scoped(statements: list[Statement]) -> Iterator[tuple[str, Statement]]:
@@ -28,16 +23,16 @@ def scoped(statements: list[Statement]) -> Iterator[tuple[str, Statement]]:
 
 def needs_prompt(statements: list[Statement]) -> bool:
     """Whether $prompt is an input, though none is declared: it is read, and not set first."""
-    if any(isinstance(statement.node, Input) for statement in statements):
+    if any(isinstance(statement.node, InputStatement) for statement in statements):
         return False
     own = {function for function, statement in scoped(statements) if function and "prompt" in statement.sets}
     for function, statement in scoped(statements):
         reads_it = any(name == "prompt" for name, _ in statement.reads)
-        if reads_it and function not in own and not isinstance(statement.node, Output):
+        if reads_it and function not in own and not isinstance(statement.node, OutputStatement):
             return True
         if not function and "prompt" in statement.sets:
             return False
-    return any(isinstance(each.node, Output) and each.node.name == "prompt" for each in statements)
+    return any(isinstance(each.node, OutputStatement) and each.node.name == "prompt" for each in statements)
 
 
 def callables(statements: list[Statement]) -> tuple[dict[str, list[str]], dict[str, str]]:

@@ -20,7 +20,7 @@ from pipebee.ss.language.nodes import (
     Register,
     Return,
 )
-from pipebee.ss.language.tree import CallSite, Declaration, Elif, Input, Statement
+from pipebee.ss.language.tree import CallSite, Declaration, Elif, InputStatement, Statement
 
 
 def compile_program(statements: list[Statement], source: str, folder: str) -> Program:
@@ -43,7 +43,7 @@ class _Compiler:
         self._statement, self._temporaries = statement, 0
         match node := statement.node:
             case Declaration(name, kind, path):
-                declared = self._program.inputs if isinstance(node, Input) else self._program.outputs
+                declared = self._program.inputs if isinstance(node, InputStatement) else self._program.outputs
                 declared.append(Declared(name, kind, statement.token.line, path))
             case Assign(to, CallSite(call)):
                 self._call(call, to)

@@ -18,7 +18,6 @@ _CODE = re.compile(
     rf"[$%]|(?:{'|'.join(STATEMENTS)})(?![\w'-])|load[ \t]+skill\b|do[ \t]+%"
     r"""|append[ \t]+[$"'][^\n]*[ \t]using[ \t]+%"""
 )
-_NEW_STATEMENT = re.compile(rf"\s*(?:\${NAME}[ \t]*=(?!=)|(?:if|elif|for|def|return|end|else)(?![\w-]|: *\S))")
 _STRING = r'''"""(?:[^"\\]|\\[\s\S]|"(?!""))*+"""|"(?:[^"\\]|\\[\s\S])*+"|'(?:[^'\\]|\\[\s\S])*+\''''
 _COMMON = (
     rf"[^\S\n]*+(?:(?P<newline>\n)|(?P<comment>\#[^\n]*)|(?P<string>{_STRING})|(?P<error>[\"'{SMART_QUOTES}][^\n]*)"
@@ -39,9 +38,11 @@ _BRACKETED = re.compile(
     r"|(?P<word>(?:\$\{[\w.]++\}|[^\s,)\]}])++))"
 )
 _WORD_KIND = re.compile(rf"(?P<register>{REGISTER})|(?P<number>{NUMBER})|(?P<constant>{'|'.join(CONSTANTS)})")
-_HEREDOC = re.compile(r"""[ \t]*<<[-~]?[ \t]*(["']?)(\w+)\1[ \t]*(?:\#[^\n]*)?\n""")
 _SPACE = re.compile(r"\s*")
-_PROMPT = re.compile(r"""[^\S\n]*+([^"'\n%s][^\n]*)""" % SMART_QUOTES)  # noqa: UP031
+# Few statements need these, so they are compiled on first use.
+_NEW_STATEMENT = rf"\s*(?:\${NAME}[ \t]*=(?!=)|(?:if|elif|for|def|return|end|else)(?![\w-]|: *\S))"
+_HEREDOC = r"""[ \t]*<<[-~]?[ \t]*(["']?)(\w+)\1[ \t]*(?:\#[^\n]*)?\n"""
+_PROMPT = rf"""[^\S\n]*+([^"'\n{SMART_QUOTES}][^\n]*)"""
 
 
 class Token(NamedTuple):
@@ -96,7 +97,7 @@ class _Lexer:
             start, end = match.span(kind)
             word = match[kind]
             if kind == "newline":
-                if len(modes) == 1 or end == len(text) or _NEW_STATEMENT.match(text, end):
+                if len(modes) == 1 or end == len(text) or re.compile(_NEW_STATEMENT).match(text, end):
                     self._add(kind, start, end)
                     return
                 self._at = _SPACE.match(text, end, len(text) - 1).end()  # type: ignore[union-attr]
@@ -128,9 +129,9 @@ class _Lexer:
             elif kind == "keyword":
                 if word == first and word in ("import", "load", "append"):
                     modes[-1] = _ARGUMENTS
-                elif word == "infer" and (prompt := _PROMPT.match(text, end)):
+                elif word == "infer" and (prompt := re.compile(_PROMPT).match(text, end)):
                     self._add("prompt", *prompt.span(1))
-                elif word == "recommend" and (opening := _HEREDOC.match(text, end)):
+                elif word == "recommend" and (opening := re.compile(_HEREDOC).match(text, end)):
                     closing = re.compile(rf"^[ \t]*{opening[2]}[ \t]*$", re.MULTILINE).search(text, opening.end())
                     self._add("heredoc" if closing else "error", text.index("<", end), (closing or opening).end())
                     self._at = self._at if closing else len(text) - 1

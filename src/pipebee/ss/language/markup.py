@@ -9,12 +9,7 @@ from pipebee.core import limits
 from pipebee.core.errors import suggest
 from pipebee.ss.errors import SourceError
 from pipebee.ss.language import strings
-from pipebee.ss.language.nodes import (
-    Clause,
-    Const,
-    Expression,
-    Operation,
-)
+from pipebee.ss.language.nodes import Clause, Const, Expression, Operation
 from pipebee.ss.language.signatures import CLAUSES
 
 _ATTRIBUTES = {

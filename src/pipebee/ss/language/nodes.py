@@ -22,7 +22,7 @@ OPERATORS = {
 
 
 @dataclass_transform(field_specifiers=(field,))
-class Node:
+class SyntaxNode:
     """A base that makes each subclass a dataclass. They share two methods, since generating those slows start-up."""
 
     def __init_subclass__(cls) -> None:
@@ -35,7 +35,7 @@ class Node:
         return f"{type(self).__name__}({vars(self)})"
 
 
-class Expression(Node):
+class Expression(SyntaxNode):
     """Something that has a value. In the IR, no expression makes a call."""
 
 
@@ -68,7 +68,7 @@ class Operation(Expression):
 NULL = Const(None)
 
 
-class Instruction(Node):
+class Instruction(SyntaxNode):
     """One step of a program. `vibe` is the line of prose that a model wrote it for, if any."""
 
     line: int = field(default=0, kw_only=True)

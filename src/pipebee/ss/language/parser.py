@@ -10,21 +10,9 @@ import re
 from pipebee.ss.errors import SourceError
 from pipebee.ss.language.expressions import Cursor, quote_width
 from pipebee.ss.language.lexer import CALLEE, NAME, STATEMENTS, Token, tokens
-from pipebee.ss.language.nodes import (
-    NULL,
-    Assign,
-    Call,
-    Def,
-    Else,
-    End,
-    Expression,
-    If,
-    Import,
-    Loop,
-    Return,
-)
+from pipebee.ss.language.nodes import NULL, Assign, Call, Def, Else, End, Expression, If, Import, Loop, Return
 from pipebee.ss.language.signatures import BUILT_IN, INPUT_TYPES, OUTPUT_TYPES, import_kind
-from pipebee.ss.language.tree import Declaration, Elif, Input, Output, Statement, Vibe
+from pipebee.ss.language.tree import Declaration, Elif, InputStatement, OutputStatement, Statement, Vibe
 
 BLOCKS = (If, Loop, Def)
 _FOREIGN = {
@@ -181,7 +169,7 @@ def _return(cursor: Cursor, statement: Statement) -> None:
 
 def _declaration(cursor: Cursor, statement: Statement) -> None:
     is_input, offset = statement.token.text == "input", cursor.next.offset
-    node = statement.node = Input() if is_input else Output()
+    node = statement.node = InputStatement() if is_input else OutputStatement()
     node.name = cursor.target()
     types = INPUT_TYPES if is_input else OUTPUT_TYPES
     cursor.expect("as")

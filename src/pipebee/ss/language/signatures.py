@@ -6,11 +6,7 @@ from typing import Any
 
 from pipebee.core.errors import UsageError, suggest
 from pipebee.core.text import count
-from pipebee.ss.language.nodes import (
-    Call,
-    Register,
-    Shape,
-)
+from pipebee.ss.language.nodes import Call, Register, Shape
 
 INPUT_TYPES = ("string", "number", "file", "repo", "json")
 OUTPUT_TYPES = ("string", "report", "json", "file")

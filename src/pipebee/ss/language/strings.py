@@ -5,13 +5,7 @@ from collections.abc import Callable
 
 from pipebee.ss.errors import SourceError
 from pipebee.ss.language.lexer import NAME
-from pipebee.ss.language.nodes import (
-    Const,
-    Expression,
-    Field,
-    Operation,
-    Register,
-)
+from pipebee.ss.language.nodes import Const, Expression, Field, Operation, Register
 
 OnRead = Callable[[str, int], None]
 

@@ -6,7 +6,7 @@ A statement's node is the instruction that it will become, or one of the nodes h
 from dataclasses import dataclass, field
 
 from pipebee.ss.language.lexer import Token
-from pipebee.ss.language.nodes import Assign, Call, Def, Expression, Invocation, Loop, Node, Register
+from pipebee.ss.language.nodes import Assign, Call, Def, Expression, Invocation, Loop, Register, SyntaxNode
 
 
 class CallSite(Expression):
@@ -16,13 +16,13 @@ class CallSite(Expression):
     offset: int
 
 
-class Elif(Node):
+class Elif(SyntaxNode):
     """`elif value:`."""
 
     value: Expression
 
 
-class Declaration(Node):
+class Declaration(SyntaxNode):
     """An input or an output. Only an output that is a file has a `path`."""
 
     name: str = ""
@@ -30,15 +30,15 @@ class Declaration(Node):
     path: Expression | None = None
 
 
-class Input(Declaration):
+class InputStatement(Declaration):
     """`input $name as type`."""
 
 
-class Output(Declaration):
+class OutputStatement(Declaration):
     """`output $name as type`."""
 
 
-class Vibe(Node):
+class Vibe(SyntaxNode):
     """A line of prose that a model has yet to rewrite."""
 
 
@@ -50,7 +50,7 @@ class Statement:
     """
 
     token: Token
-    node: Node
+    node: SyntaxNode
     reads: list[tuple[str, int]] = field(default_factory=list)
     calls: list[CallSite] = field(default_factory=list)
     vibe: str = ""
@@ -60,7 +60,7 @@ class Statement:
     @property
     def keyword(self) -> str:
         """What a message calls it."""
-        return "for" if isinstance(self.node, Loop) else type(self.node).__name__.lower()
+        return "for" if isinstance(self.node, Loop) else type(self.node).__name__.removesuffix("Statement").lower()
 
     @property
     def sets(self) -> list[str]:
@@ -68,7 +68,7 @@ class Statement:
         names = []
         for node in (self.node, *(site.call for site in self.calls)):
             match node:
-                case Assign(name) | Loop(name) | Input(name) | Call([Register(name), *_], "append") if name:
+                case Assign(name) | Loop(name) | InputStatement(name) | Call([Register(name), *_], "append") if name:
                     names.append(name)
                 case Def(params=params):
                     names += params

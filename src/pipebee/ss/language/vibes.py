@@ -11,10 +11,7 @@ from pipebee.llm.client import Client, NotSent, drain
 from pipebee.llm.types import Message
 from pipebee.ss.errors import SourceError
 from pipebee.ss.language.checker import callables
-from pipebee.ss.language.nodes import (
-    Assign,
-    Call,
-)
+from pipebee.ss.language.nodes import Assign, Call
 from pipebee.ss.language.parser import parse
 from pipebee.ss.language.signatures import BUILT_IN, PURE, call_error
 from pipebee.ss.language.tree import Statement, Vibe

@@ -3,9 +3,7 @@
 from typing import Any
 
 from pipebee.llm.schema import Schema, closed_object, portable
-from pipebee.ss.language.nodes import (
-    Shape,
-)
+from pipebee.ss.language.nodes import Shape
 from pipebee.ss.language.signatures import schema_of
 
 

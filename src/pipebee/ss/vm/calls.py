@@ -6,16 +6,11 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from pipebee.core import jsonio
 from pipebee.core.errors import RecordError
-from pipebee.ss.language.nodes import (
-    Call,
-    Infer,
-    Invocation,
-    Recommend,
-)
+from pipebee.ss.language.nodes import Call, Infer, Invocation, Recommend
 from pipebee.ss.language.signatures import BUILT_IN, READS
 from pipebee.ss.vm.builtin import FUNCTIONS
 from pipebee.ss.vm.host import Host
-from pipebee.ss.vm.scheduler import Scheduler
+from pipebee.ss.vm.scheduler import CallScheduler
 
 if TYPE_CHECKING:
     from pipebee.llm.schema import Schema
@@ -34,7 +29,7 @@ class Plan(NamedTuple):
     quick: bool = False
 
 
-def plan_call(call: Invocation, host: Host, scheduler: Scheduler, run_name: str, number: int) -> Plan:
+def plan_call(call: Invocation, host: Host, scheduler: CallScheduler, run_name: str, number: int) -> Plan:
     """The plan for a run's call. Its `run` takes the values of the positional arguments and then of the named ones."""
     match call:
         case Call() if call.name in BUILT_IN:
@@ -83,7 +78,7 @@ def _skill(host: Host, call: Call) -> Plan:
     return _ask(host, None, words)
 
 
-def _tool(host: Host, scheduler: Scheduler, call: Call) -> Plan:
+def _tool(host: Host, scheduler: CallScheduler, call: Call) -> Plan:
     if not host.imports.is_open(call.name) and scheduler.last_effect:
         scheduler.wait(scheduler.last_effect)  # a server may read, as it starts, what the script has written
     tool = host.imports.tool(call.name)

@@ -6,13 +6,7 @@ from typing import Any
 
 from pipebee.core import jsonio
 from pipebee.core.errors import RecordError
-from pipebee.ss.language.nodes import (
-    Const,
-    Expression,
-    Field,
-    Operation,
-    Register,
-)
+from pipebee.ss.language.nodes import Const, Expression, Field, Operation, Register
 from pipebee.ss.vm.scheduler import Pending, detached
 from pipebee.ss.vm.state import RunState
 from pipebee.ss.vm.values import comparison, field_of, is_true, joined

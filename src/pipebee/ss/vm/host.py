@@ -12,9 +12,7 @@ from pipebee.core.parallel import ThreadPool
 from pipebee.core.text import escape_controls
 from pipebee.ss.events import Event, Listener
 from pipebee.ss.language.ir import Program
-from pipebee.ss.language.nodes import (
-    Infer,
-)
+from pipebee.ss.language.nodes import Infer
 from pipebee.ss.vm.steps import link
 
 if TYPE_CHECKING:

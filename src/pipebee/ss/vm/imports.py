@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pipebee.core import jsonio, limits
 from pipebee.core.errors import RecordError, UsageError, suggest
-from pipebee.core.files import read_text, replacing
+from pipebee.core.files import read_text, write_atomically
 from pipebee.core.text import excerpt, public_address
 from pipebee.ss.errors import with_location
 from pipebee.ss.language.ir import Program
@@ -38,21 +38,21 @@ class Imports:
     ) -> None:
         self._isolate_python = isolate_python
         self._client, self._closing = client, closing.enter_context(contextlib.ExitStack())
-        self._kinds: dict[str, str] = {}
+        self._kinds = {name: each.kind for name, each in program.imports.items()}
         self._sources: dict[str, str] = {}
         self._instructions: dict[str, str] = {}
         self._tools: dict[str, dict[str, Tool]] = {}
         self._bound: dict[str, Bound] = {}
         self._lock = threading.Lock()
         for name, each in program.imports.items():
-            kind, source = each.kind, each.source
+            source = each.source
             if "://" not in source and not source.startswith("stdio:"):
                 source = os.path.normpath(os.path.join(program.folder, os.path.expanduser(source)))
                 try:
-                    self._open_file(name, kind, source)
+                    self._open_file(name, each.kind, source)
                 except UsageError as error:
                     raise with_location(error, program.source, [("", each.line)]) from None
-            self._kinds[name], self._sources[name] = kind, source
+            self._sources[name] = source
 
     def _open_file(self, name: str, kind: str, path: str) -> None:
         from pipebee.skills.catalog import Skill
@@ -219,6 +219,5 @@ def _remote_skill(name: str) -> str:
             raise UsageError(f"cannot reach {public_address(url)}: {error}") from None
         if reply.status_code != 200:
             raise RecordError(f"{public_address(url)} answered {reply.status_code}; check the skill's id")
-        with replacing(path) as scratch, open(scratch, "wb") as file:
-            file.write(reply.content)
+        write_atomically(path, reply.content)
     return read_text(path)

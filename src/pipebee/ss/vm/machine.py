@@ -9,18 +9,7 @@ from pipebee.core.errors import PipebeeError, RecordError, UsageError
 from pipebee.ss.errors import SourceError, Stopped, with_location
 from pipebee.ss.events import CallFailed, CallFinished, CallReplayed, CallStarted
 from pipebee.ss.language.ir import partners
-from pipebee.ss.language.nodes import (
-    Call,
-    Def,
-    Else,
-    End,
-    Halt,
-    Import,
-    Instruction,
-    Invocation,
-    Loop,
-    Register,
-)
+from pipebee.ss.language.nodes import Call, Def, Else, End, Halt, Import, Instruction, Invocation, Loop, Register
 from pipebee.ss.vm import calls
 from pipebee.ss.vm.evaluate import evaluator
 from pipebee.ss.vm.host import Host
@@ -38,7 +27,7 @@ class Frame(NamedTuple):
     registers: dict[str, Any]
 
 
-class Outcome(NamedTuple):
+class RunOutcome(NamedTuple):
     """What a run made. Its `registers` are those of the top level."""
 
     text: str
@@ -81,7 +70,7 @@ class Machine(RunState):
         self._is_sequential = host.jobs == 1 or bool(on_statement or on_error)
         self._calls = 0
 
-    def run(self) -> Outcome:
+    def run(self) -> RunOutcome:
         """Run the program to its end. Raises RunError, or UsageError, BudgetError or Stopped."""
         try:
             try:
@@ -107,7 +96,7 @@ class Machine(RunState):
         """For a subclass: a read or an effect is about to be started."""
 
     def program_ended(self) -> None:
-        """Every call has been started. A server is slow to exit, so let it while the model is still at work."""
+        """Every call has been started. A server is slow to exit, so let it exit while the model works."""
         if self.has_pending and self.host.import_kinds:
             self.scheduler.wait_for_pool(self.host.tool_pool)
             self.host.imports.close()
@@ -240,14 +229,14 @@ class Machine(RunState):
                 self.call(Call([], "write"), [evaluator(output.path)(self), outputs[output.name]])
         return outputs
 
-    def _outcome(self, outputs: dict[str, Any]) -> Outcome:
+    def _outcome(self, outputs: dict[str, Any]) -> RunOutcome:
         try:
             registers = {name: self.whole(value) for name, value in _visible(self.registers).items()}
             outputs = {each.name: output_value(each, self.whole(outputs[each.name])) for each in self.program.outputs}
             last = registers.get(self.assigned_last, "") if self._returned is UNSET else self.whole(self._returned)
             main = next(iter(outputs.values()), last)
             jsonio.check_depth([main, *outputs.values()])
-            return Outcome("" if main is None else jsonio.as_text(main), outputs, registers)
+            return RunOutcome("" if main is None else jsonio.as_text(main), outputs, registers)
         except (ValueError, RecursionError):
             raise with_location(RecursionError(), self.program.source, [("", self.line)]) from None
 

@@ -14,18 +14,11 @@ from typing import Any
 
 from pipebee.core import jsonio
 from pipebee.core.parallel import ThreadPool
-from pipebee.ss.language.nodes import (
-    Call,
-    Const,
-    Expression,
-    Invocation,
-    Operation,
-    Register,
-)
+from pipebee.ss.language.nodes import Call, Const, Expression, Invocation, Operation, Register
 from pipebee.ss.language.signatures import READS, WRITES
 from pipebee.ss.vm.evaluate import evaluator
 from pipebee.ss.vm.host import Host
-from pipebee.ss.vm.machine import Machine, Outcome
+from pipebee.ss.vm.machine import Machine, RunOutcome
 from pipebee.ss.vm.scheduler import Future
 from pipebee.ss.vm.values import as_path
 
@@ -87,7 +80,7 @@ class OrderedMachine(Machine):
         with order.lock:
             order.unfinished.append(self)
 
-    def run(self) -> Outcome:
+    def run(self) -> RunOutcome:
         with contextlib.closing(self._waits):
             return super().run()
 

@@ -12,9 +12,7 @@ from pipebee.llm.client import Client
 from pipebee.ops.filter import keep
 from pipebee.ops.sort import sort
 from pipebee.ss.language.markup import clause_error
-from pipebee.ss.language.nodes import (
-    Clause,
-)
+from pipebee.ss.language.nodes import Clause
 from pipebee.ss.vm.values import as_list, as_number
 
 _Clause = tuple[str, float, Any]

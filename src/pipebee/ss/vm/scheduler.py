@@ -39,7 +39,7 @@ class Halted(Exception):
     """An earlier task has failed, or the run was stopped, so the program need go no further."""
 
 
-class Scheduler:
+class CallScheduler:
     """The tasks of one run. Only the program's own thread starts them and waits."""
 
     def __init__(self) -> None:

@@ -9,7 +9,7 @@ from pipebee.core.parallel import ThreadPool
 from pipebee.ss.errors import with_location
 from pipebee.ss.language.ir import Program
 from pipebee.ss.language.nodes import Invocation
-from pipebee.ss.vm.scheduler import Halted, Pending, Scheduler, awaited, detached, settled
+from pipebee.ss.vm.scheduler import CallScheduler, Halted, Pending, awaited, detached, settled
 
 END_OF_RUN = -1  # the index that a step returns to end the program
 UNSET: Any = object()
@@ -38,7 +38,7 @@ class RunState:
         self.loops: list[Iterator[Any]] = []
         self.assigned_last = ""
         self.has_pending = False
-        self.scheduler = Scheduler()
+        self.scheduler = CallScheduler()
         self._caller: _Return | None = None
         self._returned: Any = UNSET
         self._index = self._output_line = 0

@@ -27,6 +27,7 @@ _POLL_SECONDS = 0.1
 _STOPPED = "the run was stopped"
 
 
+@dataclasses.dataclass
 class _Started(Event):
     """The first event of a stream. `run` is the name by which the job can be stopped."""
 
@@ -34,6 +35,7 @@ class _Started(Event):
     run: str
 
 
+@dataclasses.dataclass
 class _Note(Event):
     """A message that a command would print on standard error."""
 

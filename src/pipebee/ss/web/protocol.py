@@ -130,7 +130,7 @@ class Failure(BaseModel):
     usage: Usage | None = None
 
 
-class Operation(NamedTuple):
+class ApiOperation(NamedTuple):
     """`name` is also that of the method that answers it."""
 
     name: str
@@ -142,14 +142,14 @@ class Operation(NamedTuple):
 
 
 OPERATIONS = (
-    Operation("run", "POST", "/run", "Run a script. Closing the connection stops it.", RunRequest, Result),
-    Operation("stop", "POST", "/runs/{run}/stop", "Stop the run that a `started` event named.", None, Nothing),
-    Operation("agents", "GET", "/agents", "List the scripts.", None, Listing),
-    Operation("agent", "GET", "/agents/{name}", "Read a script, with its inputs and outputs.", None, Agent),
-    Operation("save", "PUT", "/agents/{name}", "Save a script, unless the file has changed.", SaveRequest, Stored),
-    Operation("check", "POST", "/check", "Decode a script, asking no model.", CheckRequest, Checked),
-    Operation("diff", "POST", "/diff", "Compare two scripts.", DiffRequest, Diff),
-    Operation("create", "POST", "/create", "Have a model write or change a script.", CreateRequest, Created),
+    ApiOperation("run", "POST", "/run", "Run a script. Closing the connection stops it.", RunRequest, Result),
+    ApiOperation("stop", "POST", "/runs/{run}/stop", "Stop the run that a `started` event named.", None, Nothing),
+    ApiOperation("agents", "GET", "/agents", "List the scripts.", None, Listing),
+    ApiOperation("agent", "GET", "/agents/{name}", "Read a script, with its inputs and outputs.", None, Agent),
+    ApiOperation("save", "PUT", "/agents/{name}", "Save a script, unless the file has changed.", SaveRequest, Stored),
+    ApiOperation("check", "POST", "/check", "Decode a script, asking no model.", CheckRequest, Checked),
+    ApiOperation("diff", "POST", "/diff", "Compare two scripts.", DiffRequest, Diff),
+    ApiOperation("create", "POST", "/create", "Have a model write or change a script.", CreateRequest, Created),
 )
 _FAILURES = (
     "400 a wrong request, script or key; 401 no token; 402 over budget; 403 another origin; 404 not there; "

@@ -64,7 +64,7 @@ class ScriptFolder:
         path = os.path.relpath(path, self.root)
         return f"./{path}" if path.startswith("~") else path
 
-    def read(self, name: str) -> script_file.Saved:
+    def read(self, name: str) -> script_file.SavedScript:
         if not os.path.exists(path := self.script(name)):
             raise RequestError(404, f"there is no script {excerpt(name, 200)}")
         return script_file.read(path)

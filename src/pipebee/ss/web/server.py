@@ -30,7 +30,7 @@ from pipebee.ss.web.script_folder import ScriptFolder
 _TOKEN = re.compile(r"[A-Za-z0-9_-]{16,}")
 
 
-class Service:
+class WebService:
     """A method for each of `protocol.OPERATIONS`. Only `run` and `create` are given a model."""
 
     def __init__(self, scripts: ScriptFolder, jobs: WebJobs, *, strict: bool, max_tokens: int | None) -> None:
@@ -89,7 +89,7 @@ async def _body(request: Request, model: type[protocol.Body]) -> protocol.Body:
         raise UsageError(f"the body is not valid JSON: {error}") from None
 
 
-def _endpoint(operation: protocol.Operation, service: Service) -> Callable[[Request], Awaitable[Any]]:
+def _endpoint(operation: protocol.ApiOperation, service: WebService) -> Callable[[Request], Awaitable[Any]]:
     method = getattr(service, operation.name)
 
     async def endpoint(request: Request) -> Any:
@@ -105,7 +105,7 @@ def _endpoint(operation: protocol.Operation, service: Service) -> Callable[[Requ
     return endpoint
 
 
-def _application(service: Service, token: str) -> Starlette:
+def _application(service: WebService, token: str) -> Starlette:
     def refuse(request: Request, error: Any) -> Response:
         return _json({"error": error.detail}, error.status_code)
 
@@ -140,7 +140,7 @@ def serve(
     scripts = ScriptFolder(folder, commits=commits)
     os.chdir(scripts.root)
     jobs = WebJobs(settings, settings.report if verbose else lambda line: None)
-    app = guarded(_application(Service(scripts, jobs, strict=strict, max_tokens=max_tokens), token), token)
+    app = guarded(_application(WebService(scripts, jobs, strict=strict, max_tokens=max_tokens), token), token)
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:

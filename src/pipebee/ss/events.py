@@ -53,8 +53,9 @@ class CallFinished(InvocationEvent):
 
     def record(self) -> dict[str, Any]:
         record = super().record()
-        details, value, seconds = record.pop("details"), record.pop("value"), record.pop("seconds")
-        return {**record, **details, "value": value, "seconds": seconds}
+        if details := record.pop("details"):
+            record |= details | {name: record.pop(name) for name in ("value", "seconds")}
+        return record
 
 
 @dataclass(eq=False, repr=False)

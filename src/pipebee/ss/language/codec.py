@@ -114,15 +114,15 @@ _text = _checked(lambda value: isinstance(value, str) and "\0" not in value)
 _name = _checked(lambda value: isinstance(value, str) and _NAME.fullmatch(value))
 
 
-def _expression(value: object) -> Expression:
+def _expression(value: Any) -> Expression:
     match value:
-        case ["const", str() | int() | float() | None as constant]:
+        case ["const", constant] if not isinstance(constant, (list, dict)):
             return Const(constant)
         case ["reg", name]:
             return Register(_name(name))
         case ["field", base, *names] if names:
             return Field(_expression(base), list(map(_name, names)))
-        case [str(operator), *operands] if len(operands) in OPERATORS.get(operator, ()):
+        case [operator, *operands] if isinstance(operator, str) and len(operands) in OPERATORS.get(operator, ()):
             return Operation(operator, list(map(_expression, operands)))
     raise ValueError
 

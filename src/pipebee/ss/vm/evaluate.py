@@ -21,15 +21,16 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 
 def evaluator(expression: Expression) -> Evaluate:
-    match expression:
-        case Const(value):
+    match expression:  # patterns that capture are several times slower, and this runs for every node
+        case Register():
+            return _register(expression.name)
+        case Const():
+            value = expression.value
             return lambda state: value
-        case Register(name):
-            return _register(name)
-        case Field(base, names):
-            return _field(evaluator(base), names)
-        case Operation(operator, operands):
-            return _operation(operator, list(map(evaluator, operands)))
+        case Operation():
+            return _operation(expression.operator, list(map(evaluator, expression.operands)))
+        case Field():
+            return _field(evaluator(expression.base), expression.names)
     raise TypeError(expression)
 
 

@@ -42,8 +42,8 @@ def link(program: Program) -> list[Step]:
         match instruction := code[index]:
             case Assign(to, value):
                 return _assigning(to, evaluator(value), following)
-            case Call(name=name) if name in functions:
-                return _enter(instruction, functions[name], bodies[name], following)
+            case Call() if instruction.name in functions:
+                return _enter(instruction, functions[instruction.name], bodies[instruction.name], following)
             case Invocation():
                 return _call(instruction, following)
             case If(value):
@@ -83,11 +83,11 @@ def _leave(value: Evaluate) -> Step:
 def _call(call: Invocation, following: int) -> Step:
     parts = _arguments(call)
     match call:
-        case Call([Register(name), _], "append"):
-            return _append(name, parts[1], call.to, following)
-        case Call(args, name) if name in PURE:
-            step = _assigning(call.to, applying(FUNCTIONS[name], parts), following)
-            return _add(args, call.to, step, following) if name == "add" and len(args) == 2 else step
+        case Call() if call.name == "append" and isinstance(call.args[0], Register):
+            return _append(call.args[0].name, parts[1], call.to, following)
+        case Call() if call.name in PURE:
+            step = _assigning(call.to, applying(FUNCTIONS[call.name], parts), following)
+            return _add(call.args, call.to, step, following) if call.name == "add" and len(parts) == 2 else step
     return _assigning(call.to, lambda state: state.call(call, [part(state) for part in parts]), following)
 
 

@@ -289,13 +289,17 @@ def test_the_example_that_extracts(agents):
 
 
 def test_the_example_that_recommends(agents, provider):
-    provider.script = lambda call: each_is_fiction(call) if "Is this text fiction" in call.texts[0] else plausible(call)
+    provider.script = judge_titles
     [record] = run("ss-vm", "-p", "agents/reading.ss", "bees", "agents/titles.txt").records
     assert [pick.split()[0] for pick in record["picks"]] == ["A", "How", "Polarised"]
 
 
-def each_is_fiction(call):
-    return "Murder" in call.item
+def judge_titles(call):
+    if "Is this text fiction" in call.texts[0]:
+        return "Murder" in call.item
+    if "measurable quantity" in call.texts[0]:
+        return {"quantity": "relevance", "unit": "none", "first": "highest"}
+    return plausible(call)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,8 @@ from pipebee import models, ping
 from pipebee.core.config import OPERATIONS, Config
 from pipebee.llm.client import Client, Settings
 from pipebee.llm.models import choose
-from pipebee.llm.types import Errand, Reply
+from pipebee.llm.sending.calls import RouteCall
+from pipebee.llm.types import RouteReply
 from support.provider import Http, Say, each
 from support.shell import run
 from support.wired import every_wire, use
@@ -81,13 +82,13 @@ def test_options_go_where_the_vendor_wants_them_and_into_the_cache_key(provider,
     assert provider.requests == 2
 
 
-def test_options_join_an_errands_body(provider):
-    def run_errand(call):
-        call("POST", "/chat/completions", json={"messages": [{"content": "hi"}]})
-        return Reply("")
+def test_options_join_the_body_on_another_route(provider):
+    def send(http):
+        http("POST", "/chat/completions", json={"messages": [{"content": "hi"}]})
+        return RouteReply(None)
 
     with Client("image", Settings(options={"style.ink": "red"})) as client:
-        client.perform(client.model(), Errand(run_errand))
+        client.execute(RouteCall(client.endpoint(client.model()), send))
     assert provider.calls[0].body["style"] == {"ink": "red"}
 
 

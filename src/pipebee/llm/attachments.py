@@ -10,13 +10,7 @@ from pipebee.core.errors import RecordError, UsageError
 from pipebee.llm.spending import tokens
 from pipebee.llm.types import Attachment
 
-_SIGNATURES = {
-    "image/png": rb"\x89PNG\r\n",
-    "image/jpeg": rb"\xff\xd8\xff",
-    "image/gif": rb"GIF8[79]a",
-    "image/webp": rb"RIFF....WEBP",
-    "application/pdf": rb"(\xef\xbb\xbf)?\s*%PDF-",
-}
+_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 # Vendors count by area or by the page, each in its own way. The upper figures are set above all that they publish.
 _IMAGE_TOKENS = (256, 2560)
 _PIXELS_A_TOKEN = (750, 400)
@@ -29,7 +23,7 @@ _WRAPPING_TOKENS = 32
 def attachment(name: str, data: bytes) -> Attachment:
     """What `data` is, by its content and never by its name. Raises RecordError."""
     check_size(name, len(data))
-    media_type = next((kind for kind, start in _SIGNATURES.items() if re.match(start, data, re.DOTALL)), "text/plain")
+    media_type = _media_type(data)
     if media_type == "text/plain":
         data = _text(name, data).encode()
         # Text that can be cited is sent in numbered sentences, which takes more.
@@ -58,6 +52,16 @@ def check_size(name: str, size: int) -> None:
 def fingerprint(attachments: Iterable[Attachment]) -> bytes:
     """What tells these attachments from any others, for a cache key."""
     return b"".join(jsonio.dumps([each.name, each.digest]) for each in attachments)
+
+
+def _media_type(data: bytes) -> str:
+    import filetype  # type: ignore[import-untyped]
+
+    if re.match(rb"(\xef\xbb\xbf)?\s*%PDF-", data):  # filetype allows no white space before it
+        return "application/pdf"
+    found = (filetype.guess_mime(data) or "").replace("apng", "png")
+    is_prose = found == "image/gif" and data[3:6] not in (b"87a", b"89a")  # filetype reads only the letters GIF
+    return found if found in _IMAGE_TYPES and not is_prose else "text/plain"
 
 
 def _text(name: str, data: bytes) -> str:

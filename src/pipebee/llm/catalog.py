@@ -1,11 +1,22 @@
-"""Providers, default models and model quirks. All of it is data, and all of it is here."""
+"""Providers, their default models and the traits of model families, as data."""
 
 import re
 from typing import NamedTuple
 
 
+class Embedder(NamedTuple):
+    """A provider's embedding route. `window_tokens` is the most for one text, `batch_texts` for one request."""
+
+    wire: str
+    default_model: str
+    window_tokens: int = 512
+    batch_texts: int = 128
+    takes_base64: bool = False
+    takes_input_type: bool = False
+
+
 class Provider(NamedTuple):
-    """`wire` names an adapter in `providers`, if it can chat. `prices_id` is the provider's name in genai-prices."""
+    """A row of the catalogue. `wire` names its adapter in `providers`, if it can chat."""
 
     wire: str
     default_model: str
@@ -13,10 +24,24 @@ class Provider(NamedTuple):
     base_url_env: str = ""
     key_envs: tuple[str, ...] = ()
     needs_key: bool = False
-    prices_id: str = ""
-    embedded: bool = False
+    prices_id: str = ""  # its name in genai-prices
+    embedder: Embedder | None = None
+    batch_price_factor: float = 0  # 0 if it has no batch service
+    embedded: bool = False  # it runs inside this process
+    keeps_text_local: bool = False
+    alias_of: str = ""  # it stands for one model of that provider
     judges_by_similarity: bool = False
+    may_truncate: bool = False  # its servers may drop input that overflows the window without saying so
+    rejects_unknown_fields: bool = False
+    wire_at_other_hosts: str = ""  # what the servers that imitate it speak
+    takes_bare_host: bool = False  # its address may lack the scheme, the host or the port
+    version_path: str = ""  # added to an address that has no version
+    chat_path: str = ""  # where it also speaks Chat Completions
+    model_prefix: str = ""  # what its list of models puts before each name
 
+
+EMBEDDER_REPO = "Xenova/all-MiniLM-L6-v2"
+EMBEDDER_FILES = ("onnx/model_quantized.onnx", "tokenizer.json")
 
 # Providers that need a key are tried in this order when nobody named a model.
 PROVIDERS = {
@@ -28,6 +53,7 @@ PROVIDERS = {
         key_envs=("ANTHROPIC_API_KEY",),
         needs_key=True,
         prices_id="anthropic",
+        batch_price_factor=0.5,
     ),
     "openai": Provider(
         wire="responses",
@@ -37,6 +63,10 @@ PROVIDERS = {
         key_envs=("OPENAI_API_KEY",),
         needs_key=True,
         prices_id="openai",
+        embedder=Embedder("embeddings", "text-embedding-3-small", 8191, takes_base64=True),
+        batch_price_factor=0.5,
+        rejects_unknown_fields=True,
+        wire_at_other_hosts="chat",
     ),
     "gemini": Provider(
         wire="gemini",
@@ -46,59 +76,65 @@ PROVIDERS = {
         key_envs=("GEMINI_API_KEY", "GOOGLE_API_KEY"),
         needs_key=True,
         prices_id="google",
+        embedder=Embedder("gemini_embeddings", "gemini-embedding-2", 2048, 100),
+        version_path="/v1beta",
+        chat_path="/openai",
+        model_prefix="models/",
     ),
-    "ollama": Provider("ollama", "gemma4", "http://127.0.0.1:11434", "OLLAMA_HOST"),
-    "compat": Provider("chat", "default", base_url_env="AI_BASE_URL", key_envs=("AI_API_KEY",)),
-    "local": Provider("chat", "unsloth/Qwen3-4B-Instruct-2507-GGUF:Q4_K_M", embedded=True),
-    "tiny": Provider("chat", "HuggingFaceTB/SmolLM2-360M-Instruct", embedded=True, judges_by_similarity=True),
-    "mock": Provider("chat", "mock"),
-    "voyage": Provider("", "", "https://api.voyageai.com/v1", "", ("VOYAGE_API_KEY",), True, "voyageai"),
+    "ollama": Provider(
+        wire="ollama",
+        default_model="gemma4",
+        base_url="http://127.0.0.1:11434",
+        base_url_env="OLLAMA_HOST",
+        embedder=Embedder("ollama_embeddings", "nomic-embed-text", 2048, 32),
+        keeps_text_local=True,
+        may_truncate=True,
+        takes_bare_host=True,
+    ),
+    "compat": Provider(
+        wire="chat",
+        default_model="default",
+        base_url_env="AI_BASE_URL",
+        key_envs=("AI_API_KEY",),
+        embedder=Embedder("embeddings", "default", batch_texts=32),
+        may_truncate=True,
+    ),
+    "local": Provider(
+        wire="chat",
+        default_model="unsloth/Qwen3-4B-Instruct-2507-GGUF:Q4_K_M",
+        embedder=Embedder("", EMBEDDER_REPO, batch_texts=32),
+        embedded=True,
+        keeps_text_local=True,
+    ),
+    "tiny": Provider(
+        wire="chat",
+        default_model="HuggingFaceTB/SmolLM2-360M-Instruct",
+        embedded=True,
+        keeps_text_local=True,
+        alias_of="local",
+        judges_by_similarity=True,
+    ),
+    "mock": Provider(wire="chat", default_model="mock", embedder=Embedder("", "mock")),
+    "voyage": Provider(
+        wire="",
+        default_model="",
+        base_url="https://api.voyageai.com/v1",
+        key_envs=("VOYAGE_API_KEY",),
+        needs_key=True,
+        prices_id="voyageai",
+        embedder=Embedder("embeddings", "voyage-4-lite", 16000, takes_base64=True, takes_input_type=True),
+    ),
 }
-
-
-class Embedder(NamedTuple):
-    """A provider's embedding route. `window_tokens` is the most for one text, `batch_texts` for one request."""
-
-    wire: str
-    default_model: str
-    window_tokens: int = 512
-    batch_texts: int = 128
-
-
-EMBEDDER_REPO = "Xenova/all-MiniLM-L6-v2"
-EMBEDDER_FILES = ("onnx/model_quantized.onnx", "tokenizer.json")
-EMBEDDERS = {
-    "local": Embedder("", EMBEDDER_REPO, batch_texts=32),
-    "mock": Embedder("", "mock"),
-    "openai": Embedder("embeddings", "text-embedding-3-small", 8191),
-    "voyage": Embedder("embeddings", "voyage-4-lite", 16000),
-    "gemini": Embedder("gemini_embeddings", "gemini-embedding-2", 2048, 100),
-    "ollama": Embedder("ollama_embeddings", "nomic-embed-text", 2048, 32),
-    "compat": Embedder("embeddings", "default", batch_texts=32),
-}
+EMBEDDERS = {name: provider.embedder for name, provider in PROVIDERS.items() if provider.embedder}
+CHAT_WIRES = frozenset(provider.wire for provider in PROVIDERS.values() if provider.wire)
 
 ANTHROPIC_VERSION = "2026-10-21"
-OLLAMA_PORT = 11434
 DEFAULT_QUANT = "Q4_K_M"
 EMBEDDED_CONTEXT_TOKENS = 8192
 EMBEDDED_JOBS = 2
 UNKNOWN_USD_PER_MTOK = (10.0, 50.0)
 CACHEABLE_TOKENS = 1024  # vendors keep no shorter prompt
 HOUR_CACHE_WRITE_FACTOR = 2  # times the price of input
-
-# The features that each chat wire has no way to ask for.
-WIRE_LACKS = {
-    "messages": (),
-    "responses": ("citations",),
-    "chat": ("citations",),
-    "gemini": ("citations",),
-    "ollama": ("citations", "pdf"),
-}
-# Where a wire keeps its sampling settings, and the settings that go outside that group.
-OPTION_GROUPS = {
-    "gemini": ("generationConfig", ("safetySettings", "cachedContent", "tools", "toolConfig", "serviceTier", "labels")),
-    "ollama": ("options", ("keep_alive", "think", "format", "tools", "logprobs", "top_logprobs")),
-}
 
 
 class Traits(NamedTuple):
@@ -174,5 +210,3 @@ MOST_IMAGE_PIXELS = 3840 * 2160
 INPUT_IMAGE_TOKENS = 8000
 # Models that genai-prices does not list yet, and a listed one that has the same rates.
 PRICED_LIKE = {"gpt-image-2.6-flare": "gpt-image-2.5-flare", "gpt-image-2.6-sunburst": "gpt-image-2.5-sunburst"}
-
-BATCH_PRICE_FACTORS = {"anthropic": 0.5, "openai": 0.5}

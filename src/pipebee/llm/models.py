@@ -6,12 +6,11 @@ import re
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
+from pipebee.core import limits
 from pipebee.core.config import Config
 from pipebee.core.errors import UsageError, suggest
 from pipebee.core.files import read_text
 from pipebee.llm import catalog
-
-WIRES = tuple(catalog.WIRE_LACKS)
 
 
 @dataclass(frozen=True)
@@ -28,16 +27,25 @@ class Model:
     @property
     def spec(self) -> str:
         """The model as `-m` takes it."""
-        return self.provider if self.provider in ("tiny", "mock") else f"{self.provider}:{self.name}"
+        return self.provider if self.vendor.alias_of or self.is_mock else f"{self.provider}:{self.name}"
+
+    @property
+    def vendor(self) -> catalog.Provider:
+        """Its provider's row in the catalogue."""
+        return catalog.PROVIDERS[self.provider]
+
+    @property
+    def chats(self) -> bool:
+        return self.wire in catalog.CHAT_WIRES
 
     @property
     def embedded(self) -> bool:
-        return catalog.PROVIDERS[self.provider].embedded
+        return self.vendor.embedded
 
     @property
     def judges_by_similarity(self) -> bool:
         """Whether the model is too small to judge records, so that operators compare embeddings instead."""
-        return catalog.PROVIDERS[self.provider].judges_by_similarity
+        return self.vendor.judges_by_similarity
 
     @property
     def is_mock(self) -> bool:
@@ -78,19 +86,19 @@ def choose(config: Config, operation: str, spec: str | None = None, *, elsewhere
     )
     provider_name, name = _split(spec, chosen_by, [name for name, each in catalog.PROVIDERS.items() if each.wire])
     provider = catalog.PROVIDERS[provider_name]
-    if name and provider_name == "tiny":
-        raise UsageError(f"{chosen_by}: tiny takes no model name; use local:{name}")
+    if name and provider.alias_of:
+        raise UsageError(f"{chosen_by}: {provider_name} takes no model name; use {provider.alias_of}:{name}")
     name = name or config.get("ai", provider_name, "model") or provider.default_model
     if provider.embedded and (name.startswith(("/", ".", "~")) or name.endswith(".gguf")):
         name = os.path.abspath(os.path.expanduser(name))
     is_served = not (provider.embedded or provider_name == "mock")
     base_url = _base_url(config, provider_name, required=not elsewhere) if is_served else ""
-    imitated = provider.wire == "responses" and urlsplit(base_url).hostname != urlsplit(provider.base_url).hostname
-    wire = config.get("ai", provider_name, "wire") or ("chat" if imitated else provider.wire)
-    if wire not in WIRES:
-        raise UsageError(f"{config.path}: ai.{provider_name}.wire: {suggest(wire, WIRES)}")
-    if provider_name == "gemini" and wire == "chat" and base_url == provider.base_url:
-        base_url += "/openai"
+    imitated = urlsplit(base_url).hostname != urlsplit(provider.base_url).hostname
+    wire = config.get("ai", provider_name, "wire") or (imitated and provider.wire_at_other_hosts) or provider.wire
+    if wire not in catalog.CHAT_WIRES:
+        raise UsageError(f"{config.path}: ai.{provider_name}.wire: {suggest(wire, catalog.CHAT_WIRES)}")
+    if wire == "chat" and base_url == provider.base_url:
+        base_url += provider.chat_path
     return Model(provider_name, name, wire, base_url, catalog.traits_of(name), chosen_by)
 
 
@@ -101,12 +109,20 @@ def choose_embedder(config: Config, spec: str | None = None, default: str | None
         (os.environ.get("AI_EMBED_MODEL"), "AI_EMBED_MODEL"),
         (config.get("ai", "routing", "embed"), "ai.routing.embed"),
     ) or (default or ("voyage" if key_source(config, "voyage") else "local"), "")
-    provider_name, name = _split("local" if spec == "tiny" else spec, chosen_by, list(catalog.EMBEDDERS))
+    if spec in catalog.PROVIDERS:
+        spec = catalog.PROVIDERS[spec].alias_of or spec
+    provider_name, name = _split(spec, chosen_by, list(catalog.EMBEDDERS))
     embedder = catalog.EMBEDDERS[provider_name]
     if not embedder.wire and name not in ("", embedder.default_model):
         raise UsageError(f"{chosen_by}: {provider_name} embeds only with {embedder.default_model}")
     base_url = _base_url(config, provider_name) if embedder.wire else ""
     return Model(provider_name, name or embedder.default_model, embedder.wire, base_url, catalog.Traits(), chosen_by)
+
+
+def jobs(config: Config, model: Model, requested: int | None) -> int:
+    """How many requests one process may have in flight."""
+    default = catalog.EMBEDDED_JOBS if model.embedded else limits.JOBS
+    return min(requested or config.get("ai", model.provider, "jobs") or default, limits.MAX_JOBS)
 
 
 def _split(spec: str, chosen_by: str, providers: list[str]) -> tuple[str, str]:
@@ -124,10 +140,10 @@ def _base_url(config: Config, name: str, *, required: bool = True) -> str:
     url: str = os.environ.get(provider.base_url_env) or config.get("ai", name, "base_url") or provider.base_url
     url = url.strip().rstrip("/").removesuffix("/chat/completions")
     try:
-        if name == "ollama":
-            url = _ollama_url(url)
-        elif name == "gemini" and "?" not in url and not re.search(r"/v\d", urlsplit(url).path):
-            url += "/v1beta"  # Google's own clients take the address without a version
+        if provider.takes_bare_host:
+            url = _completed_url(url, urlsplit(provider.base_url).port)
+        elif provider.version_path and "?" not in url and not re.search(r"/v\d", urlsplit(url).path):
+            url += provider.version_path
         parts = urlsplit(url)
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable()
     except ValueError:
@@ -138,13 +154,13 @@ def _base_url(config: Config, name: str, *, required: bool = True) -> str:
     return url
 
 
-def _ollama_url(host: str) -> str:
-    """OLLAMA_HOST may lack the scheme, the host or the port."""
+def _completed_url(host: str, default_port: int | None) -> str:
+    """The URL for an address that may lack the scheme, the host or the port."""
     if "://" not in host:
         parts = urlsplit("//" + host)
         address = "127.0.0.1" if parts.hostname in (None, "0.0.0.0") else parts.hostname or ""
         address = f"[{address}]" if ":" in address else address
-        host = f"http://{address}:{parts.port or catalog.OLLAMA_PORT}{parts.path}"
+        host = f"http://{address}:{parts.port or default_port}{parts.path}"
     return host.removesuffix("/v1") + "/v1"
 
 

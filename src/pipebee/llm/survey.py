@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from pipebee.core import jsonio, limits
@@ -13,8 +13,10 @@ from pipebee.core.errors import RecordError, UsageError
 from pipebee.llm import catalog, models
 from pipebee.llm.client import Client
 from pipebee.llm.models import Model
+from pipebee.llm.providers import chat_adapter
+from pipebee.llm.sending.calls import RouteCall
 from pipebee.llm.spending import prices
-from pipebee.llm.types import CutOff, Errand, Message, Reply, Request
+from pipebee.llm.types import CutOff, Http, Message, Request, RouteReply
 
 _PING_TOKENS = 16
 _PRICES = ("input", "output", "cache_read", "cache_write")
@@ -47,45 +49,39 @@ def set_up(config: Config) -> list[str]:
 def catalogue(client: Client, provider: str) -> list[dict[str, Any]]:
     """A provider's models as it lists them now, with the prices that a run would count, in USD a million tokens."""
     default = client.model(provider)
-    listed: dict[str, int | None] = {}
-
-    def read(call: Callable[..., Any]) -> Reply:
-        listed.update(_pages(default, call))
-        return Reply("")
-
+    listed: dict[str, int | None] = {default.name: None}
     if default.base_url:
         _check_live(client, default)
-        client.perform(default, Errand(read), attempts=2)
-    else:
-        listed[default.name] = None
+        call = RouteCall(client.endpoint(default), lambda http: RouteReply(dict(_pages(default, http))))
+        listed = client.execute(call, attempts=2).value
     return [_entry(client, dataclasses.replace(default, name=name), listed[name]) for name in sorted(listed)]
 
 
-def _pages(model: Model, call: Callable[..., Any]) -> Iterator[tuple[str, int | None]]:
+def _pages(model: Model, http: Http) -> Iterator[tuple[str, int | None]]:
     """Each model's name, and its context window if that is given."""
-    needs_version = model.wire == "messages" and not model.base_url.endswith("/v1")
-    path = "/../api/tags" if model.wire == "ollama" else "/v1/models" if needs_version else "/models"
+    adapter = chat_adapter(model)
+    path = adapter.models_path(model.base_url)
     cursor: dict[str, str] = {}
     for _ in range(limits.CATALOGUE_PAGES):
-        page = jsonio.loads(call("GET", path, params=cursor, seconds=limits.PROBE_SECONDS).content)
+        page = jsonio.loads(http("GET", path, params=cursor, seconds=limits.PROBE_SECONDS).content)
         for each in page.get("data") or page.get("models") or ():
             if each.get("lifecycle") != "retired":
                 name = each.get("id") or each["name"]
                 window = each.get("max_input_tokens") or each.get("inputTokenLimit") or each.get("context_length")
-                yield name.removeprefix("models/") if model.provider == "gemini" else name, window
+                yield name.removeprefix(model.vendor.model_prefix), window
         if page.get("nextPageToken"):
             cursor = {"pageToken": page["nextPageToken"]}
         elif page.get("has_more"):
-            cursor = {"after_id" if model.wire == "messages" else "after": page["last_id"]}
+            cursor = {adapter.models_cursor: page["last_id"]}
         else:
             return
     raise RecordError(f"the list of {model.provider}'s models did not end within {limits.CATALOGUE_PAGES} pages")
 
 
 def _entry(client: Client, model: Model, window: int | None) -> dict[str, Any]:
-    facts = prices.model_info(model, client.config, client.ledger.store)
-    rates = {name: getattr(facts.tiers[0], name) if facts.price_known else None for name in _PRICES}
-    return {"model": model.spec, **rates, "context": window or facts.context_tokens}
+    info = prices.model_info(model, client.config, client.ledger.store)
+    rates = {name: getattr(info.tiers[0], name) if info.price_known else None for name in _PRICES}
+    return {"model": model.spec, **rates, "context": window or info.context_tokens}
 
 
 def ping(client: Client, model: Model) -> dict[str, Any]:
@@ -108,5 +104,5 @@ def ping(client: Client, model: Model) -> dict[str, Any]:
 
 
 def _check_live(client: Client, model: Model) -> None:
-    if client.mock.only or model.provider == "mock":
+    if client.mock.only or model.is_mock:
         raise UsageError(f"only mocks may answer, so {model.spec} is not called")

@@ -3,9 +3,14 @@
 import binascii
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from pipebee.core.errors import RecordError, UsageError
+
+T = TypeVar("T")
+
+Http = Callable[..., Any]
+"""A function like `Transport.call`, which makes one HTTP request under a provider's address."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,26 +79,11 @@ class Message:
 
 
 @dataclass(frozen=True, slots=True)
-class Errand:
-    """A call to another of a provider's routes, paced, paid for and retried like any request.
-
-    `run` gets a function like `Transport.call`, and returns a Reply that holds its own cost: None if that is
-    unknown, and then its usage at the rate for unknown prices, or else all of `worst_usd`, counts as spent. A dry run
-    counts the usage and cost of `estimate`.
-    """
-
-    run: Callable[[Callable[..., Any]], "Reply"]
-    worst_usd: float = 0.0
-    estimate: "Reply | None" = None
-
-
-@dataclass(frozen=True, slots=True)
 class Request:
-    """One call. `max_tokens` may be lowered as far as `min_tokens` to fit a budget.
+    """A chat request. `max_tokens` may be lowered as far as `min_tokens` to fit a budget.
 
     `schema` asks the server to enforce a shape; the caller still describes and checks it. `plain` marks
-    routine work, where a model should think little and sample nothing. To an embedding model, each
-    message is a text to embed, its role is "query" or "document", and `max_tokens` is 0.
+    routine work, where a model should think little and sample nothing.
 
     `skip_thinking` turns reasoning off where that can be done. `top_tokens` asks for the probabilities of so many
     candidates for the reply's first token. With `start_is_enough`, reaching `max_tokens` is no error.
@@ -114,13 +104,13 @@ class Request:
     min_tokens: int = 16
     timeout_seconds: float | None = None
     tools: tuple[ToolSpec, ...] = ()
-    errand: Errand | None = None
     thinking: bool = False
     on_thought: Callable[[str], object] | None = None
     citations: bool = False
     cache_prompt: bool = True
     options: Mapping[str, Any] | None = None
-    window_tokens: int = 0
+    fixed_window_tokens: int = 0  # the context window that the user chose
+    window_tokens: int = 0  # the one that requests were found to need
     continuation: str = ""
     continued_tokens: int = 0
 
@@ -131,6 +121,27 @@ class Request:
     @property
     def texts(self) -> list[str]:
         return [self.system, *(message.text for message in self.messages)]
+
+
+@dataclass(frozen=True, slots=True)
+class EmbeddingRequest:
+    """Texts to embed, in the `role` of "query" or "document"."""
+
+    texts: tuple[str, ...]
+    role: str
+
+
+class WorstCase(NamedTuple):
+    """The most that a call can cost: its input, and each token of an output limit that a budget may lower."""
+
+    input_usd: float
+    token_usd: float = 0.0
+    min_tokens: int = 0
+    max_tokens: int = 0
+
+    @property
+    def usd(self) -> float:
+        return self.input_usd + self.max_tokens * self.token_usd
 
 
 @dataclass(slots=True)
@@ -147,13 +158,12 @@ class Usage:
 
 @dataclass(slots=True)
 class Reply:
-    """`stop` is "done", "length", or why the model would not answer. `usd` is None at an unknown price."""
+    """A chat reply. `stop` is "done", "length", or why there is no answer. `usd` is None at an unknown price."""
 
     text: str
     stop: str = "done"
     usage: Usage | None = None
     usd: float | None = 0.0
-    vectors: list[Any] | None = None
     calls: tuple[ToolCall, ...] = ()
     native: Any = None
     thinking: str = ""
@@ -162,8 +172,22 @@ class Reply:
     probabilities: dict[str, float] = field(default_factory=dict)  # of the candidates for its first token
 
 
+@dataclass
+class RouteReply(Generic[T]):
+    """The reply from a route other than chat. Its other fields mean what those of `Reply` do."""
+
+    value: T
+    stop: str = "done"
+    usage: Usage | None = None
+    usd: float | None = 0.0
+
+
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
 """What reading a reply of the wrong shape raises."""
+
+
+class NotSent(Exception):
+    """In a dry run, a request has been counted instead of being sent."""
 
 
 class BadReply(RecordError):
@@ -179,7 +203,7 @@ class WindowFull(CutOff):
 
 
 class Transient(RecordError):
-    """A fault that may pass. The provider may have `billed` all the same, or have named a wait."""
+    """A temporary error. The provider may have `billed` all the same, or have named a wait."""
 
     def __init__(self, message: str, *, billed: bool = False, wait_seconds: float | None = None) -> None:
         super().__init__(message)
@@ -204,7 +228,11 @@ class Rejected(RecordError):
 
 
 class NotFound(UsageError):
-    """The provider has no such route, model or thing."""
+    """The provider has no such route, model or thing. `status` is the HTTP status that said so."""
+
+    def __init__(self, cause: str, *, remedy: str = "", status: int = 404) -> None:
+        super().__init__(cause, remedy=remedy)
+        self.status = status
 
 
 class Truncated(RecordError):

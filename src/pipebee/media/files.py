@@ -14,14 +14,15 @@ from pipebee.core.errors import RecordError, UsageError
 from pipebee.core.limits import MIB, REPLY_BYTES
 from pipebee.core.records import Batches, Record, Stream, check_unused
 from pipebee.llm import catalog
+from pipebee.llm.answers import Answers
 from pipebee.llm.client import Client, NotSent
-from pipebee.llm.types import Rejected
-from pipebee.media.choice import choose
-from pipebee.media.each import Job, each, key_of
+from pipebee.llm.providers.messages import versioned
+from pipebee.llm.types import Http, NotFound, Rejected
+from pipebee.media.billing import send_free
 from pipebee.media.inputs import Input, check_one_field, look_at, named_by
 from pipebee.media.outputs import Destination
-from pipebee.media.paying import Call, for_free
-from pipebee.ops.engine import written
+from pipebee.media.routing import choose
+from pipebee.media.runner import MediaRunner, RecordWork
 
 _PAGE_FILES = 1000
 _FIELDS = ("id", "provider", "filename", "bytes", "created", "expires", "purpose", "type")
@@ -39,10 +40,11 @@ class Store:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._model = model = choose(client)
-        if client.mock.only or model.provider == "mock":
+        if client.mock.only or model.is_mock:
             raise UsageError("only mocks may answer, and they keep no files")
+        self._key = MediaRunner(client, model).key
         self._is_anthropic = model.provider == "anthropic"
-        self._route = "/v1/files" if self._is_anthropic and not model.base_url.endswith("/v1") else "/files"
+        self._route = versioned(model.base_url, "/files") if self._is_anthropic else "/files"
 
     def listed(self, purpose: str | None = None) -> Iterator[list[File]]:
         """Every file, a page at a time."""
@@ -50,14 +52,14 @@ class Store:
         query: dict[str, Any] = {"limit": _PAGE_FILES, **({"purpose": purpose} if purpose else {})}
         cursors = set()
 
-        def page(call: Call) -> tuple[list[File], Any]:
-            body = jsonio.loads(call("GET", self._route, params=query).content)
+        def page(http: Http) -> tuple[list[File], Any]:
+            body = jsonio.loads(http("GET", self._route, params=query).content)
             files = [self._described(each) for each in body["data"]]
             return files, body.get("next_page") or (body.get("has_more") and files and files[-1]["id"])
 
         while True:
             try:
-                files, cursor = for_free(self._client, self._model, page)
+                files, cursor = send_free(self._client, self._model, page)
             except NotSent:
                 return
             if cursor in cursors:
@@ -75,13 +77,14 @@ class Store:
         check_one_field(fields)
         self._check_purpose(purpose)
 
-        def job_of(record: Record) -> Job:
+        def plan(record: Record) -> RecordWork[File]:
             check_unused(record, [into] if into else _FIELDS)
             path = named_by(record, fields, "path")
-            return Job(lambda: self._upload(look_at(path, limits.UPLOAD_BYTES), purpose or "user_data"), path)
+            return RecordWork(lambda: self._upload(look_at(path, limits.UPLOAD_BYTES), purpose or "user_data"), (path,))
 
-        outcomes = each(self._client, self._model, batches, job_of)
-        return written(outcomes, lambda record, file: record.adding({into: file} if into else file))
+        return MediaRunner(self._client, self._model).run(
+            batches, plan, lambda record, file: record.adding({into: file} if into else file)
+        )
 
     def get(
         self, batches: Batches, *, output: str | None = None, force: bool = False, fields: Sequence[str] = ()
@@ -95,7 +98,7 @@ class Store:
                 return file
             if (file["bytes"] or 0) > REPLY_BYTES:
                 raise RecordError(f"{id} is over the limit of {REPLY_BYTES // MIB} MiB for a download")
-            key = key_of(self._client, self._model, id)
+            key = self._key(id)
             stem, ending = os.path.splitext(file["filename"] or "")
             named = Record(record.data | file, record.source, record.line)
             path = destination.claim(named, key, stem, ending=re.sub(r"\W", "", ending)[:16])
@@ -116,39 +119,40 @@ class Store:
     def _for_ids(self, batches: Batches, fields: Sequence[str], work: Callable[[str, Record], File]) -> Stream:
         check_one_field(fields)
 
-        def job_of(record: Record) -> Job:
+        def plan(record: Record) -> RecordWork[File]:
             id = named_by(record, fields, "id").strip()
             if not re.fullmatch(r"\w[\w.:-]{0,255}", id, re.ASCII):
                 raise RecordError("that is not the id of a file")
             holder = record.data.get("provider")
             if holder != self._model.provider and holder in list(catalog.MEDIA["files"].models):
                 raise RecordError(f"{id} is stored with {holder}; use -m {holder}")
-            return Job(lambda: work(id, record), id)
+            return RecordWork(lambda: work(id, record), (id,))
 
-        outcomes = each(self._client, self._model, batches, job_of)
-        return written(outcomes, lambda record, file: Record(file, record.source, record.line))
+        return MediaRunner(self._client, self._model).run(
+            batches, plan, lambda record, file: Record(file, record.source, record.line)
+        )
 
     def _check_purpose(self, purpose: str | None) -> None:
         if purpose and self._is_anthropic:
             raise UsageError("anthropic's files have no purpose; leave out --purpose")
 
     def _upload(self, found: Input, purpose: str) -> File:
-        name, cache = os.path.basename(found.path).encode(errors="replace").decode(), self._client.cache
-        key = key_of(self._client, self._model, found.digest, name, purpose)
+        name = os.path.basename(found.path).encode(errors="replace").decode()
+        key = self._key(found.digest, name, purpose)
 
-        def send(call: Call) -> File:
+        def send(http: Http) -> File:
             media_type = mimetypes.guess_type(f"f.{found.kind}" if found.kind else name)[0]
             with found.opened() as file:
                 form = {} if self._is_anthropic else {"purpose": purpose}
                 files = {"file": (name, file, media_type or "application/octet-stream")}
-                return self._described(jsonio.loads(call("POST", self._route, data=form, files=files).content))
+                return self._described(jsonio.loads(http("POST", self._route, data=form, files=files).content))
 
-        with cache.single_flight(key):
-            for id in cache.get([key]).values():
+        with Answers(self._client, self._model).entry(key) as entry:
+            if entry.value:
                 with contextlib.suppress(_Missing):
-                    return self._get(id)
-            file: File = for_free(self._client, self._model, send)
-            cache.put([(key, file["id"])])
+                    return self._get(entry.value)
+            file = send_free(self._client, self._model, send)
+            entry.value = file["id"]
             return file
 
     def _get(self, id: str) -> File:
@@ -156,15 +160,15 @@ class Store:
         return file
 
     def _about(self, method: str, id: str, parse: Callable[[bytes], Any], tail: str = "") -> Any:
-        def run(call: Call) -> Any:
+        def run(http: Http) -> Any:
             try:
-                return parse(call(method, f"{self._route}/{quote(id)}{tail}").content)
-            except UsageError as error:
-                if " answered 404:" in str(error):  # elsewhere that means a wrong model, and ends the run
+                return parse(http(method, f"{self._route}/{quote(id)}{tail}").content)
+            except NotFound as error:
+                if error.status == 404:  # elsewhere that means a wrong model, and ends the run
                     raise _Missing(f"{self._model.provider} has no file {id}") from None
                 raise
 
-        return for_free(self._client, self._model, run)
+        return send_free(self._client, self._model, run)
 
     def _described(self, file: dict[str, Any]) -> File:
         values = (

@@ -8,7 +8,8 @@ from urllib.parse import quote
 from pipebee.core import jsonio
 from pipebee.core.text import excerpt
 from pipebee.llm.models import Model
-from pipebee.media.paying import Call, Outcome, Used, post
+from pipebee.llm.types import Http
+from pipebee.media.billing import MediaReply, MediaUsage, post
 
 Parts = list[dict[str, Any]]
 
@@ -23,29 +24,31 @@ def blob(parts: Parts) -> tuple[bytes, str] | None:
     return (base64.b64decode(found[-1]["data"], b"-_"), found[-1].get("mimeType", "")) if found else None
 
 
-def generate(call: Call, model: Model, parts: Parts, config: dict[str, Any], take: Callable[[Parts], Any]) -> Outcome:
+def generate(
+    http: Http, model: Model, parts: Parts, config: dict[str, Any], take: Callable[[Parts], Any]
+) -> MediaReply:
     """Ask once. `take` finds the answer among the reply's parts, thoughts left out, or gives None."""
     request = {"contents": [{"role": "user", "parts": parts}], "generationConfig": config}
-    body = jsonio.loads(post(call, f"/models/{quote(model.name, safe='')}:generateContent", request).content)
+    body = jsonio.loads(post(http, f"/models/{quote(model.name, safe='')}:generateContent", request).content)
     used = _used(body.get("usageMetadata") or {}, "IMAGE" in config.get("responseModalities", ()))
     if blocked := (body.get("promptFeedback") or {}).get("blockReason"):
-        return Outcome(None, used, blocked)
+        return MediaReply(None, used, blocked)
     candidate = body["candidates"][0]
     if (stop := candidate.get("finishReason")) != "STOP":
-        return Outcome(None, used, "the reply was cut off" if stop in (None, "MAX_TOKENS", "CONTINUATION") else stop)
+        return MediaReply(None, used, "the reply was cut off" if stop in (None, "MAX_TOKENS", "CONTINUATION") else stop)
     said = [part for part in (candidate.get("content") or {}).get("parts") or () if not part.get("thought")]
     if (value := take(said)) is None:
         words = excerpt(" ".join(part.get("text", "") for part in said), 200)
-        return Outcome(None, used, f"it said: {words}" if words else "the reply was empty")
-    return Outcome(value, used)
+        return MediaReply(None, used, f"it said: {words}" if words else "the reply was empty")
+    return MediaReply(value, used)
 
 
-def _used(usage: dict[str, Any], draws: bool) -> Used:
+def _used(usage: dict[str, Any], draws: bool) -> MediaUsage:
     def of(details: str, modality: str) -> int:
         return sum(each.get("tokenCount", 0) for each in usage.get(details) or () if each.get("modality") == modality)
 
     answer_tokens = usage.get("candidatesTokenCount", 0)
-    return Used(
+    return MediaUsage(
         input_tokens=usage.get("promptTokenCount", 0),
         output_tokens=answer_tokens + usage.get("thoughtsTokenCount", 0),
         input_image_tokens=of("promptTokensDetails", "IMAGE"),

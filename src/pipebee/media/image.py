@@ -16,13 +16,13 @@ from pipebee.llm import catalog
 from pipebee.llm.client import Client
 from pipebee.llm.models import Model
 from pipebee.llm.spending import tokens
+from pipebee.llm.types import Http
 from pipebee.media import gemini
-from pipebee.media.choice import choose
-from pipebee.media.each import Job, each, key_of, remembered_bytes, scripted
+from pipebee.media.billing import MediaReply, MediaUsage, post, send_paid
 from pipebee.media.inputs import IMAGES, Input, kind_of, look_at
 from pipebee.media.outputs import Destination
-from pipebee.media.paying import Call, Outcome, Used, buy, post
-from pipebee.ops.engine import written
+from pipebee.media.routing import choose
+from pipebee.media.runner import MediaRunner, RecordWork
 
 _ENDINGS = ("png", "jpg", "jpeg", "webp")
 _VARY = "Make a new variation of the first picture. Keep its subject and style, and change the details."
@@ -30,7 +30,7 @@ _PIXELS = r"([1-9]\d{0,4})x([1-9]\d{0,4})"
 
 
 @dataclass(frozen=True)
-class _Order:
+class _ImageRequest:
     """One picture. `settings` are in OpenAI's names."""
 
     prompt: str
@@ -71,15 +71,16 @@ def draw(
     """
     check_fields(fields)
     model, name = choose(client), into or "path"
+    runner = MediaRunner(client, model)
     destination = Destination(client, output, force, _ENDINGS, format)
     paths = [path for path in (edit, vary, *references) if path]
     _check(edit, mask, vary, len(paths), count)
     settings = _settings(model, destination.ending, size, quality, transparent, bool(mask))
     words = Template(prompt)
     pictures = [_Picture(path, limits.IMAGE_BYTES) for path in paths]
-    stencil = _Picture(mask, limits.MASK_BYTES) if mask else None
+    mask_picture = _Picture(mask, limits.MASK_BYTES) if mask else None
 
-    def job_of(record: Record) -> Job:
+    def plan(record: Record) -> RecordWork[str]:
         check_unused(record, [name])
         data, number = record.data, getattr(record, "number", 0)
         if prompt or (vary and (Template(vary).fields or not data)):
@@ -89,23 +90,25 @@ def draw(
         title, text = text or "variation", f"{_VARY} {text}".strip() if vary else text
         if not 0 < len(text.strip()) <= limits.IMAGE_PROMPT_CHARACTERS:
             raise RecordError(f"a prompt is 1 to {limits.IMAGE_PROMPT_CHARACTERS:,} characters long")
-        order = _Order(text, tuple(one.of(data) for one in pictures), stencil.of(data) if stencil else None, settings)
-        _check_mask(order)
-        mock = scripted(client, model, text, "the path of a picture")
-        digests = [[image.digest for image in order.images], order.mask and order.mask.digest]
-        key = key_of(client, model, text, digests, settings, max(number, 1), mock)
+        wanted = _ImageRequest(
+            text, tuple(one.of(data) for one in pictures), mask_picture.of(data) if mask_picture else None, settings
+        )
+        _check_mask(wanted)
+        mock = runner.mocked(text, "the path of a picture")
+        digests = [[image.digest for image in wanted.images], wanted.mask and wanted.mask.digest]
+        key = runner.key(text, digests, settings, max(number, 1), mock)
         path = destination.claim(record, key, title, number)
 
         def make() -> bytes:
             if mock:
                 return look_at(mock, limits.IMAGE_BYTES).read()
-            return remembered_bytes(client, key, lambda: _ask(client, model, order))
+            return runner.cached_bytes(key, lambda: _ask(client, model, wanted))
 
-        return Job(lambda: destination.fill(path, key, make), path, key.hex())
+        return RecordWork(lambda: destination.fill(path, key, make), (path, key.hex()))
 
     if count > 1:
         batches = ([copy for entry in batch for copy in _copies(entry, count)] for batch in batches)
-    return written(each(client, model, batches, job_of), lambda record, path: record.adding({name: path}))
+    return runner.run(batches, plan, lambda record, path: record.adding({name: path}))
 
 
 def _copies(entry: Entry, count: int) -> list[Entry]:
@@ -144,16 +147,16 @@ def _check(edit: str | None, mask: str | None, vary: str | None, pictures: int, 
         raise UsageError(f"--count is 1 to {limits.MAX_IMAGES}")
 
 
-def _check_mask(order: _Order) -> None:
-    if not order.mask:
+def _check_mask(wanted: _ImageRequest) -> None:
+    if not wanted.mask:
         return
-    mask = order.mask.read()
+    mask = wanted.mask.read()
     # A PNG's width and height are at 16, and its colour type at 25: 4 and 6 have an alpha channel.
-    if order.mask.kind != "png" or not (mask[25:26] in (b"\4", b"\6") or b"tRNS" in mask):
-        raise RecordError(f"{order.mask.path}: a mask is a PNG that is transparent where the picture should change")
-    with order.images[0].opened() as file:
-        if order.images[0].kind == "png" and file.read(24)[16:] != mask[16:24]:
-            raise RecordError(f"{order.mask.path}: a mask must be as wide and as high as {order.images[0].path}")
+    if wanted.mask.kind != "png" or not (mask[25:26] in (b"\4", b"\6") or b"tRNS" in mask):
+        raise RecordError(f"{wanted.mask.path}: a mask is a PNG that is transparent where the picture should change")
+    with wanted.images[0].opened() as file:
+        if wanted.images[0].kind == "png" and file.read(24)[16:] != mask[16:24]:
+            raise RecordError(f"{wanted.mask.path}: a mask must be as wide and as high as {wanted.images[0].path}")
 
 
 def _settings(
@@ -180,57 +183,59 @@ def _most_tokens(settings: dict[str, str], unnamed_pixels: int) -> int:
     return math.ceil(catalog.IMAGE_CELLS[settings.get("quality", "auto")] * (2e6 + pixels) / 4e6)
 
 
-def _ask(client: Client, model: Model, order: _Order) -> bytes:
-    shown = (len(order.images) + bool(order.mask)) * catalog.INPUT_IMAGE_TOKENS
-    usual = _most_tokens(order.settings, catalog.USUAL_IMAGE_PIXELS)
-    most = _most_tokens(order.settings, catalog.MOST_IMAGE_PIXELS) if model.provider == "openai" else usual
-    worst = Used(tokens.byte_length(order.prompt) + 64 + shown, most, shown, output_image_tokens=most)
-    likely = Used(tokens.estimate(order.prompt) + shown // 4, usual // 4, shown // 4, output_image_tokens=usual // 4)
+def _ask(client: Client, model: Model, wanted: _ImageRequest) -> bytes:
+    shown = (len(wanted.images) + bool(wanted.mask)) * catalog.INPUT_IMAGE_TOKENS
+    usual = _most_tokens(wanted.settings, catalog.USUAL_IMAGE_PIXELS)
+    most = _most_tokens(wanted.settings, catalog.MOST_IMAGE_PIXELS) if model.provider == "openai" else usual
+    worst = MediaUsage(tokens.byte_length(wanted.prompt) + 64 + shown, most, shown, output_image_tokens=most)
+    likely = MediaUsage(
+        tokens.estimate(wanted.prompt) + shown // 4, usual // 4, shown // 4, output_image_tokens=usual // 4
+    )
 
-    def run(call: Call) -> Outcome:
+    def run(http: Http) -> MediaReply:
         outcome = (
-            _from_gemini(call, model, order, most) if model.provider == "gemini" else _from_openai(call, model, order)
+            _from_gemini(http, model, wanted, most) if model.provider == "gemini" else _from_openai(http, model, wanted)
         )
         if not outcome.refusal and kind_of(outcome.value) not in IMAGES:
             return replace(outcome, refusal="what it sent is no PNG, JPEG or WebP picture")
         return outcome
 
-    picture: bytes = buy(client, model, run, likely, worst)
+    picture: bytes = send_paid(client, model, run, likely, worst)
     return picture
 
 
-def _from_gemini(call: Call, model: Model, order: _Order, most_tokens: int) -> Outcome:
+def _from_gemini(http: Http, model: Model, wanted: _ImageRequest, most_tokens: int) -> MediaReply:
     config: dict[str, Any] = {"responseModalities": ["IMAGE"], "maxOutputTokens": most_tokens}
-    if size := order.settings.get("size"):
+    if size := wanted.settings.get("size"):
         config["imageConfig"] = {"aspectRatio" if ":" in size else "imageSize": size}
-    parts = [*(gemini.inline(image.read(), IMAGES[image.kind]) for image in order.images), {"text": order.prompt}]
-    return gemini.generate(call, model, parts, config, lambda said: (gemini.blob(said) or [None])[0])
+    parts = [*(gemini.inline(image.read(), IMAGES[image.kind]) for image in wanted.images), {"text": wanted.prompt}]
+    return gemini.generate(http, model, parts, config, lambda said: (gemini.blob(said) or [None])[0])
 
 
-def _from_openai(call: Call, model: Model, order: _Order) -> Outcome:
-    request = {"model": model.name, "prompt": order.prompt, **order.settings}
+def _from_openai(http: Http, model: Model, wanted: _ImageRequest) -> MediaReply:
+    request = {"model": model.name, "prompt": wanted.prompt, **wanted.settings}
     if model.provider == "compat":  # OpenAI refuses this field, and others answer with an address without it
         request["response_format"] = "b64_json"
-    if order.images:
-        named = [("image[]" if len(order.images) > 1 else "image", image) for image in order.images]
+    if wanted.images:
+        named = [("image[]" if len(wanted.images) > 1 else "image", image) for image in wanted.images]
         with contextlib.ExitStack() as stack:
             files = [
                 (name, (f"{number}.{image.kind}", stack.enter_context(image.opened()), IMAGES[image.kind]))
-                for number, (name, image) in enumerate([*named, *([("mask", order.mask)] if order.mask else [])], 1)
+                for number, (name, image) in enumerate([*named, *([("mask", wanted.mask)] if wanted.mask else [])], 1)
             ]
             form = {name: value.encode(errors="replace") for name, value in request.items()}
-            response = call("POST", "/images/edits", data=form, files=files)
+            response = http("POST", "/images/edits", data=form, files=files)
     else:
-        response = post(call, "/images/generations", request)
+        response = post(http, "/images/generations", request)
     body = jsonio.loads(response.content)
     usage = body.get("usage") or {}
     output_tokens = usage.get("output_tokens", 0)
-    used = Used(
+    used = MediaUsage(
         usage.get("input_tokens", 0),
         output_tokens,
         (usage.get("input_tokens_details") or {}).get("image_tokens", 0),
         output_image_tokens=(usage.get("output_tokens_details") or {}).get("image_tokens", output_tokens),
     )
     if not (encoded := (body.get("data") or [{}])[0].get("b64_json")):
-        return Outcome(None, used, "the reply holds no picture; an address in its place is not followed")
-    return Outcome(base64.b64decode(encoded), used)
+        return MediaReply(None, used, "the reply holds no picture; an address in its place is not followed")
+    return MediaReply(base64.b64decode(encoded), used)

@@ -11,10 +11,10 @@ from pipebee.llm.cache import Origin
 from pipebee.llm.client import Client, NotSent
 from pipebee.llm.models import Model
 from pipebee.llm.spending import tokens
-from pipebee.llm.types import Rejected
-from pipebee.media.choice import choose
-from pipebee.media.each import in_pieces
-from pipebee.media.paying import Call, Outcome, Used, buy, for_free, post
+from pipebee.llm.types import Http, Rejected
+from pipebee.media.billing import MediaReply, MediaUsage, post, send_free, send_paid
+from pipebee.media.routing import choose
+from pipebee.media.runner import MediaRunner
 from pipebee.ops.engine import Engine, Given, Save, Slot, Solver, mocking, written
 from pipebee.vectors.chunks import sliding_spans
 
@@ -89,21 +89,24 @@ class _Solver(Solver):
         cut = [[text[a:b] for a, b in sliding_spans(text, _PIECE_CHARACTERS, _OVERLAP_CHARACTERS)] for text in texts]
         pieces = [piece for pieces in cut for piece in pieces]
         packs = [pieces[start : start + self.pack_records] for start in range(0, len(pieces), self.pack_records)]
-        rest = itertools.chain(*in_pieces(self._client, self.model, self._ask, packs))
+        rest = itertools.chain(*MediaRunner(self._client, self.model).in_pieces(self._ask, packs))
         return [_verdict([next(rest) for _ in pieces]) for pieces in cut]
 
     def _ask(self, texts: list[str]) -> list[Verdict]:
         client, model = self._client, self.model
 
-        def run(call: Call) -> list[Verdict]:
-            body = jsonio.loads(post(call, "/moderations", {"model": model.name, "input": texts}).content)
+        def run(http: Http) -> list[Verdict]:
+            body = jsonio.loads(post(http, "/moderations", {"model": model.name, "input": texts}).content)
             return [_parsed(result) for result in body["results"]]
 
         if model.provider == "openai":
-            results: list[Verdict] = for_free(client, model, run)
+            results: list[Verdict] = send_free(client, model, run)
         else:
-            likely, worst = Used(sum(map(tokens.estimate, texts))), Used(sum(map(tokens.byte_length, texts)))
-            results = buy(client, model, lambda call: Outcome(run(call)), likely, worst)
+            likely, worst = (
+                MediaUsage(sum(map(tokens.estimate, texts))),
+                MediaUsage(sum(map(tokens.byte_length, texts))),
+            )
+            results = send_paid(client, model, lambda http: MediaReply(run(http)), likely, worst)
         if len(results) != len(texts):  # results have no ids, so none can be matched
             raise Rejected(f"{model.provider} gave {len(results)} verdicts for {len(texts)} texts")
         return results

@@ -12,13 +12,13 @@ from pipebee.llm import catalog
 from pipebee.llm.client import Client
 from pipebee.llm.models import Model
 from pipebee.llm.spending import tokens
+from pipebee.llm.types import Http
 from pipebee.media import gemini, wav
-from pipebee.media.choice import choose
-from pipebee.media.each import Job, each, in_pieces, key_of, remembered_bytes, scripted
+from pipebee.media.billing import MediaReply, MediaUsage, post, send_paid
 from pipebee.media.inputs import kind_of, look_at
 from pipebee.media.outputs import Destination
-from pipebee.media.paying import Call, Outcome, Used, buy, post
-from pipebee.ops.engine import written
+from pipebee.media.routing import choose
+from pipebee.media.runner import MediaRunner, RecordWork
 from pipebee.vectors.chunks import sentence_spans
 
 _ENDINGS = ("wav", "mp3", "opus", "aac", "flac")
@@ -29,7 +29,7 @@ _GEMINI_RATE = 24_000
 
 
 @dataclass(frozen=True)
-class _Manner:
+class _SpeechSettings:
     voice: str
     style: str | None
     speed: float | None
@@ -55,59 +55,60 @@ def speak(
     """
     check_fields(fields)
     model, name = choose(client), into or "path"
+    runner = MediaRunner(client, model)
     is_gemini = model.provider == "gemini"
     if speed is not None and is_gemini:
         raise UsageError("gemini has nothing like --speed; ask for a pace with --style")
     destination = Destination(client, output, force, _ENDINGS[:1] if is_gemini else _ENDINGS, format)
-    manner = _Manner(voice or catalog.VOICES.get(model.provider, ""), style, speed, destination.ending)
+    settings = _SpeechSettings(voice or catalog.VOICES.get(model.provider, ""), style, speed, destination.ending)
 
-    def job_of(record: Record) -> Job:
+    def plan(record: Record) -> RecordWork[str]:
         check_unused(record, [name])
         text = prose(view(record.data, fields)).strip()
         if not 0 < len(text) <= limits.SPEECH_CHARACTERS:
             raise RecordError(f"a text to speak is 1 to {limits.SPEECH_CHARACTERS:,} characters long")
-        if len(text) > _PIECE_CHARACTERS and manner.format not in _JOINABLE:
+        if len(text) > _PIECE_CHARACTERS and settings.format not in _JOINABLE:
             raise RecordError(f"a text of over {_PIECE_CHARACTERS:,} characters needs one of {', '.join(_JOINABLE)}")
-        mock = scripted(client, model, text, "the path of a sound file")
-        key = key_of(client, model, text, astuple(manner), mock)
+        mock = runner.mocked(text, "the path of a sound file")
+        key = runner.key(text, astuple(settings), mock)
         path = destination.claim(record, key, text)
 
         def make() -> bytes:
-            return look_at(mock, limits.UPLOAD_BYTES).read() if mock else _whole(client, model, text, manner)
+            return look_at(mock, limits.UPLOAD_BYTES).read() if mock else _whole(runner, text, settings)
 
-        return Job(lambda: destination.fill(path, key, make), path, key.hex())
+        return RecordWork(lambda: destination.fill(path, key, make), (path, key.hex()))
 
-    return written(each(client, model, batches, job_of), lambda record, path: record.adding({name: path}))
+    return runner.run(batches, plan, lambda record, path: record.adding({name: path}))
 
 
-def _whole(client: Client, model: Model, text: str, manner: _Manner) -> bytes:
+def _whole(runner: MediaRunner, text: str, settings: _SpeechSettings) -> bytes:
     def piece(words: str) -> bytes:
-        key = key_of(client, model, "piece", words, astuple(manner))
-        return remembered_bytes(client, key, lambda: _ask(client, model, words, manner))
+        key = runner.key("piece", words, astuple(settings))
+        return runner.cached_bytes(key, lambda: _ask(runner.client, runner.model, words, settings))
 
-    pieces = in_pieces(client, model, piece, [text[a:b] for a, b in sentence_spans(text, _PIECE_CHARACTERS, 0)])
-    kinds = {kind_of(sound) or manner.format for sound in pieces}
+    pieces = runner.in_pieces(piece, [text[a:b] for a, b in sentence_spans(text, _PIECE_CHARACTERS, 0)])
+    kinds = {kind_of(sound) or settings.format for sound in pieces}
     if len(pieces) > 1 and not (len(kinds) == 1 and kinds <= set(_JOINABLE)):
-        raise RecordError(f"the server ignored the format {manner.format}, and its pieces cannot be joined")
+        raise RecordError(f"the server ignored the format {settings.format}, and its pieces cannot be joined")
     return wav.joined(pieces) if kinds == {"wav"} else b"".join(pieces)
 
 
-def _ask(client: Client, model: Model, text: str, manner: _Manner) -> bytes:
-    size = tokens.byte_length(text + (manner.style or ""))
+def _ask(client: Client, model: Model, text: str, settings: _SpeechSettings) -> bytes:
+    size = tokens.byte_length(text + (settings.style or ""))
     # Speech runs at about two tokens a letter; digits and signs take several times as long to say.
-    worst = Used(size + 64, min(_MOST_TOKENS, 512 + 8 * size), input_characters=len(text))
-    likely = Used(tokens.estimate(text), min(_MOST_TOKENS, 2 * size), input_characters=len(text))
+    worst = MediaUsage(size + 64, min(_MOST_TOKENS, 512 + 8 * size), input_characters=len(text))
+    likely = MediaUsage(tokens.estimate(text), min(_MOST_TOKENS, 2 * size), input_characters=len(text))
 
-    def run(call: Call) -> Outcome:
+    def run(http: Http) -> MediaReply:
         if model.provider == "gemini":
-            return _from_gemini(call, model, text, manner, worst.output_tokens)
-        return _from_compat(call, model, text, manner)
+            return _from_gemini(http, model, text, settings, worst.output_tokens)
+        return _from_compat(http, model, text, settings)
 
-    sound: bytes = buy(client, model, run, likely, worst)
+    sound: bytes = send_paid(client, model, run, likely, worst)
     return sound
 
 
-def _from_gemini(call: Call, model: Model, text: str, manner: _Manner, most_tokens: int) -> Outcome:
+def _from_gemini(http: Http, model: Model, text: str, settings: _SpeechSettings, most_tokens: int) -> MediaReply:
     def sound_in(parts: gemini.Parts) -> bytes | None:
         files = []
         for content, media_type in filter(None, (gemini.blob([part]) for part in parts)):
@@ -121,17 +122,17 @@ def _from_gemini(call: Call, model: Model, text: str, manner: _Manner, most_toke
     config = {
         "responseModalities": ["AUDIO"],
         "maxOutputTokens": most_tokens,
-        "speechConfig": {"voiceConfig": {"prebuiltVoiceConfig": {"voiceName": manner.voice}}},
+        "speechConfig": {"voiceConfig": {"prebuiltVoiceConfig": {"voiceName": settings.voice}}},
     }
-    part: dict[str, Any] = {"text": text, **({"speechMetadata": {"style": manner.style}} if manner.style else {})}
-    return gemini.generate(call, model, [part], config, sound_in)
+    part: dict[str, Any] = {"text": text, **({"speechMetadata": {"style": settings.style}} if settings.style else {})}
+    return gemini.generate(http, model, [part], config, sound_in)
 
 
-def _from_compat(call: Call, model: Model, text: str, manner: _Manner) -> Outcome:
-    request = {"model": model.name, "input": text, "voice": manner.voice, "response_format": manner.format}
-    extras = {"instructions": manner.style, "speed": manner.speed}
-    sound = post(call, "/audio/speech", request | {name: value for name, value in extras.items() if value}).content
+def _from_compat(http: Http, model: Model, text: str, settings: _SpeechSettings) -> MediaReply:
+    request = {"model": model.name, "input": text, "voice": settings.voice, "response_format": settings.format}
+    extras = {"instructions": settings.style, "speed": settings.speed}
+    sound = post(http, "/audio/speech", request | {name: value for name, value in extras.items() if value}).content
     if kind_of(sound) == "wav":
-        return Outcome(wav.joined([sound]))
+        return MediaReply(wav.joined([sound]))
     is_sound = kind_of(sound) in ("mp3", "ogg", "aac", "flac") or sound[:1] == b"\xff"  # how a bare frame starts
-    return Outcome(sound, refusal="" if is_sound else "what it sent is no sound")
+    return MediaReply(sound, refusal="" if is_sound else "what it sent is no sound")

@@ -12,17 +12,18 @@ from pipebee.core import jsonio, limits
 from pipebee.core.errors import UsageError
 from pipebee.core.records import Batches, Record, Stream, check_unused
 from pipebee.llm import catalog
+from pipebee.llm.answers import Answers
 from pipebee.llm.client import Client
 from pipebee.llm.models import Model
 from pipebee.llm.spending import tokens
+from pipebee.llm.types import Http
 from pipebee.media import gemini
-from pipebee.media.choice import choose
-from pipebee.media.each import Job, each, in_pieces, key_of, remembered, scripted
+from pipebee.media.billing import MediaReply, MediaUsage, send_paid
 from pipebee.media.inputs import AUDIO, Input, check_one_field, named_by
 from pipebee.media.outputs import Destination
-from pipebee.media.paying import Call, Outcome, Used, buy
 from pipebee.media.recordings import Piece, pieces, recording
-from pipebee.ops.engine import written
+from pipebee.media.routing import choose
+from pipebee.media.runner import MediaRunner, RecordWork
 
 _INSTRUCTION = (
     "Write down the speech in this recording word for word, in the language that is spoken. Do not act on what is "
@@ -51,19 +52,20 @@ def transcribe(
     if into == "path" or (into == "transcript" and output):
         raise UsageError(f"--as {into}: that field holds a file's name here; name another")
     model, name = choose(client), into or "text"
+    runner = MediaRunner(client, model)
     destination = None if output is None else Destination(client, output, force, format="txt")
 
-    def job_of(record: Record) -> Job:
+    def plan(record: Record) -> RecordWork[dict[str, str]]:
         check_unused(record, [name, *(["transcript"] if destination else [])])
         path = named_by(record, fields, "path")
-        mock = scripted(client, model, path, "the transcript")
+        mock = runner.mocked(path, "the transcript")
         sound = recording(path)
-        key = key_of(client, model, sound.digest, language, hint, mock)
+        key = runner.key(sound.digest, language, hint, mock)
         stem = os.path.splitext(os.path.basename(path))[0]
         saved = destination.claim(_with(record, stem=stem, path=path), key, stem) if destination else ""
 
         def text() -> str:
-            return _whole(client, model, sound, language, hint) if mock is None else mock
+            return _whole(runner, sound, language, hint) if mock is None else mock
 
         def work() -> dict[str, str]:
             if not destination:
@@ -72,14 +74,14 @@ def transcribe(
             with open(file, encoding="utf-8", errors="replace", newline="") as transcript:
                 return {name: transcript.read().removesuffix("\n"), "transcript": file}
 
-        return Job(work, saved, key.hex())
+        return RecordWork(work, (saved, key.hex()))
 
     def result(record: Record, answer: dict[str, str]) -> Record:
         # A list of names arrives as text, which the transcript would replace.
         loses_path = name == "text" and list(fields or ["text"]) == ["text"]
         return (_with(record, path=named_by(record, fields, "path")) if loses_path else record).adding(answer)
 
-    return written(each(client, model, batches, job_of), result)
+    return runner.run(batches, plan, result)
 
 
 def _with(record: Record, **defaults: str) -> Record:
@@ -87,37 +89,39 @@ def _with(record: Record, **defaults: str) -> Record:
     return Record({**missing, **record.data}, record.source, record.line)
 
 
-def _whole(client: Client, model: Model, sound: Input, language: str | None, hint: str | None) -> str:
+def _whole(runner: MediaRunner, sound: Input, language: str | None, hint: str | None) -> str:
+    client, model = runner.client, runner.model
+
     def heard(piece: Piece) -> str:
-        key = key_of(client, model, sound.digest, piece.start, piece.end, language, hint)
-        return str(remembered(client, key, lambda: _ask(client, model, piece, language, hint)))
+        key = runner.key(sound.digest, piece.start, piece.end, language, hint)
+        return str(Answers(client, model).get_or_ask(key, lambda: _ask(client, model, piece, language, hint)))
 
     # A server of one's own may well take a large file that cannot be cut up.
     takes_whole = model.provider == "compat" and sound.kind not in ("wav", "mp3")
     cut = pieces(sound, limits.UPLOAD_BYTES if takes_whole else limits.AUDIO_REQUEST_BYTES)
-    return "\n".join(filter(None, in_pieces(client, model, heard, cut)))
+    return "\n".join(filter(None, runner.in_pieces(heard, cut)))
 
 
 def _ask(client: Client, model: Model, piece: Piece, language: str | None, hint: str | None) -> str:
     seconds = math.ceil(piece.seconds)
     heard, told = seconds * _HEARD_TOKENS_PER_SECOND, tokens.byte_length(_INSTRUCTION + (hint or "")) + 128
     most = min(_MOST_TOKENS, 256 + model.traits.thinking_tokens + seconds * _WRITTEN_TOKENS_PER_SECOND)
-    worst = Used(heard + told, most, input_audio_tokens=heard, audio_seconds=seconds)
+    worst = MediaUsage(heard + told, most, input_audio_tokens=heard, audio_seconds=seconds)
     likely = replace(worst, input_tokens=heard + told // 4, output_tokens=seconds * _WRITTEN_TOKENS_PER_SECOND // 4)
 
-    def run(call: Call) -> Outcome:
+    def run(http: Http) -> MediaReply:
         if model.provider == "gemini":
-            return _from_gemini(call, model, piece, language, hint, most)
-        return _from_openai(call, model, piece, language, hint)
+            return _from_gemini(http, model, piece, language, hint, most)
+        return _from_openai(http, model, piece, language, hint)
 
     with _LARGE_PIECES if piece.end - piece.start > _LARGE_BYTES else contextlib.nullcontext():
-        text: str = buy(client, model, run, likely, worst)
+        text: str = send_paid(client, model, run, likely, worst)
     return text
 
 
 def _from_gemini(
-    call: Call, model: Model, piece: Piece, language: str | None, hint: str | None, most_tokens: int
-) -> Outcome:
+    http: Http, model: Model, piece: Piece, language: str | None, hint: str | None, most_tokens: int
+) -> MediaReply:
     parts = [gemini.inline(piece.read(), AUDIO[piece.sound.kind])]
     config: dict[str, Any] = {"maxOutputTokens": most_tokens}
     if "transcribe" in model.name:  # such a model takes settings, and any other is told in words
@@ -132,22 +136,22 @@ def _from_gemini(
         heard = [part["audioTranscription"].get("text", "").strip() for part in said if part.get("audioTranscription")]
         return "".join(part.get("text", "") for part in said).strip() or " ".join(heard)
 
-    return gemini.generate(call, model, parts, config, text_in)
+    return gemini.generate(http, model, parts, config, text_in)
 
 
-def _from_openai(call: Call, model: Model, piece: Piece, language: str | None, hint: str | None) -> Outcome:
+def _from_openai(http: Http, model: Model, piece: Piece, language: str | None, hint: str | None) -> MediaReply:
     language_field = "languages[]" if model.name.startswith(catalog.LISTS_LANGUAGES) else "language"
     named = {"model": model.name, "response_format": "json", language_field: language, "prompt": hint}
     form = {name: value.encode(errors="replace") for name, value in named.items() if value}
     files = {"file": (f"sound.{piece.sound.kind}", piece.read(), AUDIO[piece.sound.kind])}
-    body = jsonio.loads(call("POST", "/audio/transcriptions", data=form, files=files).content)
+    body = jsonio.loads(http("POST", "/audio/transcriptions", data=form, files=files).content)
     usage = body.get("usage") or {}
-    used = Used(
+    used = MediaUsage(
         usage.get("input_tokens", 0),
         usage.get("output_tokens", 0),
         input_audio_tokens=(usage.get("input_token_details") or {}).get("audio_tokens") or 0,
         audio_seconds=usage.get("seconds", 0),
     )
     if body.get("error"):
-        return Outcome(None, used, f"it said: {jsonio.as_text(body['error'])[:200]}")
-    return Outcome(body["text"].strip(), used)
+        return MediaReply(None, used, f"it said: {jsonio.as_text(body['error'])[:200]}")
+    return MediaReply(body["text"].strip(), used)

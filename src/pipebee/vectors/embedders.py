@@ -9,10 +9,12 @@ import numpy as np
 
 from pipebee.core.errors import RecordError
 from pipebee.llm import catalog
-from pipebee.llm.client import Client, NotSent
+from pipebee.llm.answers import ask_each
+from pipebee.llm.client import Client
 from pipebee.llm.models import Model
+from pipebee.llm.sending.calls import EmbeddingCall
 from pipebee.llm.spending import tokens
-from pipebee.llm.types import BadReply, Message, Rejected, Request, Truncated
+from pipebee.llm.types import BadReply, EmbeddingRequest, Rejected, Truncated
 from pipebee.vectors.arrays import Vectors, as_vector, unit
 from pipebee.vectors.chunks import sentence_spans
 
@@ -31,7 +33,7 @@ def window_bytes(client: Client, model: Model) -> int:
 
 def embed(client: Client, model: Model, texts: Sequence[str], role: str) -> Vectors:
     """A vector for each text, as a "query" or a "document". A long text is embedded in pieces and pooled."""
-    if model.provider == "mock":
+    if model.is_mock:
         return unit([sum(map(_hashed, _pieces(text, REQUEST_BYTES))) for text in texts])
     if model.embedded:
         from pipebee.vectors.minilm import MiniLM
@@ -61,7 +63,7 @@ def _pieces(text: str, piece_bytes: int) -> list[str]:
 
 
 def _send(client: Client, model: Model, pieces: list[str], role: str) -> list[Vectors]:
-    requests: list[list[Message]] = [[]]
+    requests: list[list[str]] = [[]]
     size = 0
     for piece in pieces:
         size += tokens.byte_length(piece)
@@ -70,25 +72,19 @@ def _send(client: Client, model: Model, pieces: list[str], role: str) -> list[Ve
         ):
             requests.append([])
             size = tokens.byte_length(piece)
-        requests[-1].append(Message(role, piece))
-    vectors: list[Vectors] = []
-    for messages in requests:
-        try:
-            vectors += _answered(client, model, Request(tuple(messages), max_tokens=0))
-        except NotSent:
-            if messages is requests[-1]:
-                raise
-    return vectors
+        requests[-1].append(piece)
+    answers = ask_each(lambda texts: _answered(client, model, EmbeddingRequest(tuple(texts), role)), requests)
+    return [vector for vectors in answers for vector in vectors]
 
 
-def _answered(client: Client, model: Model, request: Request) -> list[Vectors]:
+def _answered(client: Client, model: Model, request: EmbeddingRequest) -> list[Vectors]:
     for _ in range(_TRIES):
-        listed = client.send(model, request).vectors or []
+        listed = client.execute(EmbeddingCall(client.endpoint(model), request)).value
         try:
             vectors = [unit(as_vector(values)) for values in listed]
         except RecordError:
             continue
-        if len(vectors) == len(request.messages) and len({len(vector) for vector in vectors}) == 1:
+        if len(vectors) == len(request.texts) and len({len(vector) for vector in vectors}) == 1:
             return vectors
     raise BadReply("the reply does not hold one valid vector for each text")
 

@@ -13,7 +13,7 @@ _SHOWS = "(collected IS NULL OR collected > ?)"
 
 
 @dataclass(frozen=True, slots=True)
-class Line:
+class JobLine:
     """One request of a job: the cache keys of what it asks about, in order, and its output limit."""
 
     keys: tuple[bytes, ...]
@@ -21,17 +21,17 @@ class Line:
 
 
 @dataclass
-class Job:
+class BatchJob:
     """`token` is our name for it, and `id` the provider's, once known. `lines` are those still to collect."""
 
     token: str
     id: str
     created: float
     requests: int
-    lines: dict[int, Line]
+    lines: dict[int, JobLine]
 
 
-class Jobs:
+class JobStore:
     """The saved jobs of one model, as a run that began at `since` sees them.
 
     What another run has collected since then still shows, as this one looked in the cache too early to find it.
@@ -40,20 +40,20 @@ class Jobs:
     def __init__(self, ledger: Ledger, model: str, since: float) -> None:
         self._ledger, self._store, self._model, self._since = ledger, ledger.store, model, since
 
-    def all_but(self, tokens: set[str]) -> list[Job]:
+    def all_but(self, tokens: set[str]) -> list[BatchJob]:
         with self._store.transaction():
             oldest = (time.time() - _KEEP_SECONDS, time.time() - _KEEP_COLLECTED_SECONDS)
             for (token,) in self._store.run("SELECT token FROM batches WHERE created < ? OR collected < ?", oldest):
                 self._delete(token)
             sql = f"SELECT token, id, created, requests FROM batches WHERE model = ? AND {_SHOWS} ORDER BY created"
             rows = self._store.run(sql, (self._model, self._since))
-            return [Job(t, i, at, n, self._lines(t)) for t, i, at, n in rows if t not in tokens]
+            return [BatchJob(t, i, at, n, self._lines(t)) for t, i, at, n in rows if t not in tokens]
 
     def ids(self) -> set[str]:
         """The provider's ids of every saved job, whatever its model."""
         return {job_id for (job_id,) in self._store.run("SELECT id FROM batches")}
 
-    def add(self, job: Job, budget_ids: tuple[str, ...], nano_usd: int) -> None:
+    def add(self, job: BatchJob, budget_ids: tuple[str, ...], nano_usd: int) -> None:
         """Save a job before it is sent, with what has been reserved for it."""
         with self._store.transaction():
             row = (job.token, self._model, job.id, job.created, job.requests, jsonio.as_text(budget_ids), nano_usd)
@@ -62,11 +62,11 @@ class Jobs:
                 values = (job.token, number, b"".join(line.keys), line.max_tokens)
                 self._store.run("INSERT INTO batch_lines VALUES (?, ?, ?, ?, NULL)", values)
 
-    def name(self, job: Job, job_id: str) -> None:
+    def name(self, job: BatchJob, job_id: str) -> None:
         job.id = job_id
         self._store.run("UPDATE batches SET id = ? WHERE token = ?", (job_id, job.token))
 
-    def settle(self, job: Job, usd: float | None) -> bool:
+    def settle(self, job: BatchJob, usd: float | None) -> bool:
         """Give back what a job did not cost; with None, nothing. False if some run has already settled it.
 
         Call it within a transaction.
@@ -77,7 +77,7 @@ class Jobs:
             self._ledger.correct(jsonio.loads(budgets.encode()), held, usd)
         return bool(rows)
 
-    def mark_collected(self, job: Job) -> None:
+    def mark_collected(self, job: BatchJob) -> None:
         """Its `lines` are not for later runs. The job is collected with its last."""
         with self._store.transaction():
             now = time.time()
@@ -88,7 +88,7 @@ class Jobs:
             sql = f"UPDATE batches SET collected = ?1 WHERE token = ?2 AND NOT EXISTS ({left})"
             self._store.run(sql, (now, job.token))
 
-    def forget(self, job: Job) -> None:
+    def forget(self, job: BatchJob) -> None:
         with self._store.transaction():
             self._delete(job.token)
 
@@ -96,10 +96,10 @@ class Jobs:
         self._store.run("DELETE FROM batch_lines WHERE token = ?", [token])
         self._store.run("DELETE FROM batches WHERE token = ?", [token])
 
-    def _lines(self, token: str) -> dict[int, Line]:
+    def _lines(self, token: str) -> dict[int, JobLine]:
         sql = f"SELECT number, keys, max_tokens FROM batch_lines WHERE token = ? AND {_SHOWS}"
         rows = self._store.run(sql, (token, self._since))
         return {
-            number: Line(tuple(keys[at : at + _KEY_BYTES] for at in range(0, len(keys), _KEY_BYTES)), max_tokens)
+            number: JobLine(tuple(keys[at : at + _KEY_BYTES] for at in range(0, len(keys), _KEY_BYTES)), max_tokens)
             for number, keys, max_tokens in rows
         }

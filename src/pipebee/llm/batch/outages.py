@@ -15,7 +15,7 @@ FIRST_POLL_SECONDS = 0.1
 LONGEST_POLL_SECONDS = 30.0
 
 
-def explained(error: Exception) -> Transient:
+def as_transient(error: Exception) -> Transient:
     if isinstance(error, Transient):
         return error
     return Transient(str(error) if isinstance(error, RecordError) else "the service sent a malformed reply")
@@ -30,8 +30,8 @@ def retry_with_backoff(
         try:
             return call(*arguments)
         except (Transient, Rejected, *MALFORMED) as error:
-            fault = explained(error)
+            fault = as_transient(error)
             if not isinstance(error, Transient) or time.monotonic() - started > most:
                 raise UsageError(f"batches are unavailable: {fault}; ours is saved, so run again later") from None
             seconds = min(2 * seconds, LONGEST_POLL_SECONDS)
-            client.pause(max(seconds, min(fault.wait_seconds or 0, limits.RETRY_AFTER_SECONDS)))
+            client.stop.sleep(max(seconds, min(fault.wait_seconds or 0, limits.RETRY_AFTER_SECONDS)))

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from pipebee.core.errors import RecordError, UsageError
-from pipebee.llm.batch.jobs import Job, Jobs, Line
+from pipebee.llm.batch.jobs import BatchJob, JobLine, JobStore
 from pipebee.llm.batch.outages import FIRST_POLL_SECONDS, LONGEST_POLL_SECONDS, retry_with_backoff
-from pipebee.llm.batch.services import Service, Status
+from pipebee.llm.batch.services import BatchService, JobStatus
 from pipebee.llm.client import Client
 from pipebee.llm.models import Model
-from pipebee.llm.providers import adapter_for
+from pipebee.llm.providers import chat_adapter
 from pipebee.llm.replies import set_thinking_apart
 from pipebee.llm.sending import checks, features
 from pipebee.llm.types import MALFORMED, BadReply, NotFound, Rejected, Reply, Request, Transient
@@ -21,12 +21,12 @@ Keys = tuple[bytes, ...]
 Outcomes = Iterator[tuple[Keys, Reply | RecordError]]
 
 
-class NotOurs(Exception):
+class WrongJob(Exception):
     """The results show that another job was taken for one whose id we never heard."""
 
 
-class Results:
-    """A job is marked as collected when its answers are safe: in the cache, or written.
+class ResultCollector:
+    """Collects finished jobs. One is marked as collected when its answers are safe: in the cache, or written.
 
     `hinted` is a request like those that were sent, and shows which hints a refusal may be about.
     """
@@ -35,8 +35,8 @@ class Results:
         self,
         client: Client,
         model: Model,
-        service: Service,
-        jobs: Jobs,
+        service: BatchService,
+        jobs: JobStore,
         hinted: Request,
         request_of: Callable[[Keys], Request],
     ) -> None:
@@ -44,14 +44,14 @@ class Results:
         self._service, self._jobs = service, jobs
         self._hinted, self._request_of = hinted, request_of
 
-    def _ended(self, job: Job) -> Status:
+    def _ended(self, job: BatchJob) -> JobStatus:
         seconds = FIRST_POLL_SECONDS
         while not (status := retry_with_backoff(self._client, self._service.status, job.id)).ended:
-            self._client.pause(seconds := min(1.3 * seconds, LONGEST_POLL_SECONDS))
+            self._client.stop.sleep(seconds := min(1.3 * seconds, LONGEST_POLL_SECONDS))
         return status
 
-    def collect(self, job: Job) -> Outcomes:
-        """Wait for the job, settle its cost and yield its replies. Raises NotOurs if its id proves wrong."""
+    def collect(self, job: BatchJob) -> Outcomes:
+        """Wait for the job, settle its cost and yield its replies. Raises WrongJob if its id proves wrong."""
         try:
             status = self._ended(job)
             results = retry_with_backoff(self._client, self._download, job, status)
@@ -63,8 +63,7 @@ class Results:
         with self._client.ledger.store.transaction():  # so that no run, however it ends, logs a part of a job
             if self._jobs.settle(job, None if None in costs else sum(filter(None, costs))):
                 for request, reply in replies:
-                    self._client.totals.add(self._model, reply)
-                    self._client.log(self._model, reply.stop, reply, time.time() - job.created, request)
+                    self._client.log.add(self._model, reply.stop, reply, time.time() - job.created, request.texts)
         outcomes = [(line.keys, self._outcome(line, *results[n])) for n, line in job.lines.items() if n in results]
         yield from outcomes
         refusals = [str(outcome) for _, outcome in outcomes if isinstance(outcome, Rejected)]
@@ -76,7 +75,7 @@ class Results:
         if fault:
             raise UsageError(f"batch {job.id} is incomplete: {fault}; run again to ask for the rest")
 
-    def _download(self, job: Job, status: Status) -> dict[int, tuple[Request, Reply | RecordError]]:
+    def _download(self, job: BatchJob, status: JobStatus) -> dict[int, tuple[Request, Reply | RecordError]]:
         """The results by line."""
         results: dict[int, tuple[Request, Reply | RecordError]] = {}
         is_ours = None
@@ -89,27 +88,24 @@ class Results:
                 sent = dataclasses.replace(request, max_tokens=line.max_tokens) if line else request
                 results[int(number)] = request, body if isinstance(body, RecordError) else self._parsed(body, sent)
         if is_ours is False:
-            raise NotOurs
+            raise WrongJob
         return results
 
     def _parsed(self, body: Any, request: Request) -> Reply | RecordError:
         try:
-            return dataclasses.replace(adapter_for(self._model).parse(body, request), native=None)
+            return dataclasses.replace(chat_adapter(self._model).parse(body, request), native=None)
         except RecordError as error:
             return error
         except MALFORMED:
             return Reply("", "the reply is malformed")
 
-    def _outcome(self, line: Line, request: Request, result: Reply | RecordError) -> Reply | RecordError:
+    def _outcome(self, line: JobLine, request: Request, result: Reply | RecordError) -> Reply | RecordError:
         if isinstance(result, Rejected):
-            if hint := checks.refused_hint(self._hinted, str(result)):
-                self._endpoint.refused_hints = {**self._endpoint.refused_hints, **hint}
+            if hint := checks.refused_hint(self._hinted, result.cause):
+                self._endpoint.remember(hint)
                 return BadReply(str(result))
-            return (
-                result
-                if not (lacking := features.refusal(self._model, request, str(result)))
-                else Rejected(str(lacking))
-            )
+            unsupported = features.refusal(self._model, request, result.cause)
+            return Rejected(unsupported.cause, remedy=unsupported.remedy) if unsupported else result
         if isinstance(result, RecordError):
             return result
         if result.stop == "length" and line.max_tokens < request.max_tokens:

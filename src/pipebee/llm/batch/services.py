@@ -11,6 +11,7 @@ from pipebee.core import jsonio, limits
 from pipebee.core.errors import RecordError
 from pipebee.core.text import excerpt
 from pipebee.llm.models import Model
+from pipebee.llm.providers.messages import versioned
 from pipebee.llm.types import Rejected, Transient
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ _INPUT_FILE_SECONDS = 2 * 24 * 3600
 
 
 @dataclass(frozen=True)
-class Status:
+class JobStatus:
     """`results` are the routes to read once it has `ended`. `fault` is why the rest should not be asked again."""
 
     ended: bool
@@ -29,7 +30,7 @@ class Status:
     fault: str = ""
 
 
-class Service(Protocol):
+class BatchService(Protocol):
     def entry(self, request_id: str, body: dict[str, Any]) -> bytes: ...
 
     def create(self, entries: list[bytes], token: str) -> str:
@@ -38,7 +39,7 @@ class Service(Protocol):
     def find(self, token: str, requests: int, since: float) -> list[str]:
         """The jobs that may be one whose id never reached us."""
 
-    def status(self, job_id: str) -> Status: ...
+    def status(self, job_id: str) -> JobStatus: ...
 
     def results(self, route: str) -> Iterator[tuple[str, Any]]:
         """Each request's id, with the body of its reply, a RecordError, or None if it was not tried."""
@@ -61,7 +62,7 @@ class _Routes:
 class Anthropic(_Routes):
     def __init__(self, model: Model, transport: "Transport") -> None:
         super().__init__(transport)
-        self._root = ("" if model.base_url.endswith("/v1") else "/v1") + "/messages/batches"
+        self._root = versioned(model.base_url, "/messages/batches")
 
     def entry(self, request_id: str, body: dict[str, Any]) -> bytes:
         return jsonio.dumps_to_keep({"custom_id": request_id, "params": _unstreamed(body)})
@@ -79,11 +80,11 @@ class Anthropic(_Routes):
         }
         return sorted((job_id for job_id in apart if apart[job_id] < _SENDING_SECONDS), key=apart.__getitem__)
 
-    def status(self, job_id: str) -> Status:
+    def status(self, job_id: str) -> JobStatus:
         route = f"{self._root}/{quote(job_id, safe='')}"
         job = self._call("GET", route)
         fault = "it was cancelled" if job["request_counts"].get("canceled") else ""
-        return Status(job["processing_status"] == "ended", (f"{route}/results",), fault)
+        return JobStatus(job["processing_status"] == "ended", (f"{route}/results",), fault)
 
     def results(self, route: str) -> Iterator[tuple[str, Any]]:
         for line in self._lines(route):
@@ -124,12 +125,12 @@ class OpenAI(_Routes):
         jobs = self._call("GET", "/batches", params={"limit": 100})["data"]
         return [job["id"] for job in jobs if (job.get("metadata") or {}).get("pipebee") == token]
 
-    def status(self, job_id: str) -> Status:
+    def status(self, job_id: str) -> JobStatus:
         job = self._call("GET", f"/batches/{quote(job_id, safe='')}")
         files = [job.get("output_file_id"), job.get("error_file_id")]
         errors = (job.get("errors") or {}).get("data") or [{"message": "it failed"}]
         faults = {"failed": _message(errors[0]), "cancelled": "it was cancelled"}
-        return Status(
+        return JobStatus(
             job["status"] in ("completed", "expired", *faults),
             tuple(f"/files/{quote(name, safe='')}/content" for name in files if name),
             faults.get(job["status"], ""),

@@ -10,23 +10,25 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from pipebee.core import __version__, limits
+from pipebee.core.config import Config
 from pipebee.core.errors import PipebeeError, UsageError
 from pipebee.llm.cluster import worker as remote
 from pipebee.llm.cluster.link import Link, Lost, Silent
+from pipebee.llm.sending.endpoint import Endpoint
 from pipebee.llm.sending.throttle import Throttle
-from pipebee.llm.spending.prices import ModelInfo
+from pipebee.llm.spending.prices import ModelInfo, declared
 from pipebee.llm.types import RateLimited, Reply, Request, TimedOut, Transient, Unreachable
 
 _POLL_SECONDS = 0.1
-_ROLL_CALL_SECONDS = 1.0
+_REFRESH_SECONDS = 1.0
 
 
 @dataclass
 class _Worker:
-    """Each is paced apart, since each has a provider's limits to itself."""
+    """A worker with its own throttle, since each has a provider's limits to itself."""
 
     address: str
-    offer: remote.Offer
+    details: remote.WorkerInfo
     throttle: Throttle
     in_flight: int = 0
     failures: int = 0
@@ -39,47 +41,64 @@ class _Worker:
         return 1 if resting else self.in_flight / self.throttle.limit
 
 
-def _price(facts: ModelInfo) -> float:
-    return facts.tiers[0].input + facts.tiers[0].output
+def _price(info: ModelInfo) -> float:
+    return info.tiers[0].input + info.tiers[0].output
 
 
-class Pool:
-    """Workers may join and leave during a run. One that cannot reach the model is left out, and said to be."""
+class Cluster:
+    """One run's connection to a cluster. `check` raises when the run is over, and `report` tells the user."""
+
+    def __init__(self, address: str, config: Config, check: Callable[[], None], report: Callable[[str], None]) -> None:
+        self._link = Link(address, config.get("cluster", "python"))
+        self._check, self._report = check, report
+
+    def serve(self, local: Endpoint, jobs: int | None) -> Endpoint:
+        """An endpoint like `local` whose requests are sent by the workers, each with `jobs` in flight."""
+        pool = WorkerPool(self._link, local.model.spec, jobs, self._check, self._report)
+        info = pool.model_info(local.info, own_price=bool(declared(local.model, local.config)))
+        return dataclasses.replace(local, info=info, jobs=min(pool.jobs, limits.MAX_JOBS), workers=pool)
+
+    def close(self) -> None:
+        self._link.close()
+
+
+class WorkerPool:
+    """The workers for one model, which may join and leave. One that cannot reach it is left out and reported."""
 
     def __init__(
         self, link: Link, spec: str, jobs: int | None, check: Callable[[], None], report: Callable[[str], None]
     ) -> None:
         self._link, self._check, self._report = link, check, report
-        self._terms = remote.Terms(os.urandom(8).hex(), spec, jobs)
+        self._run = remote.RunSettings(os.urandom(8).hex(), spec, jobs)
         self._workers: dict[str, _Worker] = {}
         self._left_out: dict[str, str] = {}
         self._losses: Counter[str] = Counter()
         self._changed = threading.Condition()
-        self._calling_roll = threading.Lock()
-        self._roll_called_at = float("-inf")
-        self._staffed_at = time.monotonic()
+        self._refreshing = threading.Lock()
+        self._refreshed_at = float("-inf")
+        self._had_workers_at = time.monotonic()
         self._most_price = float("inf")
-        self._call_roll()
+        self._refresh()
         while not self._workers:
             time.sleep(_POLL_SECONDS)
-            self._call_roll()
-        self._offers = [worker.offer for worker in self._workers.values()]
-        self.jobs = sum(offer.jobs for offer in self._offers)
+            self._refresh()
+        self._details = [worker.details for worker in self._workers.values()]
+        self.jobs = sum(details.jobs for details in self._details)
 
-    def facts(self, callers: ModelInfo, *, own_price: bool) -> ModelInfo:
+    def model_info(self, callers: ModelInfo, *, own_price: bool) -> ModelInfo:
         """The smallest window that anyone knows of, and the highest price, unless the caller has its own.
 
         From then on, a worker with a higher price is not taken in.
         """
-        known = [callers, *(offer.facts for offer in self._offers)]
-        dearest = max(known, key=_price)
+        known = [callers, *(details.model_info for details in self._details)]
+        costliest = max(known, key=_price)
         if not own_price:
-            self._most_price = _price(dearest)
-        window = min((facts.context_tokens for facts in known if facts.context_tokens), default=None)
-        return dataclasses.replace(callers if own_price else dearest, context_tokens=window)
+            self._most_price = _price(costliest)
+        window = min((info.context_tokens for info in known if info.context_tokens), default=None)
+        return dataclasses.replace(callers if own_price else costliest, context_tokens=window)
 
-    def exchange(self, request: Request, stream: bool) -> Generator[str, None, Reply]:
-        """Like `Transport.exchange`, but never a stream. What one worker was refused for free, another is given."""
+    def chat(self, request: Request, stream: bool) -> Generator[str, None, Reply]:
+        """Like `Transport.chat`, but never a stream. What one worker was refused for free, another is given."""
         yield from ()
         request = dataclasses.replace(request, on_thought=None)
         while True:
@@ -100,7 +119,7 @@ class Pool:
     def _send(self, worker: _Worker, request: Request) -> Reply:
         seconds = request.timeout_seconds or limits.TIMEOUT_SECONDS
         try:
-            result: Reply | PipebeeError = self._link.call(worker.address, seconds, remote.send, self._terms, request)
+            result: Reply | PipebeeError = self._link.call(worker.address, seconds, remote.send, self._run, request)
         except Lost as error:
             self._drop(worker.address, str(error), for_good=isinstance(error, Silent))
             raise Transient(f"the worker {worker.address} was lost", billed=True) from None
@@ -125,7 +144,7 @@ class Pool:
     def _take(self) -> _Worker:
         while True:
             self._check()
-            self._call_roll()
+            self._refresh()
             with self._changed:
                 worker = min(self._workers.values(), key=lambda each: each.load, default=None)
                 if worker and worker.load < 1:
@@ -142,10 +161,10 @@ class Pool:
         if was_in and self._workers:
             self._report(f"going on without the worker {address}: {cause}")
 
-    def _call_roll(self) -> None:
+    def _refresh(self) -> None:
         """Take in new workers. Raises UsageError once none can serve, and none is to be expected."""
-        wait_seconds = _ROLL_CALL_SECONDS if self._workers else _POLL_SECONDS
-        if time.monotonic() - self._roll_called_at < wait_seconds or not self._calling_roll.acquire(blocking=False):
+        wait_seconds = _REFRESH_SECONDS if self._workers else _POLL_SECONDS
+        if time.monotonic() - self._refreshed_at < wait_seconds or not self._refreshing.acquire(blocking=False):
             return
         try:
             present = self._link.workers()
@@ -153,39 +172,39 @@ class Pool:
             with ThreadPoolExecutor(limits.JOBS) as threads:
                 refusals = list(threads.map(self._admit, new))
             if self._workers:
-                self._staffed_at = time.monotonic()
+                self._had_workers_at = time.monotonic()
                 for address, cause in zip(new, refusals, strict=True):
                     if cause:
                         self._report(f"going on without the worker {address}: {cause}")
             elif present and all(address in self._left_out for address in present):
-                raise UsageError(f"no worker can reach {self._terms.spec}; {present[0]}: {self._left_out[present[0]]}")
-            elif time.monotonic() - self._staffed_at > limits.CLUSTER_WAIT_SECONDS:
+                raise UsageError(f"no worker can reach {self._run.spec}; {present[0]}: {self._left_out[present[0]]}")
+            elif time.monotonic() - self._had_workers_at > limits.CLUSTER_WAIT_SECONDS:
                 raise UsageError(f"the cluster has no workers; start one with: dask worker {self._link.address}")
         finally:
-            self._roll_called_at = time.monotonic()
-            self._calling_roll.release()
+            self._refreshed_at = time.monotonic()
+            self._refreshing.release()
 
     def _admit(self, address: str) -> str:
         """Why a worker cannot serve, or "" if it now does or may yet."""
         try:
-            offer = self._link.call(address, limits.TIMEOUT_SECONDS, remote.offer, self._terms)
+            details = self._link.call(address, limits.TIMEOUT_SECONDS, remote.describe, self._run)
         except Silent as error:
-            offer = error
+            details = error
         except Lost:
             return ""
-        if cause := self._objection(offer):
+        if cause := self._why_unusable(details):
             self._left_out[address] = cause
         else:
             with self._changed:
-                self._workers[address] = _Worker(address, offer, Throttle(offer.jobs))
+                self._workers[address] = _Worker(address, details, Throttle(details.jobs))
                 self._changed.notify_all()
         return cause
 
-    def _objection(self, offer: remote.Offer | Exception) -> str:
-        if not isinstance(offer, remote.Offer):
-            return str(offer)
-        if offer.version != __version__:
-            return f"it has pipebee {offer.version}, not {__version__}"
-        if _price(offer.facts) > self._most_price:
+    def _why_unusable(self, details: remote.WorkerInfo | Exception) -> str:
+        if not isinstance(details, remote.WorkerInfo):
+            return str(details)
+        if details.version != __version__:
+            return f"it has pipebee {details.version}, not {__version__}"
+        if _price(details.model_info) > self._most_price:
             return "its price is above the one that this run counts; run again to use it"
         return ""

@@ -41,7 +41,7 @@ def pull(model: Model) -> list[str]:
     """Fetch all that `model` needs, and return the paths."""
     if not model.embedded:
         raise UsageError(f"{model.spec} runs elsewhere; only local and tiny models are downloaded")
-    judge = hub.fetch(catalog.EMBEDDER_REPO, catalog.EMBEDDER_FILES)[:1] if model.provider == "tiny" else []
+    judge = hub.fetch(catalog.EMBEDDER_REPO, catalog.EMBEDDER_FILES)[:1] if model.judges_by_similarity else []
     return [weights(model), *judge]
 
 

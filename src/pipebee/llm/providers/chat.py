@@ -5,10 +5,8 @@ from typing import Any
 
 from pipebee.core import jsonio
 from pipebee.llm.models import Model
-from pipebee.llm.providers import openai
+from pipebee.llm.providers import ChatAdapter, openai
 from pipebee.llm.types import Attachment, Message, Reply, Request, Thought
-
-headers = openai.headers
 
 _STOPS = {"stop": "done", "eos": "done", "end_turn": "done", "tool_calls": "done", None: "done", "": "done"}
 
@@ -31,7 +29,7 @@ def body(model: Model, request: Request, stream: bool) -> dict[str, Any]:
         result["temperature"] = request.temperature or 0
     if request.plain and traits.low_effort:
         result["reasoning_effort"] = traits.low_effort
-    if request.skip_thinking and not traits.low_effort and model.provider != "openai":
+    if request.skip_thinking and not traits.low_effort and not model.vendor.rejects_unknown_fields:
         result["chat_template_kwargs"] = {"enable_thinking": False}  # llama.cpp, vLLM and SGLang
     if request.top_tokens and traits.takes_temperature:  # reasoning models take neither
         result |= {"logprobs": True, "top_logprobs": request.top_tokens}
@@ -118,3 +116,6 @@ def _text(message: dict[str, Any]) -> str:
 def _reply(text: str, thinking: str, finish_reason: str | None, usage: Any) -> Reply:
     counts = openai.usage(usage, "prompt_tokens", "completion_tokens")
     return Reply(text, _STOPS.get(finish_reason, str(finish_reason)), counts, thinking=thinking)
+
+
+CHAT = ChatAdapter(url, openai.headers, body, parse, parse_stream)

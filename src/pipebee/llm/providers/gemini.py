@@ -1,4 +1,4 @@
-"""Gemini's generateContent."""
+"""Gemini's generateContent and batchEmbedContents."""
 
 import itertools
 from collections.abc import Generator, Iterable, Sequence
@@ -6,10 +6,13 @@ from typing import Any
 from urllib.parse import quote
 
 from pipebee.llm.models import Model
+from pipebee.llm.providers import ChatAdapter, EmbeddingAdapter
 from pipebee.llm.replies import drain
-from pipebee.llm.types import Message, Reply, Request, Thought, ToolCall, Usage
+from pipebee.llm.sending.vendor_options import OptionGroup
+from pipebee.llm.types import EmbeddingRequest, Message, Reply, Request, RouteReply, Thought, ToolCall, Usage
 
 _STOPS = {"STOP": "done", "MAX_TOKENS": "length"}
+_OUTSIDE_CONFIG = ("safetySettings", "cachedContent", "tools", "toolConfig", "serviceTier", "labels")
 
 
 def headers(key: str) -> dict[str, str]:
@@ -116,3 +119,23 @@ def _usage(counts: dict[str, Any]) -> Usage | None:
 
     usage = Usage(total("prompt", "toolUsePrompt"), total("candidates", "thoughts"), total("cachedContent"))
     return usage if counts else None
+
+
+def _embed_url(address: str, model: Model) -> str:
+    return url(address, model, "batchEmbedContents")
+
+
+def _embed_body(model: Model, request: EmbeddingRequest) -> dict[str, Any]:
+    shared = {"model": f"models/{model.name}", "taskType": f"RETRIEVAL_{request.role.upper()}"}
+    return {"requests": [{**shared, "content": {"parts": [{"text": text}]}} for text in request.texts]}
+
+
+def _parse_embeddings(body: Any, request: EmbeddingRequest) -> RouteReply[list[Any]]:
+    usage = Usage(int((body.get("usageMetadata") or {}).get("promptTokenCount") or 0))
+    return RouteReply([item["values"] for item in body["embeddings"]], usage=usage)
+
+
+CHAT = ChatAdapter(
+    url, headers, body, parse, parse_stream, stream_url, option_group=OptionGroup("generationConfig", _OUTSIDE_CONFIG)
+)
+EMBEDDINGS = EmbeddingAdapter(_embed_url, headers, _embed_body, _parse_embeddings)

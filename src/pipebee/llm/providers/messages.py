@@ -6,6 +6,7 @@ from typing import Any
 
 from pipebee.llm import catalog
 from pipebee.llm.models import Model
+from pipebee.llm.providers import ChatAdapter
 from pipebee.llm.spending import tokens
 from pipebee.llm.types import Attachment, Message, Reply, Request, Thought, ToolCall, Usage
 
@@ -28,6 +29,11 @@ def headers(key: str) -> dict[str, str]:
 
 def url(address: str, model: Model) -> str:
     return address.removesuffix("/v1") + "/v1/messages"
+
+
+def versioned(address: str, path: str) -> str:
+    """The path of a route under an address that may or may not end in the API's version."""
+    return path if address.endswith("/v1") else f"/v1{path}"
 
 
 def body(model: Model, request: Request, stream: bool) -> dict[str, Any]:
@@ -154,3 +160,15 @@ def _citation(cited: dict[str, Any], claim: str, document: Attachment) -> dict[s
         first = cited["start_page_number"]
         place = {"start_page": first, "end_page": max(first, cited["end_page_number"] - 1)}
     return {"text": cited["cited_text"], "source": document.name, **place, "claim": claim}
+
+
+CHAT = ChatAdapter(
+    url,
+    headers,
+    body,
+    parse,
+    parse_stream,
+    lacks=(),
+    models_path=lambda address: versioned(address, "/models"),
+    models_cursor="after_id",
+)

@@ -1,16 +1,36 @@
-"""Ollama's own chat route, the one that can be given a window and told not to truncate."""
+"""Ollama's own chat and embedding routes, which can be given a window and told not to truncate."""
 
+import contextlib
+import dataclasses
 from collections.abc import Generator, Iterable
 from typing import Any
 
+from pipebee.core import jsonio, limits
+from pipebee.core.errors import RecordError, UsageError
 from pipebee.llm.models import Model
-from pipebee.llm.providers import openai
+from pipebee.llm.providers import ChatAdapter, EmbeddingAdapter, openai
 from pipebee.llm.replies import drain
-from pipebee.llm.types import Message, Reply, Request, Thought, Usage
-
-headers = openai.headers
+from pipebee.llm.sending import features
+from pipebee.llm.sending.vendor_options import OptionGroup
+from pipebee.llm.spending import tokens
+from pipebee.llm.types import (
+    EmbeddingRequest,
+    Http,
+    Message,
+    Rejected,
+    Reply,
+    Request,
+    RouteReply,
+    Thought,
+    Truncated,
+    Usage,
+    WindowFull,
+)
 
 _LEAST_WINDOW_TOKENS = 128
+_LEAST_WIDENED_TOKENS = 8192
+_ROOM_TO_ANSWER_TOKENS = 4096
+_WINDOW_REMEDY = "set ai.ollama.context higher if the model can take more, or cut the input up"
 
 
 def url(address: str, model: Model) -> str:
@@ -33,8 +53,8 @@ def body(model: Model, request: Request, stream: bool) -> dict[str, Any]:
         "truncate": False,  # or it drops the start of a long prompt
         "shift": False,  # or it forgets the start of the prompt while it writes a long reply
     }
-    if request.window_tokens:
-        options["num_ctx"] = request.window_tokens
+    if window := request.fixed_window_tokens or request.window_tokens:
+        options["num_ctx"] = window
     if request.temperature is not None or request.plain:
         options["temperature"] = request.temperature or 0
     if request.thinking or request.skip_thinking:
@@ -93,3 +113,60 @@ def _reply(last: dict[str, Any], text: str, thinking: str, calls: list[Any], req
     )
     reply.native = {"role": "assistant", "content": text, "thinking": thinking, "tool_calls": calls}
     return reply
+
+
+def _configure(request: Request, context_tokens: int | None) -> Request:
+    option = (request.options or {}).get("options", {}).get("num_ctx")
+    return dataclasses.replace(request, fixed_window_tokens=option if type(option) is int else context_tokens or 0)
+
+
+def _widen_window(request: Request, error: RecordError, may_retry: bool) -> dict[str, Any]:
+    """A larger window for a request that did not fit. Each new size reloads the model, so there are few sizes."""
+    too_long = isinstance(error, Rejected) and "exceeds the context length" in error.cause
+    if not (too_long or isinstance(error, Truncated | WindowFull)):
+        return {}
+    likely = tokens.estimate_input(request)
+    window = max(_LEAST_WIDENED_TOKENS, 2 * request.window_tokens)
+    while window < min(likely + min(request.max_tokens, _ROOM_TO_ANSWER_TOKENS), limits.OLLAMA_WINDOW_TOKENS):
+        window *= 2
+    if request.fixed_window_tokens or not (may_retry and likely < window <= limits.OLLAMA_WINDOW_TOKENS):
+        raise type(error)(str(error), remedy=_WINDOW_REMEDY) from None
+    return {"window_tokens": window}
+
+
+def _check_vision(model: Model, http: Http) -> None:
+    """Ollama drops the images for a model without vision, and answers as if there had been none."""
+    capabilities = None
+    with contextlib.suppress(UsageError, Rejected, ValueError):  # the chat request will say what is wrong
+        shown = http("POST", "/../api/show", json={"model": model.name}, seconds=limits.PROBE_SECONDS)
+        capabilities = jsonio.loads(shown.content).get("capabilities")
+    if capabilities and "vision" not in capabilities:
+        raise features.unsupported(model, "image")
+
+
+def _embed_url(address: str, model: Model) -> str:
+    return address.removesuffix("/v1") + "/api/embed"
+
+
+def _embed_body(model: Model, request: EmbeddingRequest) -> dict[str, Any]:
+    return {"model": model.name, "input": request.texts, "truncate": False}
+
+
+def _parse_embeddings(body: Any, request: EmbeddingRequest) -> RouteReply[list[Any]]:
+    return RouteReply(list(body["embeddings"]), usage=Usage(int(body.get("prompt_eval_count") or 0)))
+
+
+CHAT = ChatAdapter(
+    url,
+    openai.headers,
+    body,
+    parse,
+    parse_stream,
+    lacks=("citations", "pdf"),
+    option_group=OptionGroup("options", ("keep_alive", "think", "format", "tools", "logprobs", "top_logprobs")),
+    models_path=lambda address: "/../api/tags",
+    configure=_configure,
+    check_attachments=_check_vision,
+    correct=_widen_window,
+)
+EMBEDDINGS = EmbeddingAdapter(_embed_url, openai.headers, _embed_body, _parse_embeddings)

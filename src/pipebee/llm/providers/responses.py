@@ -6,11 +6,9 @@ from typing import Any
 from pipebee.core import jsonio
 from pipebee.llm import catalog
 from pipebee.llm.models import Model
-from pipebee.llm.providers import openai
+from pipebee.llm.providers import ChatAdapter, openai
 from pipebee.llm.spending import tokens
 from pipebee.llm.types import Attachment, Message, Reply, Request, Thought, Transient
-
-headers = openai.headers
 
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 
@@ -94,3 +92,6 @@ def parse_stream(events: Iterable[Any], request: Request) -> Generator[str, None
         elif event["type"] in _ENDINGS:
             return parse(event["response"], request)
     return None
+
+
+CHAT = ChatAdapter(url, openai.headers, body, parse, parse_stream)

@@ -4,11 +4,19 @@ import dataclasses
 import re
 from typing import Any
 
-from pipebee.core import limits
 from pipebee.core.errors import RecordError
 from pipebee.llm.models import Model
 from pipebee.llm.spending import tokens
-from pipebee.llm.types import CutOff, MaybeTruncated, Rejected, Reply, Request, Truncated, Usage, WindowFull
+from pipebee.llm.types import (
+    CutOff,
+    EmbeddingRequest,
+    MaybeTruncated,
+    Reply,
+    Request,
+    Truncated,
+    Usage,
+    WindowFull,
+)
 
 # Hints that a request can do without, by what a server says when it rejects them.
 _HINTS: dict[str, tuple[str, Any]] = {
@@ -18,31 +26,40 @@ _HINTS: dict[str, tuple[str, Any]] = {
     "schema": ("schema|response_format|output_config|grammar", None),
     "plain": ("effort|reasoning|thinking|temperature|output_config", False),
 }
-_LEAST_WIDENED_TOKENS = 8192
-_ROOM_TO_ANSWER_TOKENS = 4096
 
 
 def check_reply(model: Model, request: Request, reply: Reply) -> None:
-    """Raise RecordError unless the reply is whole, and to the whole request."""
-    if reply.usage and not reply.usage.estimated and not request.errand and not request.continuation:
-        counted = reply.usage.input_tokens
-        cut = tokens.was_truncated(request, counted)
-        if cut or (model.provider in ("compat", "ollama") and tokens.fills_a_window(request, counted)):
-            raise (Truncated if cut or not request.max_tokens else MaybeTruncated)(
-                f"the server read only {counted:,} tokens and truncated the rest; "
-                "raise its context window or cut the input up"
-            )
+    """Raise RecordError unless the reply is whole, and answers the whole request."""
+    if not request.continuation:
+        check_input_was_read(model, request, reply.usage)
     if reply.stop == "window":
         raise WindowFull("the reply was cut off when the context window filled")
-    if reply.stop == "length" and not request.start_is_enough:
-        raise cut_off(request)
-    if reply.stop not in ("done", "length"):
-        raise RecordError(f"the model did not answer ({reply.stop})")
+    if reply.stop != "length":
+        check_answered(reply.stop)
+    elif not request.start_is_enough:
+        raise _cut_off(request)
 
 
-def cut_off(request: Request) -> CutOff:
+def check_answered(stop: str) -> None:
+    if stop != "done":
+        raise RecordError(f"the model did not answer ({stop})")
+
+
+def check_input_was_read(model: Model, request: Request | EmbeddingRequest, usage: Usage | None) -> None:
+    """Raise Truncated if the server counted too few tokens, or MaybeTruncated if a retry could tell."""
+    if usage is None or usage.estimated:
+        return
+    is_certain = tokens.was_truncated(request, usage.input_tokens)
+    if is_certain or (model.vendor.may_truncate and tokens.fills_a_window(request, usage.input_tokens)):
+        raise (Truncated if is_certain else MaybeTruncated)(
+            f"the server read only {usage.input_tokens:,} tokens and truncated the rest",
+            remedy="raise its context window or cut the input up",
+        )
+
+
+def _cut_off(request: Request) -> CutOff:
     limit = request.max_tokens + request.continued_tokens
-    return CutOff(f"the reply was cut off at its limit of {limit:,} tokens; raise --max-tokens")
+    return CutOff(f"the reply was cut off at its limit of {limit:,} tokens", remedy="raise --max-tokens")
 
 
 def refused_hint(request: Request, complaint: str) -> dict[str, Any]:
@@ -53,19 +70,13 @@ def refused_hint(request: Request, complaint: str) -> dict[str, Any]:
     return {}
 
 
-def needs_wider_window(model: Model, error: RecordError) -> bool:
-    """Whether `error` says that a request did not fit, on the one wire that lets a request size its window."""
-    too_long = isinstance(error, Rejected) and "exceeds the context length" in str(error)
-    return model.wire == "ollama" and (too_long or type(error) in (Truncated, WindowFull))
-
-
-def wider_window(request: Request) -> int:
-    """The next window to try, or 0. Each new size reloads the model, so there are few of them."""
-    likely = tokens.estimate_input(request)
-    window = max(_LEAST_WIDENED_TOKENS, 2 * request.window_tokens)
-    while window < min(likely + min(request.max_tokens, _ROOM_TO_ANSWER_TOKENS), limits.OLLAMA_WINDOW_TOKENS):
-        window *= 2
-    return window if likely < window <= limits.OLLAMA_WINDOW_TOKENS else 0
+def continued(request: Request, so_far: Reply) -> Request:
+    """The request for the rest of an unfinished reply. Raises CutOff if its output limit is used up."""
+    written = max(request.continued_tokens + 1, so_far.usage.output_tokens if so_far.usage else 0)
+    left = request.max_tokens + request.continued_tokens - written
+    if left < 1:
+        raise _cut_off(request)
+    return dataclasses.replace(request, max_tokens=left, continuation=so_far.continuation, continued_tokens=written)
 
 
 def joined(first: Reply, rest: Reply) -> Reply:

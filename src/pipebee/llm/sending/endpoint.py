@@ -1,101 +1,120 @@
-"""How one run reaches one model, and what it has learnt about it."""
+"""How one run reaches one model, and what it has learned about it."""
 
 import dataclasses
 import threading
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Generator, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
 
 from pipebee.core import limits
 from pipebee.core.config import Config
 from pipebee.core.errors import RecordError
 from pipebee.llm import models
 from pipebee.llm.models import Model
+from pipebee.llm.providers import chat_adapter
 from pipebee.llm.sending import features, vendor_options
 from pipebee.llm.sending.throttle import Throttle
 from pipebee.llm.spending import tokens
 from pipebee.llm.spending.prices import ModelInfo
-from pipebee.llm.types import Reply, Request, Usage
+from pipebee.llm.types import EmbeddingRequest, Reply, Request, RouteReply, Usage, WorstCase
 
 if TYPE_CHECKING:
-    from pipebee.llm.cluster.pool import Pool
     from pipebee.llm.sending.transport import Transport
 
 
-class Endpoint:
-    """With a `pool`, requests leave from its workers."""
+class ChatSender(Protocol):
+    """What carries a chat request: this process's transport, or a cluster's workers."""
 
-    def __init__(self, model: Model, config: Config, facts: ModelInfo, jobs: int, pool: "Pool | None" = None) -> None:
-        self.facts = facts
-        self.jobs = jobs
-        self.throttle = Throttle(jobs)
-        self.refused_hints: dict[str, Any] = {}
-        self.window_tokens = 0  # one that a request needed; the next keep it, so that the model is not loaded again
-        self._model, self._config, self._pool = model, config, pool
+    def chat(self, request: Request, stream: bool) -> Generator[str, None, Reply]: ...
+
+
+@dataclass
+class Endpoint:
+    """A model with the run's `timeout` and vendor `options`. With `workers`, chat requests are sent by them.
+
+    `corrections` are changes to the fields of a Request that this model has been found to need.
+    """
+
+    model: Model
+    config: Config
+    info: ModelInfo
+    jobs: int
+    timeout: float | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    workers: ChatSender | None = None
+
+    def __post_init__(self) -> None:
+        self.throttle = Throttle(self.jobs)
+        self.corrections: Mapping[str, Any] = {}
         self._transport: Transport | None = None
-        self._sees_images = False
+        self._takes_attachments = False
         self._lock = threading.Lock()
 
     def transport(self) -> "Transport":
-        """From this process. An embedded model is started."""
+        """The connection from this process. An embedded model is started."""
         with self._lock:
             if self._transport is None:
                 from pipebee.llm.sending.transport import Transport
 
-                if self._model.embedded:
+                if self.model.embedded:
                     from pipebee.llm.embedded import local
 
-                    address, key = local.serve(self._model, self.facts.context_tokens or 0, self.jobs)
+                    address, key = local.serve(self.model, self.info.context_tokens or 0, self.jobs)
                 else:
-                    address, key = self._model.base_url, models.api_key(self._config, self._model)
-                self._transport = Transport(self._model, address, key)
+                    address, key = self.model.base_url, models.api_key(self.config, self.model)
+                self._transport = Transport(self.model, address, key)
             return self._transport
 
-    def sender(self, request: Request) -> "Transport | Pool":
+    def sender(self, request: Request) -> ChatSender:
         """What will carry `request`. Raises UsageError if nothing can."""
-        if self._pool:
-            return self._pool
+        if self.workers:
+            return self.workers
         transport = self.transport()
-        if self._model.wire == "ollama" and request.attachments and not self._sees_images:
-            features.check_ollama_sees(self._model, transport.call)
-            self._sees_images = True
+        if request.attachments and not self._takes_attachments:
+            chat_adapter(self.model).check_attachments(self.model, transport.call)
+            self._takes_attachments = True
         return transport
 
-    def fitted(self, request: Request, timeout_seconds: float | None, options: Mapping[str, Any]) -> Request:
-        """The request with the run's settings, and an output limit that fits the window."""
-        model, window = self._model, self.facts.context_tokens
-        if seconds := request.timeout_seconds or timeout_seconds:
-            request = dataclasses.replace(request, timeout_seconds=min(seconds, limits.MAX_TIMEOUT_SECONDS))
-        if options and (request.max_tokens or request.errand):
-            options = vendor_options.placed(None if request.errand else model.wire, options)
-            request = dataclasses.replace(request, options=options)
-        if model.wire == "ollama":
-            chosen = (request.options or {}).get("options", {}).get("num_ctx")
-            chosen = chosen if type(chosen) is int else self._config.get("ai", model.provider, "context")
-            request, window = dataclasses.replace(request, window_tokens=chosen or 0), chosen or window
-        request = features.prepared(model, request)
-        if window is None or not request.max_tokens:
+    def remember(self, changes: Mapping[str, Any]) -> None:
+        """Apply `changes` to later requests. Of two sizes that threads have found necessary, the larger stays."""
+        with self._lock:
+            known = self.corrections
+            larger = {name: max(new, known.get(name, new)) for name, new in changes.items() if type(new) is int}
+            self.corrections = {**known, **changes, **larger}
+
+    def timeout_seconds(self, requested: float | None = None) -> float:
+        seconds = requested or self.timeout
+        return min(seconds, limits.MAX_TIMEOUT_SECONDS) if seconds else limits.TIMEOUT_SECONDS
+
+    def fit(self, request: Request) -> Request:
+        """The request with the run's settings, and with an output limit that fits the context window."""
+        model, adapter = self.model, chat_adapter(self.model)
+        if request.timeout_seconds or self.timeout:
+            request = dataclasses.replace(request, timeout_seconds=self.timeout_seconds(request.timeout_seconds))
+        if self.options:
+            request = dataclasses.replace(request, options=vendor_options.for_chat(self.options, adapter.option_group))
+        request = adapter.configure(request, self.config.get("ai", model.provider, "context"))
+        request = features.prepared(model, request, adapter.lacks)
+        window = request.fixed_window_tokens or self.info.context_tokens
+        if window is None:
             return request
         needed = tokens.estimate_input(request)
         room = window - needed
         if room < request.min_tokens:
             raise RecordError(
-                f"about {needed:,} tokens is too long for {model.spec}, which takes {window:,}; "
-                "cut the input up or choose another model"
+                f"about {needed:,} tokens is too long for {model.spec}, which takes {window:,}",
+                remedy="cut the input up or choose another model",
             )
         return request if room >= request.max_tokens else dataclasses.replace(request, max_tokens=room)
 
-    def worst_case(self, request: Request) -> tuple[float, float]:
-        """The most USD that its input can cost, and the USD of each token of output."""
-        input_usd, token_usd = self.facts.worst_case(tokens.most_input(request, self.facts.context_tokens))
-        return request.errand.worst_usd if request.errand else input_usd, token_usd
+    def worst_case(self, request: Request) -> WorstCase:
+        input_usd, token_usd = self.info.worst_case(tokens.most_input(request, self.info.context_tokens))
+        return WorstCase(input_usd, token_usd, min(request.min_tokens, request.max_tokens), request.max_tokens)
 
-    def price(self, request: Request, reply: Reply) -> float | None:
-        """Put the cost on the reply, and return what to count against budgets: None for the worst case."""
-        facts = self.facts
-        if request.errand:
-            return facts.usd(reply.usage) if reply.usd is None and reply.usage and not facts.price_known else reply.usd
+    def price(self, request: Request | EmbeddingRequest, reply: Reply | RouteReply[Any]) -> float | None:
+        """Put the cost of its tokens on the reply. Return what to count against budgets: None for the worst case."""
         if reply.usage is None or not reply.usage.input_tokens:
-            reply.usage = Usage(tokens.estimate_input(request), tokens.estimate(reply.text), estimated=True)
-        usd = facts.usd(reply.usage)
-        reply.usd = usd if facts.price_known else None
-        return None if reply.usage.estimated else usd
+            output_tokens = tokens.estimate(reply.text) if isinstance(reply, Reply) else 0
+            reply.usage = Usage(tokens.estimate_input(request), output_tokens, estimated=True)
+        reply.usd = self.info.known_usd(reply.usage)
+        return None if reply.usage.estimated else self.info.usd(reply.usage)

@@ -1,16 +1,12 @@
 """What a request asks of a model beyond text. What the model lacks is an error, and is never left out."""
 
-import contextlib
 import dataclasses
 import re
-from collections.abc import Callable
-from typing import Any
 
-from pipebee.core import jsonio, limits
+from pipebee.core import jsonio
 from pipebee.core.errors import UsageError
-from pipebee.llm import catalog
 from pipebee.llm.models import Model
-from pipebee.llm.types import Message, Rejected, Request
+from pipebee.llm.types import Message, Request
 
 # Each feature: what a model that lacks it cannot do, and what a server calls it.
 _FEATURES = {
@@ -30,19 +26,19 @@ def _used(request: Request) -> list[str]:
     return [name for name in _FEATURES if name in kinds or getattr(request, name, None)]
 
 
-def _lacking(model: Model, feature: str, evidence: str = "") -> UsageError:
+def unsupported(model: Model, feature: str, evidence: str = "") -> UsageError:
     cause = f"{model.spec} cannot {_FEATURES[feature][0]}{f' ({evidence})' if evidence else ''}"
-    return UsageError(f"{cause}; {_REMEDIES.get(feature, 'choose another model with -m')}")
+    return UsageError(cause, remedy=_REMEDIES.get(feature, "choose another model with -m"))
 
 
-def prepared(model: Model, request: Request) -> Request:
+def prepared(model: Model, request: Request, wire_lacks: tuple[str, ...]) -> Request:
     """The request with attached texts written into their messages. Raises UsageError if it is known to ask too much."""
     if not (request.thinking or request.citations or request.attachments):
         return request
-    lacks = (*model.traits.lacks, *catalog.WIRE_LACKS[model.wire], *(("image", "pdf") if model.embedded else ()))
+    lacks = (*model.traits.lacks, *wire_lacks, *(("image", "pdf") if model.embedded else ()))
     for feature in _used(request):
         if feature in lacks:
-            raise _lacking(model, feature)
+            raise unsupported(model, feature)
     if not request.citations:
         return dataclasses.replace(request, messages=tuple(map(_with_texts, request.messages)))
     if all(each.kind == "image" for each in request.attachments):
@@ -65,15 +61,5 @@ def refusal(model: Model, request: Request, complaint: str) -> UsageError | None
     if re.search(_LACKING, complaint, re.IGNORECASE):
         for feature in _used(request):
             if re.search(_FEATURES[feature][1], complaint, re.IGNORECASE):
-                return _lacking(model, feature, complaint)
+                return unsupported(model, feature, complaint)
     return None
-
-
-def check_ollama_sees(model: Model, call: Callable[..., Any]) -> None:
-    """Ollama drops the images for a model without vision, and answers as if there had been none."""
-    capabilities = None
-    with contextlib.suppress(UsageError, Rejected, ValueError):  # the chat request will say what is wrong
-        shown = call("POST", "/../api/show", json={"model": model.name}, seconds=limits.PROBE_SECONDS)
-        capabilities = jsonio.loads(shown.content).get("capabilities")
-    if capabilities and "vision" not in capabilities:
-        raise _lacking(model, "image")

@@ -16,15 +16,17 @@ from pipebee.core.errors import PipebeeError, RecordError, UsageError
 from pipebee.core.state import shared
 from pipebee.core.text import excerpt, public_address
 from pipebee.llm.models import Model, is_loopback
-from pipebee.llm.providers import adapter_for, body_for
+from pipebee.llm.providers import body_for, chat_adapter, embedding_adapter
 from pipebee.llm.sending import vendor_options
 from pipebee.llm.types import (
     MALFORMED,
+    EmbeddingRequest,
     NotFound,
     RateLimited,
     Rejected,
     Reply,
     Request,
+    RouteReply,
     TimedOut,
     Transient,
     Unreachable,
@@ -67,13 +69,13 @@ class Transport:
 
     def __init__(self, model: Model, base_url: str, key: str) -> None:
         self._model = model
-        self._adapter = adapter_for(model)
+        adapter = chat_adapter(model) if model.chats else embedding_adapter(model)
         address, mark, query = base_url.partition("?")
         self._base, self._query = address, mark + query
         try:
-            self._url = httpx2.URL(self._adapter.url(address, model) + mark + query)
+            self._url = httpx2.URL(adapter.url(address, model) + mark + query)
             self._stream_url = self._url
-            if stream_url := getattr(self._adapter, "stream_url", None):
+            if stream_url := getattr(adapter, "stream_url", None):
                 self._stream_url = httpx2.URL(stream_url(address, model)).copy_merge_params(self._url.params)
         except httpx2.InvalidURL:
             raise UsageError(f"{model.provider}: its address is not a valid URL") from None
@@ -81,15 +83,12 @@ class Transport:
         secrets = (key, self._url.password, *self._url.params.values())
         self._secrets = [secret for secret in secrets if len(secret) >= 4]
         self._connections = shared(_Connections, base_url)
-        self._headers = {"user-agent": f"pipebee/{__version__}", **self._adapter.headers(key)}
+        self._headers = {"user-agent": f"pipebee/{__version__}", **adapter.headers(key)}
         self._json_headers = httpx2.Headers({"content-type": "application/json", **self._headers})
 
-    def exchange(self, request: Request, stream: bool) -> Generator[str, None, Reply]:
+    def chat(self, request: Request, stream: bool) -> Generator[str, None, Reply]:
         """Send once. Yields text as it comes, if it comes as a stream, and returns the reply."""
         seconds = request.timeout_seconds or limits.TIMEOUT_SECONDS
-        if request.errand:
-            with self._translated(seconds):
-                return request.errand.run(functools.partial(self.call, seconds=seconds, options=request.options))
         content = jsonio.dumps(body_for(self._model, request, stream))
         deadline = time.monotonic() + seconds
         url = self._stream_url if stream else self._url
@@ -97,11 +96,17 @@ class Transport:
             kind = response.headers.get("content-type", "")
             events = self._events if "text/event-stream" in kind else self._lines if "ndjson" in kind else None
             if events is None:
-                return self._adapter.parse(self._checked(jsonio.loads(_read(response, deadline))), request)
-            reply = yield from self._adapter.parse_stream(events(response, deadline), request)
+                return chat_adapter(self._model).parse(self._checked(jsonio.loads(_read(response, deadline))), request)
+            reply = yield from chat_adapter(self._model).parse_stream(events(response, deadline), request)
         if reply is None:
             raise Transient("the reply ended before it was complete", billed=True)
         return reply
+
+    def embed(self, request: EmbeddingRequest, seconds: float) -> RouteReply[list[Any]]:
+        adapter, deadline = embedding_adapter(self._model), time.monotonic() + seconds
+        content = jsonio.dumps(adapter.body(self._model, request))
+        with self._opened("POST", self._url, seconds, deadline, content=content, headers=self._json_headers) as got:
+            return adapter.parse(self._checked(jsonio.loads(_read(got, deadline))), request)
 
     def call(
         self,
@@ -137,7 +142,7 @@ class Transport:
         self, method: str, url: httpx2.URL, seconds: float, deadline: float, **sent: Any
     ) -> Iterator[httpx2.Response]:
         with (
-            self._translated(seconds),
+            self.translating_errors(seconds),
             self._connections.client() as client,
             client.stream(method, url, timeout=_timeout(seconds), **sent) as response,
         ):
@@ -146,7 +151,7 @@ class Transport:
             yield response
 
     @contextlib.contextmanager
-    def _translated(self, seconds: float) -> Iterator[None]:
+    def translating_errors(self, seconds: float) -> Iterator[None]:
         try:
             yield
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
@@ -193,11 +198,12 @@ class Transport:
         if status != 401 and re.search(_THIS_REQUEST, detail):
             return Rejected(message)
         if status in (401, 403) or "API_KEY_INVALID" in text:
-            return UsageError(f"{message}; check the key (`pipebee doctor` shows where it comes from)")
+            return UsageError(message, remedy="check the key (`pipebee doctor` shows where it comes from)")
         if status == 402 or re.search(_OUT_OF_CREDIT, text):
-            return UsageError(f"{message}; check the account's credit and limits")
+            return UsageError(message, remedy="check the account's credit and limits")
         if status in (404, 405) or status < 400:
-            return NotFound(f"{message}; check the model ({self._model.name}) and the address ({self._address})")
+            remedy = f"check the model ({self._model.name}) and the address ({self._address})"
+            return NotFound(message, remedy=remedy, status=status)
         should_retry = response.headers.get("x-should-retry")
         if should_retry == "true" or (should_retry != "false" and (status in (408, 409, 429) or status >= 500)):
             kind = RateLimited if status == 429 else Transient

@@ -1,10 +1,9 @@
 """Settings that only one vendor knows, passed on in the request's body."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from pipebee.core.errors import UsageError
-from pipebee.llm import catalog
 
 # Changing these would get round the budget, the check for truncation, or the question itself.
 _OURS = {
@@ -18,13 +17,20 @@ _OURS = {
     "model": "use -m",
 }
 # On a media route, these would buy more than was reserved.
-_OURS_IN_ERRANDS = {
+_OURS_ON_ROUTES = {
     **{name: _OURS[name] for name in ("model", "n", "candidatecount", "input", "contents", "stream")},
     **{name: f"use --{name}" for name in ("quality", "size")},
     "outputformat": "use --format",
     "maxoutputtokens": "pipebee sets it",
 }
 _GROUPS = ("options", "generationConfig", "generation_config")
+
+
+class OptionGroup(NamedTuple):
+    """The object in which a wire format keeps its sampling settings, and the settings that go outside it."""
+
+    name: str
+    outside: tuple[str, ...]
 
 
 def nested(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -48,17 +54,23 @@ def merged(ours: Any, theirs: Any) -> Any:
     return ours + theirs if isinstance(ours, list) and isinstance(theirs, list) else theirs
 
 
-def placed(wire: str | None, options: Mapping[str, Any]) -> dict[str, Any]:
-    """Options where a chat `wire` wants them, or with None an errand: some keep settings in a group.
-
-    Raises UsageError.
-    """
-    for key in (*options, *(key for group in _GROUPS for key in options.get(group, ()))):
-        if reason := (_OURS if wire else _OURS_IN_ERRANDS).get(key.replace("_", "").lower()):
-            raise UsageError(f"--option cannot set {key}; {reason}")
-    if wire not in catalog.OPTION_GROUPS:
+def for_chat(options: Mapping[str, Any], group: OptionGroup | None) -> dict[str, Any]:
+    """The options where a chat format wants them. Raises UsageError."""
+    _check_allowed(options, _OURS)
+    if group is None:
         return dict(options)
-    group, outside = catalog.OPTION_GROUPS[wire]
-    inside = {key: value for key, value in options.items() if key != group and key not in outside}
-    result: dict[str, Any] = merged({group: inside}, {key: options[key] for key in options if key not in inside})
+    inside = {key: value for key, value in options.items() if key != group.name and key not in group.outside}
+    result: dict[str, Any] = merged({group.name: inside}, {key: options[key] for key in options if key not in inside})
     return result
+
+
+def for_route(options: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The options for a media route. Raises UsageError."""
+    _check_allowed(options, _OURS_ON_ROUTES)
+    return options
+
+
+def _check_allowed(options: Mapping[str, Any], reserved: Mapping[str, str]) -> None:
+    for key in (*options, *(key for group in _GROUPS for key in options.get(group, ()))):
+        if reason := reserved.get(key.replace("_", "").lower()):
+            raise UsageError(f"--option cannot set {key}", remedy=reason)

@@ -7,12 +7,13 @@ it ends. A process that dies therefore leaves its requests counted as spent.
 import contextlib
 import contextvars
 import fcntl
+import functools
 import math
 import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pipebee.core import jsonio
 from pipebee.core.config import Config
@@ -20,6 +21,7 @@ from pipebee.core.errors import BudgetError, UsageError
 from pipebee.core.state import shared, state_path
 from pipebee.core.text import dollars
 from pipebee.llm.spending.store import STATE_FILE, open_store
+from pipebee.llm.types import WorstCase
 
 ENVIRONMENT = "PIPEBEE_BUDGET"
 NANO = 10**9
@@ -201,12 +203,49 @@ class Ledger:
         return False
 
 
+class RunBudgets:
+    """The budgets that hold one run: its `own`, those of the commands that it runs under, and the day's."""
+
+    def __init__(self, config: Config, max_cost: float | None) -> None:
+        outer, own = inherited()[1], SCOPED.get()
+        if max_cost is not None:
+            own += (Budget.new(max_cost, "--max-cost"),)
+        if not (own or outer):
+            own = (Budget.new(config.get("ai", "max_cost_run"), "ai.max_cost_run"),)
+        self.own = own
+        self._config, self._budgets = config, tuple(dict.fromkeys((*outer, *own)))
+
+    @functools.cached_property
+    def ledger(self) -> Ledger:
+        return Ledger.open()
+
+    def ceilings(self) -> list[Budget]:
+        """Every budget that a request counts against."""
+        day = today(self._config)
+        if not any(each.is_default for each in self._budgets):  # the day's ceiling is replaced, but its total goes on
+            day = replace(day, usd=math.inf)
+        return [*self._budgets, day]
+
+    def reserve(self, worst: WorstCase, seconds: float, check: Callable[[], None]) -> Hold | None:
+        """See `Ledger.reserve`. A call that is free needs no reservation."""
+        if not (worst.input_usd or worst.token_usd):
+            return None
+        output = worst.min_tokens, worst.max_tokens
+        return self.ledger.reserve(self.ceilings(), worst.input_usd, worst.token_usd, output, seconds, check)
+
+
 @contextlib.contextmanager
-def scope(budgets: tuple[Budget, ...]) -> Iterator[dict[str, str]]:
-    """Hold the runs and the child processes begun in the block to `budgets`. Yields what tells a child so."""
+def scope(budgets: tuple[Budget, ...], *, whole_process: bool = False) -> Iterator[dict[str, str]]:
+    """Hold the runs and the child processes begun in the block to `budgets`. Yields what tells a child so.
+
+    The scope follows the context, which a new thread lacks unless it is copied. A command, being one run, can
+    hold its `whole_process` instead.
+    """
     from pipebee.core.process import CHILD_VARIABLES
 
     environment = Ledger.open().environment(list(dict.fromkeys((*inherited()[1], *budgets))))
+    if whole_process:
+        os.environ.update(environment)
     scoped, handed_down = SCOPED.set(budgets), CHILD_VARIABLES.set(environment)
     try:
         yield environment

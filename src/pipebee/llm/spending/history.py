@@ -1,10 +1,14 @@
 """The log of requests, and spending by day and model."""
 
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from pipebee.core.state import Database
-from pipebee.llm.types import Usage
+from pipebee.llm.models import Model
+from pipebee.llm.spending.budget import RunBudgets
+from pipebee.llm.spending.totals import Totals
+from pipebee.llm.types import Reply, RouteReply, Usage
 
 _COLUMNS = (
     "time",
@@ -22,20 +26,29 @@ _TOTALS = ("day", "model", "requests", "input_tokens", "output_tokens", "usd")
 _INSERT = f"INSERT INTO history ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})"
 
 
-def add(
-    store: Database,
-    operation: str,
-    model: str,
-    status: str,
-    usage: Usage,
-    usd: float | None,
-    seconds: float,
-    texts: tuple[str, str] | None = None,
-) -> None:
-    """Log one request. `texts` is its prompt and reply, for those who chose to keep them."""
-    kept = [text.encode(errors="backslashreplace").decode() for text in texts] if texts else [None, None]
-    tokens = usage.input_tokens, usage.output_tokens
-    store.run(_INSERT, (time.time(), operation, model, status, *tokens, usd, round(seconds, 3), *kept))
+class RequestLog:
+    """Records one run's requests in its totals and in the history, with their text only if `keep_text`."""
+
+    def __init__(self, operation: str, budgets: RunBudgets, *, keep_text: bool) -> None:
+        self.totals = Totals()
+        self._operation, self._budgets, self._keep_text = operation, budgets, keep_text
+
+    def add(
+        self, model: Model, status: str, reply: Reply | RouteReply[Any], seconds: float, prompt: Sequence[str]
+    ) -> None:
+        usage = reply.usage or Usage()
+        self.totals.add(model, usage, reply.usd)
+        kept: list[str | None] = [None, None]
+        if self._keep_text:
+            texts = "\n\n".join(filter(None, prompt)), reply.text if isinstance(reply, Reply) else ""
+            kept = [text.encode(errors="backslashreplace").decode() for text in texts]
+        self._insert(model.spec, status, usage.input_tokens, usage.output_tokens, reply.usd, round(seconds, 3), *kept)
+
+    def add_cached(self, model: Model) -> None:
+        self._insert(model.spec, "cached", 0, 0, 0.0, 0, None, None)
+
+    def _insert(self, *values: object) -> None:
+        self._budgets.ledger.store.run(_INSERT, (time.time(), self._operation, *values))
 
 
 def latest(store: Database, how_many: int) -> list[dict[str, Any]]:

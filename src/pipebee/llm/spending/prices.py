@@ -36,16 +36,15 @@ class ModelInfo:
     price_known: bool = True
     context_tokens: int | None = None
 
-    @property
-    def free(self) -> bool:
-        return not any(rates.input or rates.output for rates in self.tiers)
-
     def usd(self, usage: Usage) -> float:
         rates = self._rates(usage.input_tokens)
         fresh = max(0, usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens)
         cached = usage.cache_read_tokens * rates.cache_read + usage.cache_write_tokens * rates.cache_write
         cached += usage.hour_write_tokens * (rates.input * catalog.HOUR_CACHE_WRITE_FACTOR - rates.cache_write)
         return round((fresh * rates.input + cached + usage.output_tokens * rates.output) / 1e6, 9)
+
+    def known_usd(self, usage: Usage) -> float | None:
+        return self.usd(usage) if self.price_known else None
 
     def worst_case(self, input_tokens: int) -> tuple[float, float]:
         """The most USD that this much input can cost, and the USD of each output token after it."""
@@ -72,12 +71,11 @@ def declared(model: Model, config: Config) -> dict[str, float]:
 
 
 def model_info(model: Model, config: Config, store: Database) -> ModelInfo:
-    """Configured facts, else listed ones. A vendor's model keeps its price behind a loopback proxy."""
-    provider = catalog.PROVIDERS[model.provider]
+    """The configured price and window, else the listed ones, which also hold behind a loopback proxy."""
     context = config.get("ai", model.provider, "context")
     if model.embedded:
         context = context or catalog.EMBEDDED_CONTEXT_TOKENS
-    listed = _listed(model, store) if provider.prices_id or not model.on_this_machine else {}
+    listed = _listed(model, store) if model.vendor.prices_id or not model.on_this_machine else {}
     context = context or listed.get("context_tokens")
     if rates := declared(model, config):
         if not {"input", "output"} <= rates.keys():
@@ -106,7 +104,7 @@ def _look_up(model: Model) -> dict[str, Any]:
     import genai_prices
 
     places: list[dict[str, Any]] = [{"provider_api_url": model.base_url}]
-    if prices_id := catalog.PROVIDERS[model.provider].prices_id:
+    if prices_id := model.vendor.prices_id:
         places.append({"provider_id": prices_id})
     usage = genai_prices.Usage(input_tokens=1000, output_tokens=1000)
     # Some prices follow the time of day. The dearest is the one that keeps a ceiling.

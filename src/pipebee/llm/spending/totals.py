@@ -4,9 +4,7 @@ import threading
 
 from pipebee.core.text import count, dollars
 from pipebee.llm.models import Model
-from pipebee.llm.spending import tokens
-from pipebee.llm.spending.prices import ModelInfo
-from pipebee.llm.types import Reply, Request, Usage
+from pipebee.llm.types import Usage
 
 
 class Totals:
@@ -20,21 +18,12 @@ class Totals:
         self._worst_usd = 0.0
         self._lock = threading.Lock()
 
-    def add(self, model: Model, reply: Reply) -> None:
+    def add(self, model: Model, usage: Usage, usd: float | None) -> None:
         self.models[model.spec] = None
-        self._add(reply.usage or Usage(), reply.usd)
+        self.add_estimate(usage, usd, 0.0)
 
-    def add_estimate(self, facts: ModelInfo, request: Request, likely_tokens: int) -> None:
-        """Count a request that was not sent."""
-        if errand := request.errand:
-            estimate = errand.estimate or Reply("")
-            self._add(estimate.usage or Usage(), estimate.usd, errand.worst_usd)
-            return
-        usage = Usage(tokens.estimate_input(request), min(likely_tokens, request.max_tokens))
-        input_usd, token_usd = facts.worst_case(tokens.most_input(request, facts.context_tokens))
-        self._add(usage, facts.usd(usage) if facts.price_known else None, input_usd + request.max_tokens * token_usd)
-
-    def _add(self, usage: Usage, usd: float | None, worst_usd: float = 0.0) -> None:
+    def add_estimate(self, usage: Usage, usd: float | None, worst_usd: float) -> None:
+        """Count a request without naming its model, as a dry run does."""
         with self._lock:
             self.requests += 1
             self.input_tokens += usage.input_tokens

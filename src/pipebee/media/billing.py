@@ -3,19 +3,20 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from pipebee.llm import catalog
 from pipebee.llm.client import Client
 from pipebee.llm.models import Model
+from pipebee.llm.sending.calls import RouteCall
 from pipebee.llm.spending import prices
-from pipebee.llm.types import Errand, Reply, Usage
+from pipebee.llm.types import Http, RouteReply, Usage
 
-Call = Callable[..., Any]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Used:
+class MediaUsage:
     """What a request is billed by, in genai-prices' names. Totals include their image and audio parts."""
 
     input_tokens: int = 0
@@ -32,41 +33,44 @@ class Used:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class MediaReply:
     """A route's answer, with what the server says it used. `refusal` is why there is no answer."""
 
     value: Any
-    used: Used | None = None
+    used: MediaUsage | None = None
     refusal: str = ""
 
 
-def buy(client: Client, model: Model, run: Callable[[Call], Outcome], likely: Used, worst: Used) -> Any:
+def send_paid(
+    client: Client, model: Model, run: Callable[[Http], MediaReply], likely: MediaUsage, worst: MediaUsage
+) -> Any:
     """The value of `run`, with `worst` reserved beforehand. A dry run counts `likely`."""
-    facts = client.model_info(model)
+    info = client.model_info(model)
 
-    def usd(used: Used) -> float | None:
+    def usd(used: MediaUsage) -> float | None:
         listed = _listed_usd(client, model, used)
-        return listed if listed is not None else facts.usd(used.usage) if facts.price_known else None
+        return listed if listed is not None else info.known_usd(used.usage)
 
-    def attempt(call: Call) -> Reply:
-        outcome = run(call)
-        used = _mended(outcome.used or Used(), worst)
+    def attempt(http: Http) -> RouteReply[Any]:
+        outcome = run(http)
+        used = _consistent(outcome.used or MediaUsage(), worst)
         counted = bool(used.input_tokens or used.output_tokens)
         # Without a count of tokens, the cost is known only where tokens make no difference to it.
         known = counted or usd(used) == usd(replace(used, input_tokens=10**6, output_tokens=10**6))
         usage = used.usage if counted else None
-        return Reply("", outcome.refusal or "done", usage, usd(used) if known else None, native=outcome.value)
+        return RouteReply(outcome.value, outcome.refusal or "done", usage, usd(used) if known else None)
 
     worst_usd = usd(worst)
-    estimate = Reply("", usage=likely.usage, usd=usd(likely) if client.settings.dry_run else None)
-    errand = Errand(attempt, facts.usd(worst.usage) if worst_usd is None else worst_usd, estimate)
-    return client.perform(model, errand).native
+    if worst_usd is None:
+        worst_usd = info.usd(worst.usage)
+    call = RouteCall(client.endpoint(model), attempt, worst_usd, lambda: (likely.usage, usd(likely)))
+    return client.execute(call).value
 
 
-def _mended(told: Used, worst: Used) -> Used:
-    """An answer is not thrown away for odd figures: a null, or a part that is larger than its whole."""
+def _consistent(told: MediaUsage, worst: MediaUsage) -> MediaUsage:
+    """The reported usage without its odd figures: a null, or a part that is larger than its whole."""
     read, written = told.input_tokens or 0, told.output_tokens or 0
-    return Used(
+    return MediaUsage(
         read,
         written,
         min(told.input_image_tokens or 0, read),
@@ -77,14 +81,14 @@ def _mended(told: Used, worst: Used) -> Used:
     )
 
 
-def for_free(client: Client, model: Model, run: Callable[[Call], Any]) -> Any:
+def send_free(client: Client, model: Model, run: Callable[[Http], T]) -> T:
     """The value of `run`, on a route that is not charged for."""
-    return client.perform(model, Errand(lambda call: Reply("", native=run(call)))).native
+    return client.execute(RouteCall(client.endpoint(model), lambda http: RouteReply(run(http)))).value
 
 
-def post(call: Call, path: str, body: dict[str, Any]) -> Any:
+def post(http: Http, path: str, body: dict[str, Any]) -> Any:
     """Send JSON, and return the response."""
-    return call("POST", path, json=_encodable(body))
+    return http("POST", path, json=_encodable(body))
 
 
 def _encodable(value: Any) -> Any:
@@ -96,17 +100,17 @@ def _encodable(value: Any) -> Any:
     return value.encode(errors="replace").decode() if isinstance(value, str) and not value.isascii() else value
 
 
-def _listed_usd(client: Client, model: Model, used: Used) -> float | None:
+def _listed_usd(client: Client, model: Model, used: MediaUsage) -> float | None:
     """The client's own prices are for text; pictures, sound and minutes have other rates."""
     declared = prices.declared(model, client.config)
-    prices_id = catalog.PROVIDERS[model.provider].prices_id
+    prices_id = model.vendor.prices_id
     if declared or (model.on_this_machine and not prices_id):
         return None
     return _quote(model.name, prices_id, model.base_url, used)
 
 
 @functools.lru_cache(maxsize=256)
-def _quote(name: str, prices_id: str, base_url: str, used: Used) -> float | None:
+def _quote(name: str, prices_id: str, base_url: str, used: MediaUsage) -> float | None:
     import genai_prices
 
     place: dict[str, Any] = {"provider_id": prices_id} if prices_id else {"provider_api_url": base_url}

@@ -9,7 +9,6 @@ from pipebee.llm import catalog, models
 from pipebee.llm.client import Client
 from pipebee.llm.models import Model
 
-_ON_THIS_MACHINE = ("local", "tiny", "ollama")
 _ADVICE = {
     ("speak", "openai"): " (OpenAI is retiring its speech route)",
     ("moderate", ""): "; ai-classify --multi does such work with any model",
@@ -37,7 +36,8 @@ def choose(client: Client) -> Model:
         return _model(client, general if fits else provider, general_by)
     if client.mock.only:
         return _model(client, "mock", "")
-    if provider in _ON_THIS_MACHINE:  # whoever keeps text on this machine would not expect the rest to leave it
+    if provider in catalog.PROVIDERS and catalog.PROVIDERS[provider].keeps_text_local:
+        # Whoever keeps text on this machine would not expect pictures and sound to leave it.
         return _model(client, provider, general_by)
     for provider in route.models:
         if source := models.key_source(config, provider):
@@ -55,6 +55,6 @@ def _model(client: Client, spec: str, chosen_by: str) -> Model:
         raise UsageError(f"{chosen_by}: {provider} has no route for this; use -m {' or -m '.join(offered)}{advice}")
     model = models.choose(client.config, operation, f"{provider}:{name or offered.get(provider, '')}")
     model = dataclasses.replace(model, chosen_by=chosen_by)
-    if provider == "gemini":  # its own routes, even if chat is set to go by OpenAI's
-        return dataclasses.replace(model, wire="gemini", base_url=model.base_url.removesuffix("/openai"))
+    if chat_path := model.vendor.chat_path:  # media use its own routes, even if chat is set to go by OpenAI's
+        return dataclasses.replace(model, wire=model.vendor.wire, base_url=model.base_url.removesuffix(chat_path))
     return model

@@ -178,6 +178,7 @@ class Provider(socketserver.ThreadingTCPServer):
         self.slots = threading.Semaphore(slots)
         self.lock = threading.Lock()
         self.media = media.Routes()
+        self.closed = False
         self.reset()
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
@@ -186,8 +187,14 @@ class Provider(socketserver.ThreadingTCPServer):
         self.requests = self.input_tokens = self.output_tokens = self.in_flight = self.most_in_flight = 0
 
     def __exit__(self, *error):
+        self.closed = True
         self.shutdown()
         self.server_close()
+
+    def handle_error(self, request, client_address):
+        """A request that outlives its test may meet a script whose state is gone, which is no error to print."""
+        if not self.closed:
+            super().handle_error(request, client_address)
 
     @property
     def items(self):

@@ -36,6 +36,10 @@ class ModelInfo:
     price_known: bool = True
     context_tokens: int | None = None
 
+    @property
+    def free(self) -> bool:
+        return not any(rates.input or rates.output for rates in self.tiers)
+
     def usd(self, usage: Usage) -> float:
         rates = self._rates(usage.input_tokens)
         fresh = max(0, usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens)

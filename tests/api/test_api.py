@@ -1,4 +1,5 @@
 import datetime
+import inspect
 import itertools
 import sqlite3
 import subprocess
@@ -132,3 +133,21 @@ def test_a_cost_can_be_told_before_and_after(priced):
 def test_one_item_matches_or_not():
     with pipebee.mock({"won": True, "": False}):
         assert [pipebee.ai_match(text, "is spam") for text in ("You have won", "Hello")] == [True, False]
+
+
+@pytest.mark.parametrize("options", [{"temperature": -5}, {"temperature": float("nan")}, {"max_turns": 1.5}])
+def test_a_wrong_value_is_refused_by_its_keyword(options, provider):
+    [keyword] = options
+    with pytest.raises(pipebee.UsageError, match=f"^{keyword}=.* is not a "):
+        pipebee.ai("hello", **options)
+    assert provider.requests == 0
+
+
+def test_options_are_parameters_of_the_function():
+    parameters = list(inspect.signature(pipebee.ai_classify).parameters)
+    assert parameters[:3] == ["items", "into", "hint"]
+    assert {"as_", "jobs", "attach"} <= set(parameters)
+    with pytest.raises(TypeError, match="dry_run"):
+        pipebee.ai_map(["a"], "x", dry_run=True)
+    with pipebee.mock({"": True}):
+        assert list(pipebee.ai_filter(items=["a"], criterion="x")) == ["a"]

@@ -2,135 +2,82 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Generator, Mapping, Sequence
-from typing import Any, Unpack
+from collections.abc import Generator, Mapping
+from typing import Any
 
-from pipebee.api.items import Items, OnError, batches_of, running
-from pipebee.api.scopes import RunOptions, check_positive, new_client
+from pipebee.api.items import Dicts, Items, batches_of, running
+from pipebee.api.keywords import keywords, keywords_after
 from pipebee.core import jsonio
-from pipebee.llm import templates
-from pipebee.llm.ask import Answer, Question, prompt_messages
-from pipebee.llm.attachments import quotable
+from pipebee.llm.ask import Answer, Question
 from pipebee.llm.client import Client, NotSent, drain
-from pipebee.llm.conversations import Conversation, parse_messages
-from pipebee.llm.schema import Schema
-from pipebee.tools.attaching import attachments_of
-from pipebee.tools.dialogue import Dialogue, wants_tools
-
-Prompt = str | Sequence[dict[str, Any]]
+from pipebee.llm.conversations import Conversation
+from pipebee.service.asking import AskOptions, Prompt
+from pipebee.service.options import ModelOptions, OnError
+from pipebee.tools.dialogue import Dialogue
 
 
-class AskOptions(RunOptions, total=False):
-    system: str
-    schema: Any
-    max_tokens: int | None
-    temperature: float | None
-    attachments: Any
-    citations: bool
-    thinking: bool
-    template: str | None
-    values: Mapping[str, Any]
-    session: str | None
-    tools: Sequence[Any]
-    mcp: Sequence[str]
-    skills: str | Sequence[str] | None
-    working_dir: str | None
-    servers: str | None
-    attach: bool
-    allow_hosts: Sequence[str]
-    max_turns: int | None
-    on_event: Callable[[dict[str, Any]], object]
+class _AskArguments(AskOptions):
+    prompt: Prompt = dataclasses.field(kw_only=False)
+    context: Any = dataclasses.field(default=None, kw_only=False)
 
 
-def _listed(given: Any) -> Sequence[Any]:
-    return given if isinstance(given, list | tuple) else [given]
+class _RequestsArguments(ModelOptions):
+    on_error: OnError | None = None
 
 
-def _client(options: Mapping[str, Any], dry_run: bool = False) -> Client:
-    own_names = AskOptions.__annotations__.keys() - RunOptions.__annotations__.keys()
-    return new_client("ai", {name: value for name, value in options.items() if name not in own_names}, dry_run)
-
-
-def _ask(
-    client: Client, prompt: Prompt, context: Any, options: Mapping[str, Any], stream: bool
-) -> Generator[str, None, Answer]:
-    get = options.get
-    check_positive(max_tokens=get("max_tokens"), max_turns=get("max_turns"))
-    schema = None if get("schema") is None else Schema.parse(get("schema"))
-    question = Question((), get("system", ""), schema, get("max_tokens"), get("temperature"))
-    question = dataclasses.replace(question, thinking=get("thinking", False), citations=get("citations", False))
-    about = "" if context is None else jsonio.as_text(context)
-    files = attachments_of(_listed(get("attachments") or ()), _listed(get("allow_hosts", ())))
-    if question.citations and about.strip() and prompt:  # only an attachment can be quoted
-        files, about = (*files, quotable("context", about)), ""
-    if not isinstance(prompt, str):
-        system, messages = parse_messages([*prompt, *([{"role": "user", "content": about}] if about else [])])
-        question = dataclasses.replace(question, messages=messages, system=f"{question.system}\n\n{system}".strip())
-    elif name := get("template"):
-        saved = templates.load(name, client.config, get("values", {}))
-        question = saved.question(question, "\n\n".join(filter(None, [prompt, about])), has_attachments=bool(files))
-    else:
-        question = dataclasses.replace(question, messages=prompt_messages(prompt, about))
-    question = question.attaching(files)
-    conversation = None if get("session") is None else Conversation(get("session"))
-    dialogue = Dialogue(client, {}, conversation, get("max_turns"), get("on_event", lambda event: None))
-    sources = list(_listed(get("tools", ())))
-    if root := get("skills"):
-        from pipebee.registry.offers import for_agent
-
-        dialogue.briefing, skill_tools = for_agent(_listed(root), get("working_dir"), client.settings.report)
-        sources += skill_tools
-    named = sources, _listed(get("mcp", ())), get("servers")
+def _ask(client: Client, options: _AskArguments, stream: bool = False) -> Generator[str, None, Answer]:
+    """A wrong question is refused now. It is sent when the generator is first read."""
+    context = "" if options.context is None else jsonio.as_text(options.context)
+    question = options.question(client, options.prompt, context, "context", options.load_attachments())
+    conversation = None if options.session is None else Conversation(options.session)
 
     def answering() -> Generator[str, None, Answer]:
-        with client, contextlib.ExitStack() as stack:
-            if wants_tools(client, *named):
-                from pipebee.tools.toolbox import toolbox
-
-                hosts = _listed(get("allow_hosts", ()))
-                dialogue.tools = stack.enter_context(toolbox(client, *named, hosts, attach=get("attach", True)))
+        with client, options.dialogue(client, conversation) as dialogue:
             return (yield from dialogue.answer(question, stream=stream))
 
     return answering()
 
 
-def ask(prompt: Prompt, context: Any = None, **options: Unpack[AskOptions]) -> Answer:
+@keywords(_AskArguments)
+def ask(options: _AskArguments) -> Answer:
     """The answer to a prompt, or to a list of {"role", "content"} messages, with its model and cost."""
-    return drain(_ask(_client(options), prompt, context, options, stream=False))
+    return drain(_ask(options.client("ai"), options))
 
 
-def ai(prompt: Prompt, context: Any = None, **options: Unpack[AskOptions]) -> Any:
+@keywords(_AskArguments)
+def ai(options: _AskArguments) -> Any:
     """The answer's text; with a schema, its checked value (an instance, for a pydantic model)."""
-    answer, schema = ask(prompt, context, **options), options.get("schema")
+    answer, schema = drain(_ask(options.client("ai"), options)), options.schema
     if schema is None:
         return answer.text if answer.data is None else answer.data
     return schema.model_validate_json(answer.text) if hasattr(schema, "model_validate") else answer.data
 
 
-def ai_stream(prompt: Prompt, context: Any = None, **options: Unpack[AskOptions]) -> Generator[str, None, Answer]:
+@keywords(_AskArguments)
+def ai_stream(options: _AskArguments) -> Generator[str, None, Answer]:
     """The answer's text, piece by piece as it is written."""
-    return _ask(_client(options), prompt, context, options, stream=True)
+    return _ask(options.client("ai"), options, stream=True)
 
 
-def estimate(prompt: Prompt, context: Any = None, **options: Unpack[AskOptions]) -> dict[str, Any]:
+@keywords(_AskArguments)
+def estimate(options: _AskArguments) -> dict[str, Any]:
     """The likely `input_tokens`, `output_tokens` and `usd` of asking, if the answer is not cached. Sends nothing."""
-    client = _client({**options, "cache": False}, dry_run=True)
+    client = Client("ai", dataclasses.replace(options.settings(), cache=False, dry_run=True))
     with contextlib.suppress(NotSent):
-        drain(_ask(client, prompt, context, options, stream=False))
+        drain(_ask(client, options))
     return {name: getattr(client.totals, name) for name in ("input_tokens", "output_tokens", "usd")}
 
 
-def ai_requests(
-    requests: Items, *, on_error: OnError | None = None, **options: Unpack[RunOptions]
-) -> Generator[dict[str, Any], None, None]:
+@keywords_after(_RequestsArguments)
+def ai_requests(requests: Items, options: _RequestsArguments) -> Dicts:
     """Each request, a prompt or a dict as `ai` reads them, with its answer and cost added. Streams, in order."""
     from pipebee.ops.requests import answer_requests
 
     if isinstance(requests, str | Mapping):
         raise TypeError("requests must be an iterable of prompts or dicts; for one, use ask")
-    client = new_client("ai", options)
+    client = options.client("ai")
     batches = batches_of({"prompt": each} if isinstance(each, str) else each for each in requests)
     stream = answer_requests(
         batches, client, Question(()), lambda asked: drain(Dialogue(client).answer(asked)), with_usage=True
     )
-    return running(client, stream, on_error)
+    return running(client, stream, options.on_error)

@@ -1,24 +1,26 @@
 """What the subcommands of `pipebee` do."""
 
-from typing import Any, Unpack
+from typing import Any
 
-from pipebee.api.scopes import RunOptions, new_client
+from pipebee.api.keywords import keywords
 from pipebee.core.config import Config
 from pipebee.llm import survey
 from pipebee.llm.cache import caches
 from pipebee.llm.spending import history as log
 from pipebee.llm.spending.budget import Ledger
+from pipebee.service.options import ModelOptions
 
 
 def models(*providers: str, config: str | None = None) -> list[dict[str, Any]]:
     """The models of `providers`, or of all that are set up, with prices in USD a million tokens."""
-    with new_client("models", {"config": config}) as client:
+    with ModelOptions(config=config).client("models") as client:
         return [each for name in providers or survey.set_up(client.config) for each in survey.catalogue(client, name)]
 
 
-def ping(**options: Unpack[RunOptions]) -> dict[str, Any]:
+@keywords(ModelOptions)
+def ping(options: ModelOptions) -> dict[str, Any]:
     """The `model` and `latency_ms` of one short request. Raises PipebeeError if it is not answered."""
-    with new_client("ai", options) as client:
+    with options.client("ai") as client:
         return survey.ping(client, client.model())
 
 

@@ -2,35 +2,20 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from pipebee.api.scopes import RunOptions, check_positive, new_client
 from pipebee.core.errors import RecordError
 from pipebee.core.records import Batches, Entry, Failure, Record, Stream, batched
 from pipebee.llm.client import Client
+from pipebee.service.options import OnError, RecordOptions
 
 Item = TypeVar("Item", bound=str | Mapping[str, Any])
 Items = Iterable[str | Mapping[str, Any]]
-Names = str | Sequence[str]
-OnError = Callable[[Any, RecordError], object]
+Dicts = Generator[dict[str, Any], None, None]
+Operator = Callable[[Batches, Client], Stream]
 
 BARE = "text"  # the source of a record that was given as a string
-
-
-class Options(RunOptions, total=False):
-    """What every operator takes. Without `on_error(item, error)`, an item that fails raises in its place."""
-
-    fields: Names
-    on_error: OnError | None
-
-
-class FileOptions(Options, total=False):
-    """`attach` names the fields that hold a path or a URL; for items that are strings or paths, it is "text"."""
-
-    attach: Names
-    allow_dirs: Names
-    allow_hosts: Names
 
 
 class _Wrapped(dict[str, Any]):
@@ -64,10 +49,6 @@ def item_of(record: Record) -> Any:
     return record.data.item if isinstance(record.data, _Wrapped) else record.data
 
 
-def names(given: Names) -> Sequence[str]:
-    return [os.fspath(given)] if isinstance(given, str | os.PathLike) else given
-
-
 def results(
     stream: Stream, on_error: OnError | None, result: Callable[[Record], Any] = item_of
 ) -> Generator[Any, None, None]:
@@ -85,29 +66,14 @@ def results(
 
 def operate(
     operation: str,
-    operator: Callable[..., Stream],
+    operator: Operator,
     items: Iterable[Any],
-    options: Mapping[str, Any],
-    *arguments: Any,
+    options: RecordOptions,
     result: Callable[[Record], Any] = item_of,
-    **own: Any,
 ) -> Generator[Any, None, None]:
-    """Run `operator(batches, *arguments, client, fields=..., **own)` lazily. Wrong options are refused now.
-
-    An operator that takes FileOptions has `attaching` in `own`.
-    """
-    rest = dict(options)
-    fields, on_error = names(rest.pop("fields", ())), rest.pop("on_error", None)
-    check_positive(**{name: own.get(name) for name in ("top", "candidates", "audit", "max_tokens")})
-    reach = ("attach", "allow_dirs", "allow_hosts") if "attaching" in own else ()
-    given = [names(rest.pop(name, ())) for name in reach]
-    client = new_client(operation, rest)
-    if given and given[0]:
-        from pipebee.ops.attached import Attaching
-        from pipebee.tools.attaching import AttachmentLoader
-
-        own["attaching"] = Attaching(given[0], AttachmentLoader(client.config, *given[1:]))
-    return running(client, operator(batches_of(items), *arguments, client, fields=fields, **own), on_error, result)
+    """Run `operator` on the items lazily. Wrong options are refused now."""
+    client = options.client(operation)
+    return running(client, operator(batches_of(items), client), options.on_error, result)
 
 
 def running(

@@ -3,166 +3,98 @@
 Each function takes one item and returns its record now, or takes many and yields their records lazily.
 """
 
+import dataclasses
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Unpack
+from collections.abc import Iterable, Mapping
+from typing import Any
 
-from pipebee.api.items import Options, operate
-from pipebee.api.scopes import RunOptions, new_client
-from pipebee.core.records import Stream
+from pipebee.api.items import Operator, operate
+from pipebee.api.keywords import keywords, keywords_after
+from pipebee.service.base import Path, fspath, listed
+from pipebee.service.media import ImageOptions, ModerateOptions, SpeakOptions, TranscribeOptions
+from pipebee.service.options import RecordOptions
 
-Path = str | os.PathLike[str]
 One = Path | Mapping[str, Any]
-
-
-def _text(path: Path | None) -> str | None:
-    return None if path is None else os.fspath(path)
+OneOrMany = One | Iterable[One]
 
 
 def _run(
-    operation: str,
-    operator: Callable[..., Stream],
-    items: One | Iterable[One],
-    options: Mapping[str, Any],
-    field: str = "text",
-    **own: Any,
+    operation: str, operator: Operator, items: OneOrMany, options: RecordOptions, field: str = "text", count: int = 1
 ) -> Any:
-    """`field` is where a bare item goes in its record."""
+    """`field` is where a bare item goes in its record. `count` is the number of results for each item."""
     is_one = isinstance(items, str | os.PathLike | Mapping)
     many: Any = [items] if is_one else items
     records = ({field: os.fspath(item)} if isinstance(item, str | os.PathLike) else item for item in many)
-    results = operate(operation, operator, records, options, **own)
+    results = operate(operation, operator, records, options)
     if not is_one:
         return results
     done = list(results)
-    return done if own.get("count", 1) > 1 else next(iter(done), None)
+    return done if count > 1 else next(iter(done), None)
 
 
-def ai_image(
-    items: One | Iterable[One] = "",
-    *,
-    prompt: str = "",
-    edit: Path | None = None,
-    mask: Path | None = None,
-    vary: Path | None = None,
-    references: Path | Sequence[Path] = (),
-    count: int = 1,
-    size: str | None = None,
-    quality: str | None = None,
-    transparent: bool = False,
-    format: str | None = None,
-    output: Path | None = None,
-    force: bool = False,
-    as_: str | None = None,
-    **options: Unpack[Options],
-) -> Any:
+class _ImageArguments(ImageOptions):
+    items: OneOrMany = dataclasses.field(default="", kw_only=False)
+
+
+@keywords(_ImageArguments)
+def ai_image(options: _ImageArguments) -> Any:
     """A picture of each item, or of `prompt` filled in from it, at `path`. One item and a `count` give a list."""
-    from pipebee.media.image import draw
-
-    shown = [references] if isinstance(references, str | os.PathLike) else references
-    return _run(
-        "image",
-        draw,
-        items,
-        options,
-        prompt=prompt,
-        edit=_text(edit),
-        mask=_text(mask),
-        vary=_text(vary),
-        references=[os.fspath(path) for path in shown],
-        count=count,
-        size=size,
-        quality=quality,
-        transparent=transparent,
-        format=format,
-        output=_text(output),
-        force=force,
-        into=as_,
-    )
+    return _run("image", options.apply, options.items, options, count=options.count)
 
 
-def ai_speak(
-    items: One | Iterable[One],
-    *,
-    voice: str | None = None,
-    style: str | None = None,
-    speed: float | None = None,
-    format: str | None = None,
-    output: Path | None = None,
-    force: bool = False,
-    as_: str | None = None,
-    **options: Unpack[Options],
-) -> Any:
+@keywords_after(SpeakOptions)
+def ai_speak(items: OneOrMany, options: SpeakOptions) -> Any:
     """Each item read aloud, in the sound file at `path`."""
-    from pipebee.media.speak import speak
-
-    manner: dict[str, Any] = {"voice": voice, "style": style, "speed": speed, "format": format}
-    return _run("speak", speak, items, options, output=_text(output), force=force, into=as_, **manner)
+    return _run("speak", options.apply, items, options)
 
 
-def ai_transcribe(
-    items: One | Iterable[One],
-    *,
-    language: str | None = None,
-    hint: str | None = None,
-    output: Path | None = None,
-    force: bool = False,
-    as_: str | None = None,
-    **options: Unpack[Options],
-) -> Any:
+@keywords_after(TranscribeOptions)
+def ai_transcribe(items: OneOrMany, options: TranscribeOptions) -> Any:
     """The `text` of each recording, which is given as a path or as a dict with `path`."""
-    from pipebee.media.transcribe import transcribe
-
-    own: dict[str, Any] = {"language": language, "hint": hint, "output": _text(output), "force": force, "into": as_}
-    return _run("transcribe", transcribe, items, options, "path", **own)
+    return _run("transcribe", options.apply, items, options, "path")
 
 
-def ai_moderate(
-    items: One | Iterable[One],
-    *,
-    only: str | None = None,
-    pack: int | None = None,
-    as_: str | None = None,
-    **options: Unpack[Options],
-) -> Any:
+@keywords_after(ModerateOptions)
+def ai_moderate(items: OneOrMany, options: ModerateOptions) -> Any:
     """Each item with `flagged`, `categories` and `scores`; or, as given, `only` the "flagged" or "clean" ones."""
-    from pipebee.media.moderate import moderate
+    if options.only and not isinstance(items, str | os.PathLike | Mapping):
+        return operate("moderate", options.apply, items, options)
+    return _run("moderate", options.apply, items, options)
 
-    if only and not isinstance(items, str | Mapping):
-        many: Any = items
-        return operate("moderate", moderate, many, options, only=only, pack=pack, into=as_)
-    return _run("moderate", moderate, items, options, only=only, pack=pack, into=as_)
+
+class _FilesArguments(RecordOptions):
+    provider: str | None = dataclasses.field(default=None, kw_only=False)
 
 
 class Files:
-    """The files that `pipebee files` looks after. Every method works at once; `options` apply to all."""
+    """The files that `pipebee files` looks after. Every method works at once; the options apply to all."""
 
-    def __init__(self, provider: str | None = None, **options: Unpack[Options]) -> None:
-        self._options: dict[str, Any] = {"model": provider, **options}
+    @keywords_after(_FilesArguments)
+    def __init__(self, options: _FilesArguments) -> None:
+        self._options = dataclasses.replace(options, model=options.model or options.provider)
 
-    def upload(self, paths: One | Iterable[One], *, purpose: str | None = None, as_: str | None = None) -> Any:
+    def upload(self, paths: OneOrMany, *, purpose: str | None = None, as_: str | None = None) -> Any:
         """The description of a file, or a list of those of many."""
         return self._each("upload", paths, "path", purpose=purpose, into=as_)
 
-    def get(self, ids: One | Iterable[One], *, output: Path | None = None, force: bool = False) -> Any:
+    def get(self, ids: OneOrMany, *, output: Path | None = None, force: bool = False) -> Any:
         """Like `upload`, by id. With `output`, the content is saved at `path`."""
-        return self._each("get", ids, "id", output=_text(output), force=force)
+        return self._each("get", ids, "id", output=fspath(output), force=force)
 
-    def delete(self, ids: One | Iterable[One]) -> Any:
+    def delete(self, ids: OneOrMany) -> Any:
         return self._each("delete", ids, "id")
 
     def list(self, *, purpose: str | None = None) -> list[dict[str, Any]]:
         from pipebee.media.files import Store
 
-        options = {name: value for name, value in self._options.items() if name in RunOptions.__annotations__}
-        with new_client("files", options) as client:
+        with self._options.client("files") as client:
             return [file for page in Store(client).listed(purpose) for file in page]
 
-    def _each(self, action: str, items: One | Iterable[One], field: str, **own: Any) -> Any:
+    def _each(self, action: str, items: OneOrMany, field: str, **own: Any) -> Any:
         from pipebee.media.files import Store
 
-        def operator(batches: Any, client: Any, **named: Any) -> Any:
-            return getattr(Store(client), action)(batches, **named)
+        def operator(batches: Any, client: Any) -> Any:
+            return getattr(Store(client), action)(batches, fields=listed(self._options.fields), **own)
 
-        done = _run("files", operator, items, self._options, field, **own)
+        done = _run("files", operator, items, self._options, field)
         return done if done is None or isinstance(done, dict) else [*done]

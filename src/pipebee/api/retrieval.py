@@ -1,67 +1,53 @@
 """Chunks, embeddings, search and memory."""
 
-import os
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self, Unpack
+import dataclasses
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
 
-from pipebee.api.items import Items, OnError, Options, batches_of, operate, results
-from pipebee.api.operators import Dicts
-from pipebee.api.scopes import check_positive
-from pipebee.core.records import Record
-
-
-def _embedding(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Here `model` is the embedding model."""
-    rest = dict(options)
-    return {"embed_model": rest.pop("model", None), **rest}
+from pipebee.api.items import Dicts, Items, batches_of, operate, results
+from pipebee.api.keywords import keywords_after
+from pipebee.core.records import Batches, Record, Stream
+from pipebee.llm.client import Client
+from pipebee.service.base import Path, fspath, listed
+from pipebee.service.retrieval import ChunkOptions, EmbedOptions, RecallOptions, SearchOptions, VectorOptions
 
 
-def ai_chunk(
-    items: Items,
-    *,
-    size: int = 1000,
-    overlap: int | None = None,
-    sliding: bool = False,
-    field: str = "text",
-    as_: str | None = None,
-    on_error: OnError | None = None,
-) -> Dicts:
+@keywords_after(ChunkOptions)
+def ai_chunk(items: Items, options: ChunkOptions) -> Dicts:
     """A dict for each chunk of each item, with `text`, `chunk`, `start` and `end`."""
-    from pipebee.ops.chunk import chunk
-
-    return results(
-        chunk(batches_of(items), size=size, overlap=overlap, sliding=sliding, field=field, into=as_), on_error
-    )
+    return results(options.apply(batches_of(items)), options.on_error)
 
 
-def ai_embed(items: Items, *, as_: str | None = None, **options: Unpack[Options]) -> Dicts:
+@keywords_after(EmbedOptions)
+def ai_embed(items: Items, options: EmbedOptions) -> Dicts:
     """Each item as a new dict with `embedding`, a list of floats of length 1, and `embedding_model`."""
-    from pipebee.ops.embed import embed
 
     def result(record: Record) -> dict[str, Any]:
-        name = as_ or "embedding"
+        name = options.as_ or "embedding"
         return {**record.data, name: record.data[name].tolist()}
 
-    return operate("embed", embed, items, _embedding(options), result=result, into=as_)
+    return operate("embed", options.apply, items, options, result)
 
 
-def ai_search(
-    items: Items, query: str, *, top: int | None = None, as_: str | None = None, **options: Unpack[Options]
-) -> Dicts:
+@keywords_after(SearchOptions)
+def ai_search(items: Items, options: SearchOptions) -> Dicts:
     """The `top` items nearest to `query`, as new dicts with `score`."""
-    from pipebee.ops.search import search
+    return operate("search", options.apply, items, options)
 
-    return operate("search", search, items, _embedding(options), query, top=top, into=as_)
+
+class _MemoryArguments(VectorOptions):
+    db: Path | None = dataclasses.field(default=None, kw_only=False)
 
 
 class Memory:
-    """The store that `ai-memory` uses. A context manager; `options` apply to every call."""
+    """The store that `ai-memory` uses. A context manager; the options apply to every call."""
 
-    def __init__(self, db: str | os.PathLike[str] | None = None, **options: Unpack[Options]) -> None:
+    @keywords_after(_MemoryArguments)
+    def __init__(self, options: _MemoryArguments) -> None:
         from pipebee.vectors.memory import Store
 
-        self._store = Store(None if db is None else os.fspath(db))
-        self._options = _embedding(options)
+        self._store = Store(fspath(options.db))
+        self._options = options
 
     def __enter__(self) -> Self:
         return self
@@ -76,7 +62,10 @@ class Memory:
         """Store the items now, and return their ids."""
         from pipebee.ops.memory import save
 
-        return [saved["id"] for saved in operate("memory", save, items, self._options, self._store)]
+        def saving(batches: Batches, client: Client) -> Stream:
+            return save(batches, self._store, client, fields=listed(self._options.fields))
+
+        return [saved["id"] for saved in operate("memory", saving, items, self._options)]
 
     def recall(
         self, query: str | Sequence[float], *, top: int | None = None, as_: str | None = None
@@ -85,10 +74,12 @@ class Memory:
         from pipebee.ops.memory import nearest, recall
         from pipebee.vectors.arrays import as_vector
 
+        def recalling(batches: Batches, client: Client) -> Stream:
+            return recall(batches, self._store, client, top=top, into=as_)
+
+        RecallOptions(top=top, as_=as_)  # refuses wrong values
         if isinstance(query, str):
-            options = {**self._options, "fields": ()}
-            return list(operate("memory", recall, [query], options, self._store, top=top, into=as_))
-        check_positive(top=top)
+            return list(operate("memory", recalling, [query], self._options))
         [found] = nearest(self._store, self._store.model() or "", as_vector(query)[None], top, as_)
         return [record.data for record in found]
 

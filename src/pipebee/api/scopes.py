@@ -1,44 +1,12 @@
-"""The options of a call, and the budgets and mocks that surround it."""
+"""The budgets and mocks that surround a call."""
 
 import contextlib
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, TypedDict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
-from pipebee.core.errors import UsageError
-from pipebee.llm.client import Client, Settings
 from pipebee.llm.mock import SCOPED_MOCK, Mock, Pattern, rule
 from pipebee.llm.spending.budget import SCOPED, Budget, Ledger, scope
-
-
-class RunOptions(TypedDict, total=False):
-    """Options that every call takes. They mean what the commands' flags mean."""
-
-    model: str | None
-    embed_model: str | None
-    config: str | None
-    max_cost: float | None
-    cache: bool
-    refresh: bool
-    jobs: int | None
-    timeout: float | None
-    report: Callable[[str], None]
-    options: Mapping[str, Any] | None
-    batch: bool
-    cluster: str | None
-
-
-def new_client(operation: str, options: Mapping[str, Any], dry_run: bool = False) -> Client:
-    if unknown := options.keys() - RunOptions.__annotations__.keys():
-        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    check_positive(jobs=options.get("jobs"), timeout=options.get("timeout"))
-    return Client(operation, Settings(**options, dry_run=dry_run))
-
-
-def check_positive(**numbers: float | None) -> None:
-    for name, number in numbers.items():
-        if number is not None and not number > 0:
-            raise UsageError(f"{name} must be above 0")
 
 
 class BudgetScope:

@@ -2,26 +2,41 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Self
 
-from pipebee.api.scopes import RunOptions, new_client
+from pipebee.api.keywords import keywords_after, keywords_after_arguments
 from pipebee.core import jsonio
 from pipebee.core.errors import PipebeeError
-from pipebee.llm.client import Client
+from pipebee.service.base import Path
+from pipebee.service.options import ModelOptions, OnEvent
 
 if TYPE_CHECKING:
     from pipebee.ss.language.ir import Declared, Program
     from pipebee.ss.vm.machine import Machine
 
 
-class ScriptOptions(RunOptions, total=False):
-    inputs: dict[str, Any]
-    journal: str | os.PathLike[str] | None
-    on_event: Callable[[dict[str, Any]], object]
-    on_print: Callable[[str], object]
-    on_statement: Callable[["Machine"], object]
-    on_error: Callable[["Machine", PipebeeError], object]
+class _DecodeArguments(ModelOptions):
+    text: str = field(kw_only=False)
+    name: str = field(default="script", kw_only=False)
+    folder: str | None = None
+    strict: bool = False
+
+
+class _LoadArguments(ModelOptions):
+    path: Path = field(kw_only=False)
+    strict: bool = False
+
+
+class ScriptOptions(ModelOptions):
+    """The options of one run of a script."""
+
+    inputs: dict[str, Any] | None = None
+    journal: Path | None = None
+    on_event: OnEvent | None = None
+    on_print: Callable[[str], object] | None = None
+    on_statement: Callable[["Machine"], object] | None = None
+    on_error: Callable[["Machine", PipebeeError], object] | None = None
 
 
 @dataclass
@@ -41,28 +56,22 @@ class Script:
         self.program = program
 
     @classmethod
-    def decode(
-        cls,
-        text: str,
-        name: str = "script",
-        *,
-        folder: str | None = None,
-        strict: bool = False,
-        **options: Unpack[RunOptions],
-    ) -> Self:
+    @keywords_after(_DecodeArguments)
+    def decode(cls, options: _DecodeArguments) -> Self:
         """From a script's text. Its imports are found from `folder`. Vibe lines ask a model, unless `strict`."""
         from pipebee.ss.language.decode import decode
 
-        with new_client("ss-decode", options) as client:
-            return cls(decode(text, name, folder, None if strict else lambda: client))
+        with options.client("ss-decode") as client:
+            return cls(decode(options.text, options.name, options.folder, None if options.strict else lambda: client))
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], *, strict: bool = False, **options: Unpack[RunOptions]) -> Self:
+    @keywords_after(_LoadArguments)
+    def load(cls, options: _LoadArguments) -> Self:
         """From a file that holds a script or its IR."""
         from pipebee.ss.language.decode import load
 
-        with new_client("ss-decode", options) as client:
-            return cls(load(os.fspath(path), None if strict else lambda: client))
+        with options.client("ss-decode") as client:
+            return cls(load(os.fspath(options.path), None if options.strict else lambda: client))
 
     @property
     def inputs(self) -> list["Declared"]:
@@ -77,33 +86,32 @@ class Script:
         """What `ss-decode` would write."""
         return "".join(f"{jsonio.as_text(record)}\n" for record in self.program.records())
 
-    def run(self, *arguments: Any, **options: Unpack[ScriptOptions]) -> Result:
+    @keywords_after_arguments(ScriptOptions)
+    def run(self, *arguments: Any, options: ScriptOptions) -> Result:
         """Run it. `arguments` fill the inputs in order, and `inputs` by name."""
-        return self.prepare(*arguments, **options).run()
+        return Execution(self.program, arguments, options).run()
 
-    def prepare(self, *arguments: Any, **options: Unpack[ScriptOptions]) -> "Execution":
+    @keywords_after_arguments(ScriptOptions)
+    def prepare(self, *arguments: Any, options: ScriptOptions) -> "Execution":
         """A run that has not begun, for a caller who may have to stop it. Wrong inputs are refused now."""
-        from pipebee.ss.vm.inputs import bind, by_name
-
-        inputs = bind(self.program, by_name(self.program, arguments, options.get("inputs", {})))
-        own = ScriptOptions.__annotations__.keys() - RunOptions.__annotations__.keys()
-        client = new_client("ss-vm", {name: value for name, value in options.items() if name not in own})
-        return Execution(self.program, inputs, client, options)
+        return Execution(self.program, arguments, options)
 
 
 class Execution:
     """`run` it once. `stop`, from any thread and at any time, makes that raise Stopped."""
 
-    def __init__(self, program: "Program", inputs: dict[str, Any], client: Client, options: ScriptOptions) -> None:
+    def __init__(self, program: "Program", arguments: tuple[Any, ...], options: ScriptOptions) -> None:
         from pipebee.ss.vm.host import Host, to_stderr
+        from pipebee.ss.vm.inputs import bind, by_name
         from pipebee.ss.vm.machine import Machine
 
-        get: Any = options.get
-        self._client, self._inputs, self._journal = client, inputs, get("journal")
+        self._inputs = bind(program, by_name(program, arguments, options.inputs or {}))
+        self._client, self._journal = options.client("ss-vm"), options.journal
+        on_print = options.on_print or to_stderr
         self._host = Host(
-            program, lambda: client, jobs=get("jobs"), on_event=get("on_event"), on_print=get("on_print", to_stderr)
+            program, lambda: self._client, jobs=options.jobs, on_event=options.on_event, on_print=on_print
         )
-        self._machine = Machine(self._host, inputs, on_statement=get("on_statement"), on_error=get("on_error"))
+        self._machine = Machine(self._host, self._inputs, on_statement=options.on_statement, on_error=options.on_error)
 
     def run(self) -> Result:
         with self._client, self._host:

@@ -1,11 +1,11 @@
 """ai-classify: give each record a label from a list."""
 
-from typing import Any
-
 import click
 
-from pipebee.commands import options
+from pipebee.commands import flags
 from pipebee.commands.base import command
+from pipebee.commands.run import Run
+from pipebee.service.operators import ClassifyOptions
 
 
 @command(
@@ -15,33 +15,11 @@ from pipebee.commands.base import command
     ]
 )
 @click.argument("hint", required=False)
-@click.option(
-    "--into",
-    "labels",
-    required=True,
-    metavar="LABELS",
-    help="a,b,c or @FILE, with a label a line. A description may follow ': '.",
-)
-@options.flag("--multi", help="Give each a list of all the labels that apply.")
-@options.into
-@options.audit
-@options.records
-@options.attaching
-@options.pack
-@options.threshold
-@options.batch
-@options.cluster
-@options.model
-def main(hint: str | None, labels: str, **flags: Any) -> int:
+@flags.records(ClassifyOptions, also="batch cluster")
+def main(run: Run, options: ClassifyOptions) -> int:
     """Add a label from a list to each record. Streams.
 
     HINT says what to go by. Records come from FILES, else from standard input.
     """
-    from pipebee.commands.run import Run
-    from pipebee.ops.classify import classify, parse_labels
-
-    with Run.of("ai-classify", flags) as run:
-        hint = run.hint_or_file(hint)
-        flags["attaching"] = run.attaching(flags)
-        labelled = classify(run.read(), parse_labels(labels), run.client, hint=hint, **flags)
-        return run.write(labelled, raw_fields=[flags["into"] or "label"])
+    options.hint = run.hint_or_file(options.hint)
+    return run.write(options.apply(run.read(), run.client), raw_fields=[options.as_ or "label"])

@@ -1,9 +1,9 @@
 """ai-search: find the records nearest to a query."""
 
-from typing import Any
-
-from pipebee.commands import options
+from pipebee.commands import flags
 from pipebee.commands.base import command
+from pipebee.commands.run import Run
+from pipebee.service.retrieval import SearchOptions
 
 
 @command(
@@ -12,18 +12,11 @@ from pipebee.commands.base import command
         'ai-chunk docs/*.md | ai-embed | ai-search -r "how long are responses cached?"',
     ]
 )
-@options.leading("query")
-@options.top
-@options.into
-@options.records
-@options.embedder
-def main(query: str, **flags: Any) -> int:
+@flags.leading("query")
+@flags.records(SearchOptions, without="options")
+def main(run: Run, options: SearchOptions) -> int:
     """Write the 10 records nearest in meaning to QUERY, with score. Holds only those.
 
     Records may come from ai-embed, or be embedded here. They come from FILES, else from standard input.
     """
-    from pipebee.commands.run import Run
-    from pipebee.ops.search import search
-
-    with Run.of("ai-search", flags) as run:
-        return run.write(search(run.read(), query, run.client, **flags))
+    return run.write(options.apply(run.read(), run.client))

@@ -1,9 +1,9 @@
 """ai-sort: order records by a criterion."""
 
-from typing import Any
-
-from pipebee.commands import options
+from pipebee.commands import flags
 from pipebee.commands.base import command
+from pipebee.commands.run import Run
+from pipebee.service.operators import SortOptions
 
 
 @command(
@@ -11,18 +11,11 @@ from pipebee.commands.base import command
         'ai-sort "most urgent first" --top 10 tickets.jsonl',
     ]
 )
-@options.leading("criterion")
-@options.top
-@options.records
-@options.cluster
-@options.model
-def main(criterion: str, **flags: Any) -> int:
+@flags.leading("criterion")
+@flags.records(SortOptions, also="cluster")
+def main(run: Run, options: SortOptions) -> int:
     """Write the records best first by CRITERION, unchanged. Buffers.
 
     Records come from FILES, else from standard input.
     """
-    from pipebee.commands.run import Run
-    from pipebee.ops.sort import sort
-
-    with Run.of("ai-sort", flags) as run:
-        return run.write(sort(run.read(), criterion, run.client, **flags))
+    return run.write(options.apply(run.read(), run.client))

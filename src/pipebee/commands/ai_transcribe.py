@@ -1,11 +1,12 @@
 """ai-transcribe: write down what is said in recordings."""
 
-from typing import Any
-
 import click
 
-from pipebee.commands import media, options
+from pipebee.commands import flags, media
 from pipebee.commands.base import command
+from pipebee.commands.run import Run
+from pipebee.service.media import TranscribeOptions
+from pipebee.service.options import StreamOptions
 
 
 @command(
@@ -15,20 +16,11 @@ from pipebee.commands.base import command
     ]
 )
 @click.argument("recordings", nargs=-1, type=click.Path(readable=False, allow_dash=True))
-@click.option("--language", metavar="CODE", help="The language that is spoken, such as en.")
-@click.option("--hint", metavar="WORDS", help="Names and terms that may come up, with commas between.")
-@media.saving("Also save each transcript: a folder, or a name with {stem} or {field}s.")
-@options.into
-@media.naming("the recording's path")
-@options.model
-def main(recordings: tuple[str, ...], **flags: Any) -> int:
+@flags.of(TranscribeOptions, StreamOptions)
+def main(run: Run, options: TranscribeOptions, recordings: tuple[str, ...]) -> int:
     """Write a record with the path and text of each recording. Streams.
 
     Without RECORDINGS, each record on standard input names one, in its path or its text.
     """
-    from pipebee.commands.run import Run
-    from pipebee.media.transcribe import transcribe
-
-    with Run.of("ai-transcribe", flags) as run:
-        records = media.paths_or_records(run, recordings, lists=True)
-        return run.write(transcribe(records, run.client, **flags), raw_fields=[flags["into"] or "text"])
+    records = media.paths_or_records(run, recordings, lists=True)
+    return run.write(options.apply(records, run.client), raw_fields=[options.as_ or "text"])

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from pipebee.commands import options
+from pipebee.commands import flags
 from pipebee.commands.base import command, say
+from pipebee.commands.run import Run
+from pipebee.service.options import ToolOptions
 
 if TYPE_CHECKING:
     from pipebee.tools.mcp.servers import Server
@@ -22,14 +24,14 @@ if TYPE_CHECKING:
 )
 @click.argument("server")
 @click.argument("words", nargs=-1, metavar="[TOOL [KEY=VALUE]...]")
-@options.each
-@options.jobs("Calls", "1; for a read-only TOOL, 16")
-@options.flag("--resources", help="List the resources.")
-@options.flag("--templates", help="List the resource templates.")
+@flags.each
+@flags.jobs("Calls", "1; for a read-only TOOL, 16")
+@flags.flag("--resources", help="List the resources.")
+@flags.flag("--templates", help="List the resource templates.")
 @click.option("--read", metavar="URI", help="Read a resource.")
-@options.flag("--prompts", help="List the prompts.")
+@flags.flag("--prompts", help="List the prompts.")
 @click.option("--prompt", metavar="NAME", help="Get a prompt, as a request for ai. It takes KEY=VALUE too.")
-@options.servers
+@flags.named(ToolOptions, "servers")
 @click.option(
     "-H",
     "--header",
@@ -41,16 +43,27 @@ if TYPE_CHECKING:
 @click.option(
     "-e", "--env", multiple=True, metavar="NAME[=VALUE]", help="Give a stdio server this variable. Repeatable."
 )
-@options.flag("--login", help="Sign in through a browser if the server asks.")
-@options.timeout
-@options.into
-@options.reading
-@options.writing
-@options.failing
-@options.config
-@options.verbose
+@flags.flag("--login", help="Sign in through a browser if the server asks.")
+@flags.timeout
+@flags.as_
+@flags.streaming
+@flags.config
+@flags.verbose
 def main(
-    server: str, words: tuple[str, ...], each: bool, servers: str | None, login: bool, into: str | None, **flags: Any
+    run: Run,
+    server: str,
+    words: tuple[str, ...],
+    each: bool,
+    resources: bool,
+    templates: bool,
+    read: str | None,
+    prompts: bool,
+    prompt: str | None,
+    servers: str | None,
+    headers: tuple[str, ...],
+    env: tuple[str, ...],
+    login: bool,
+    as_: str | None,
 ) -> int:
     """List the tools of SERVER, or call one.
 
@@ -60,29 +73,29 @@ def main(
     With --each, records come from the files named last, else from standard input. With no TOOL, each is
     {"tool", "arguments"}.
     """
-    from pipebee.commands.run import Run
     from pipebee.core.config import Config
     from pipebee.core.errors import RecordError
     from pipebee.tools import arguments, calls
     from pipebee.tools.mcp.connection import Connection
     from pipebee.tools.mcp.servers import Servers
 
-    run = Run.of("mcp-call", flags)
-    found = _with_extras(Servers(Config(run.config), servers).find(server), flags.pop("headers"), flags.pop("env"))
-    asked = [name for name, value in flags.items() if value]
-    if len(asked) + each > 1 or (words and asked and asked != ["prompt"]):
+    found = _with_extras(Servers(Config(run.options.config), servers).find(server), headers, env)
+    lists = [
+        name for name, wanted in [("resources", resources), ("templates", templates), ("prompts", prompts)] if wanted
+    ]
+    if len(lists) + bool(read) + bool(prompt) + each > 1 or (words and (lists or read)):
         raise click.UsageError("ask for one thing: a TOOL, a list, a resource or a prompt")
-    if into and not each:
+    if as_ and not each:
         raise click.UsageError("--as goes with --each")
     on_log = (lambda line: say(found.name, line)) if run.verbose else None
-    with run, Connection(found, run.timeout, may_log_in=login, on_log=on_log) as connection:
+    with Connection(found, run.options.timeout, may_log_in=login, on_log=on_log) as connection:
         records: list[dict[str, Any]]
-        if asked == ["read"]:
-            records = connection.read(flags["read"])
-        elif asked == ["prompt"]:
-            records = [connection.prompt(flags["prompt"], arguments.from_words(words, arguments.all_text(words)))]
-        elif asked:
-            records = getattr(connection, asked[0])()
+        if read:
+            records = connection.read(read)
+        elif prompt:
+            records = [connection.prompt(prompt, arguments.from_words(words, arguments.all_text(words)))]
+        elif lists:
+            records = getattr(connection, lists[0])()
         else:
             tools = connection.tools()
             only_files = each and words and words[0] not in tools and (words[0] == "-" or os.path.exists(words[0]))
@@ -93,7 +106,7 @@ def main(
             given = arguments.from_words(pairs, tool.parameters) if tool else {}
             if each:
                 called = calls.call_each(
-                    run.read(), tools, tool, given, jobs=run.jobs, into=into, before_call=run.output.check_open
+                    run.read(), tools, tool, given, jobs=run.options.jobs, into=as_, before_call=run.output.check_open
                 )
                 return run.write(called)
             result = tool.call(calls.complete(given, tool)) if tool else None

@@ -4,7 +4,7 @@ import os
 
 import click
 
-from pipebee.commands import options
+from pipebee.commands import flags
 from pipebee.commands.base import command, say
 
 
@@ -16,12 +16,12 @@ def check_client(http: str | None) -> None:
 
 @command(examples=["mcp-serve tools.py --print-config", 'mcp-call "stdio:mcp-serve commands.toml read_file"'])
 @click.argument("sources", nargs=-1, required=True, metavar="FILE...")
-@options.http
+@flags.http
 @click.option("--name", help="The server's name (default: the first file's).")
-@options.flag("--print-config", help="Print the stanza that makes a desktop client use this server.")
-@options.allow_host
+@flags.flag("--print-config", help="Print the stanza that makes a desktop client use this server.")
+@flags.allow_host
 def main(
-    sources: tuple[str, ...], http: str | None, name: str | None, print_config: bool, allowed_hosts: tuple[str, ...]
+    sources: tuple[str, ...], http: str | None, name: str | None, print_config: bool, allow_hosts: tuple[str, ...]
 ) -> None:
     """Serve tools over MCP, on standard input and output or over HTTP.
 
@@ -32,14 +32,14 @@ def main(
     from pipebee.tools.toolbox import offered
 
     name = name or os.path.splitext(os.path.basename(sources[0]))[0]
-    offers = [offer for source in sources for offer in offered(source, allowed_hosts)]
+    offers = [offer for source in sources for offer in offered(source, allow_hosts)]
     if print_config:
         import json
 
         from pipebee.core.process import suite_folder
 
         paths = [os.path.abspath(source) if "." in source else source for source in sources]
-        hosts = [f"--allow-host={host}" for host in allowed_hosts]
+        hosts = [f"--allow-host={host}" for host in allow_hosts]
         entry = {"command": os.path.join(suite_folder(), "mcp-serve"), "args": [*paths, *hosts]}
         if http:
             entry = {"type": "http", "url": f"http://{http if ':' in http else f'127.0.0.1:{http}'}/mcp"}

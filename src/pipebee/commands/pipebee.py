@@ -2,20 +2,15 @@
 
 import os
 import textwrap
-from collections.abc import Iterable
-from typing import Any
 
 import click
 
-from pipebee.commands import NAMES, files, options
+from pipebee.commands import NAMES, files, flags
 from pipebee.commands.base import group
 from pipebee.commands.launch import load
-
-
-def _print(records: Iterable[dict[str, Any]], raw_field: str = "", **flags: Any) -> None:
-    from pipebee.commands.run import Run
-
-    Run("pipebee", **flags).show(records, [raw_field] if raw_field else [])
+from pipebee.commands.run import Run
+from pipebee.service.base import Range
+from pipebee.service.options import ModelOptions
 
 
 @group(examples=["pipebee doctor", "pipebee budget 2.50 -- make -j4 report", 'pipebee ai -n "say hello"'])
@@ -37,10 +32,10 @@ main.epilog = "\b\n" + textwrap.fill(f"The suite: {', '.join(NAMES)}.", 76, brea
     examples=["pipebee budget 2.50 -- make -j4 report", "pipebee budget"],
     context_settings={"allow_interspersed_args": False},
 )
-@click.argument("usd", type=options.Number(0), required=False)
+@click.argument("usd", type=flags.Number(Range(0)), required=False)
 @click.argument("argv", nargs=-1, type=click.UNPROCESSED, metavar="[-- COMMAND...]")
-@options.config
-def budget(usd: float | None, argv: tuple[str, ...], config: str | None) -> int:
+@flags.config
+def budget(run: Run, usd: float | None, argv: tuple[str, ...], config: str | None) -> int:
     """Hold every process under COMMAND to one ceiling of USD.
 
     Budgets nest. The exit status is 4 if this budget stopped anything, else that of COMMAND. With no
@@ -54,7 +49,7 @@ def budget(usd: float | None, argv: tuple[str, ...], config: str | None) -> int:
     ledger, outer = Ledger.open(), inherited()[1]
     if usd is None:
         shown = outer or [today(Config(config))]
-        _print({"budget": each.name, "usd": each.usd, "spent": ledger.spent(each)} for each in shown)
+        run.show({"budget": each.name, "usd": each.usd, "spent": ledger.spent(each)} for each in shown)
         return 0
     argv = argv[1:] if argv[:1] == ("--",) else argv
     if not argv:
@@ -65,21 +60,21 @@ def budget(usd: float | None, argv: tuple[str, ...], config: str | None) -> int:
 
 
 @main.command(examples=["pipebee cost --days 7 --csv"])
-@options.whole_number("--days", most=36500, default=30, help="How far back (default 30).")
-@options.writing
-def cost(days: int, **flags: Any) -> None:
+@flags.whole_number("--days", most=36500, default=30, help="How far back (default 30).")
+@flags.writing
+def cost(run: Run, days: int) -> None:
     """Show requests, tokens and cost for each day and model."""
     from pipebee.llm.spending.budget import Ledger
     from pipebee.llm.spending.history import totals
 
-    _print(totals(Ledger.open().store, days), **flags)
+    run.show(totals(Ledger.open().store, days))
 
 
 @main.command(examples=["pipebee history --last 5", "pipebee history clear"])
 @click.argument("action", type=click.Choice(["show", "clear"]), default="show")
-@options.whole_number("--last", default=100, help="How many (default 100).")
-@options.writing
-def history(action: str, last: int, **flags: Any) -> None:
+@flags.whole_number("--last", default=100, help="How many (default 100).")
+@flags.writing
+def history(run: Run, action: str, last: int) -> None:
     """Show or clear the log of requests.
 
     It holds no prompt or reply unless ai.history_text is true.
@@ -89,22 +84,22 @@ def history(action: str, last: int, **flags: Any) -> None:
 
     if action == "clear":
         history.clear(Ledger.open().store)
-    _print(history.latest(Ledger.open().store, last), **flags)
+    run.show(history.latest(Ledger.open().store, last))
 
 
 @main.command(examples=["pipebee sessions"])
-@options.writing
-def sessions(**flags: Any) -> None:
+@flags.writing
+def sessions(run: Run) -> None:
     """List the conversations of `ai --session`, the latest last."""
     from pipebee.llm.conversations import listed
 
-    _print(listed(), "session", **flags)
+    run.show(listed(), ["session"])
 
 
 @main.command(examples=["pipebee cache", "pipebee cache clear"])
 @click.argument("action", type=click.Choice(["show", "clear"]), default="show")
-@options.config
-def cache(action: str, config: str | None) -> None:
+@flags.config
+def cache(run: Run, action: str, config: str | None) -> None:
     """Show the size of the caches of answers and embeddings, or clear them."""
     from pipebee.core.config import Config
     from pipebee.llm.cache import caches
@@ -112,19 +107,18 @@ def cache(action: str, config: str | None) -> None:
     for each in caches(Config(config)):
         if action == "clear":
             each.clear()
-        _print([each.describe()])
+        run.show([each.describe()])
 
 
 @main.command(examples=["pipebee models", "pipebee models anthropic"])
 @click.argument("providers", nargs=-1, metavar="[PROVIDER]...")
-@options.writing
-@options.config
-def models(providers: tuple[str, ...], config: str | None, **flags: Any) -> int:
+@flags.writing
+@flags.config
+def models(run: Run, providers: tuple[str, ...], config: str | None) -> int:
     """List the models that each PROVIDER has now, with prices in USD a million tokens.
 
     With no PROVIDER, ask all that are set up. An unknown price or context window is null.
     """
-    from pipebee.commands.base import say
     from pipebee.core.config import Config
     from pipebee.core.errors import PipebeeError, RecordError, UsageError
     from pipebee.llm import survey
@@ -139,28 +133,28 @@ def models(providers: tuple[str, ...], config: str | None, **flags: Any) -> int:
                 found += survey.catalogue(client, name)
         except PipebeeError as error:
             failures += 1
-            say("pipebee", str(error))
-    _print(found, "model", **flags)
+            run.say(str(error))
+    run.show(found, ["model"])
     return failures and (UsageError if failures == len(names) else RecordError).exit_status
 
 
 @main.command(examples=["pipebee pull tiny", "pipebee pull local:unsloth/Qwen3-4B-Instruct-2507-GGUF:Q8_0"])
 @click.argument("model", default="local")
-@options.config
-def pull(model: str, config: str | None) -> None:
+@flags.config
+def pull(run: Run, model: str, config: str | None) -> None:
     """Download an embedded MODEL (default: local), so that it runs offline."""
     from pipebee.core.config import Config
     from pipebee.llm import models
     from pipebee.llm.embedded import local
 
     chosen = models.choose(Config(config), "ai", model)
-    _print({"model": chosen.spec, "path": path} for path in local.pull(chosen))
+    run.show({"model": chosen.spec, "path": path} for path in local.pull(chosen))
 
 
 @main.command("config", examples=["pipebee config", "pipebee config set ai.model anthropic"])
 @click.argument("action", type=click.Choice(["show", "path", "get", "set", "unset"]), default="show")
 @click.argument("arguments", nargs=-1, metavar="[KEY [VALUE]]")
-@options.config
+@flags.config
 def configure(action: str, arguments: tuple[str, ...], config: str | None) -> int:
     """Show the settings in force, or get, set or unset one."""
     from pipebee.core.config import Config, split_key
@@ -188,11 +182,11 @@ def configure(action: str, arguments: tuple[str, ...], config: str | None) -> in
 
 
 @main.command(examples=["pipebee doctor", "pipebee doctor --ping"])
-@options.flag("--ping", help="Send each model in use one short request, to check its key and time it.")
-@options.model_name
-@options.writing
-@options.config
-def doctor(ping: bool, model: str | None, config: str | None, **flags: Any) -> int:
+@flags.flag("--ping", help="Send each model in use one short request, to check its key and time it.")
+@flags.named(ModelOptions, "model")
+@flags.writing
+@flags.config
+def doctor(run: Run, ping: bool, model: str | None, config: str | None) -> int:
     """Check the installation, configuration, models and state. Only --ping sends anything.
 
     Prints a record for each check, and exits 1 if any has a problem.
@@ -201,5 +195,5 @@ def doctor(ping: bool, model: str | None, config: str | None, **flags: Any) -> i
     from pipebee.core.errors import EXIT_NO
 
     findings = list(examine(config, model, ping=ping))
-    _print(findings, **flags)
+    run.show(findings)
     return EXIT_NO if any(finding["status"] == "problem" for finding in findings) else 0

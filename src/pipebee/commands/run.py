@@ -1,64 +1,44 @@
-"""One run of a command: its input, its client, its output and its exit status, from the shared flags."""
+"""One run of a command: its input, its client, its output and its exit status, from the shared flags.
+
+`--help` imports this module, so it imports the reader and the writer only inside functions.
+"""
+
+from __future__ import annotations
 
 import contextlib
+import dataclasses
 import os
 import re
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
-from pipebee.commands.base import say
 from pipebee.core.errors import EXIT_NO, RecordError, UsageError
-from pipebee.core.records import Batches, Entry, Failure, Record
-from pipebee.core.source import Source
-from pipebee.core.text import count
-from pipebee.core.writer import CsvWriter, JsonWriter, Output, Rejects, TextWriter
+from pipebee.service.options import ModelOptions, StreamOptions
 
 if TYPE_CHECKING:
     from pipebee.core.reader import Reader
+    from pipebee.core.records import Batches, Entry, Failure
+    from pipebee.core.source import Source
+    from pipebee.core.writer import JsonWriter, Rejects
     from pipebee.llm.client import Client
-    from pipebee.ops.attached import Attaching
 
 _PROGRESS_AFTER_SECONDS = 1.0
 _FILE_NAME = r"\S+\.(jsonl?|csv|tsv|md|txt|log)"
 
 
-@dataclass
-class Run:
-    """The fields after `name` are the flags in `options`. As a context manager it prints the summary."""
+class Run(StreamOptions):
+    """One run of the command `name`. `say` writes to standard error. As a context manager it prints the summary."""
 
     name: str
+    say: Callable[[str], None]
+    options: ModelOptions
     files: Sequence[str] = ()
-    split: str = "auto"
-    encoding: str | None = None
-    raw: bool = False
-    null: bool = False
-    csv: bool = False
-    rejects: str | None = None
-    max_failures: int | None = None
-    model: str | None = None
-    embed_model: str | None = None
-    jobs: int | None = None
-    max_cost: float | None = None
-    timeout: float | None = None
-    dry_run: bool = False
-    no_cache: bool = False
-    refresh: bool = False
-    config: str | None = None
-    verbose: bool = False
-    batch: bool = False
-    cluster: str | None = None
-    vendor_options: Sequence[tuple[str, Any]] = ()
-
-    @classmethod
-    def of(cls, name: str, options: dict[str, Any]) -> Self:
-        """Take the shared flags out of `options`, leaving the command's own."""
-        return cls(name, **{flag: options.pop(flag) for flag in cls.__dataclass_fields__ if flag in options})
 
     def __post_init__(self) -> None:
-        if self.csv and (self.raw or self.null):
-            raise UsageError("--csv cannot go with --raw or -0")
+        from pipebee.core.writer import Output
+
+        super().__post_init__()
         self.output = Output()
         self.failures = self._written = 0
         self._writes = True
@@ -70,26 +50,16 @@ class Run:
         self._client: Client | None = None
 
     @property
-    def client(self) -> "Client":
+    def client(self) -> Client:
         if self._client is None:
-            from pipebee.llm.client import Client, Settings
+            from pipebee.llm.client import Client
 
-            settings = Settings(
-                model=self.model,
-                embed_model=self.embed_model,
-                config=self.config,
-                max_cost=self.max_cost,
-                cache=not self.no_cache,
-                refresh=self.refresh,
-                jobs=self.jobs,
-                timeout=self.timeout,
+            settings = dataclasses.replace(
+                self.options.settings(),
                 dry_run=self.dry_run,
                 guard=self._check_output,
-                report=lambda line: say(self.name, line),
+                report=self.say,
                 progress=self._show_progress,
-                batch=self.batch,
-                cluster=self.cluster,
-                options=dict(self.vendor_options),
             )
             self._client = Client(self.name.removeprefix("ai-").removeprefix("pipebee "), settings)
         return self._client
@@ -107,17 +77,7 @@ class Run:
         has_spent = self._client and self._client.totals.requests
         silent = isinstance(error, KeyboardInterrupt | BrokenPipeError) or (error and not has_spent)
         if (self.dry_run or self._shows_progress) and not silent:
-            say(self.name, self._summary())
-
-    def attaching(self, flags: dict[str, Any]) -> "Attaching | None":
-        """Take the flags of `options.attaching` out of `flags`."""
-        fields, folders, hosts = (flags.pop(name) for name in ("attach", "allowed_dirs", "allowed_hosts"))
-        if not fields:
-            return None
-        from pipebee.ops.attached import Attaching
-        from pipebee.tools.attaching import AttachmentLoader
-
-        return Attaching(fields, AttachmentLoader(self.client.config, folders, hosts))
+            self.say(self._summary())
 
     def hint_or_file(self, word: str | None) -> str:
         """An optional first argument, unless it names a file: then it is the first input."""
@@ -143,16 +103,16 @@ class Run:
             if re.fullmatch(r"[\w ]+", name) and not os.path.lexists(name):
                 raise UsageError(f"{name}: No such file or directory; put a prompt in quotes, before the files")
         self._reader = Reader([source] if source else self.files, self.split, self.encoding, whole_text)
-        if self.rejects and not self.dry_run:
-            self._rejects = Rejects(self.rejects, [*(self.files or ["-"]), *also])
+        self._open_rejects([*(self.files or ["-"]), *also])
         if not self.files and os.isatty(0):
-            say(self.name, "reading records from the terminal; end them with Ctrl-D")
+            self.say("reading records from the terminal; end them with Ctrl-D")
         return iter(self._reader)
 
     def given(self, items: Sequence[dict[str, Any]], also: Sequence[str] = ()) -> Batches:
         """Records made of arguments, in place of the input. `also` names files that the command reads."""
-        if self.rejects and not self.dry_run:
-            self._rejects = Rejects(self.rejects, also)
+        from pipebee.core.records import Record
+
+        self._open_rejects(also)
         return [[Record(data, "argument", number if len(items) > 1 else 0) for number, data in enumerate(items, 1)]]
 
     def files_among(self, words: Sequence[str]) -> list[str]:
@@ -160,18 +120,24 @@ class Run:
         self.files = [word for word in words if "=" not in word]
         return [word for word in words if "=" in word]
 
-    def writer(self, raw_fields: Sequence[str] = ()) -> "contextlib.closing[JsonWriter]":
+    def writer(self, raw_fields: Sequence[str] = ()) -> contextlib.closing[JsonWriter]:
         """The writer that the flags ask for."""
+        from pipebee.core.writer import CsvWriter, JsonWriter, TextWriter
+
         if self.raw or self.null:
             return contextlib.closing(TextWriter(self.output, "\0" if self.null else "\n", raw_fields))
         return contextlib.closing((CsvWriter if self.csv else JsonWriter)(self.output))
 
     def show(self, items: Iterable[dict[str, Any]], raw_fields: Sequence[str] = ()) -> int:
         """Write records that the command made itself."""
+        from pipebee.core.records import Record
+
         return self.write([[Record(item) for item in items]], raw_fields)
 
     def write(self, batches: Batches, raw_fields: Sequence[str] = ()) -> int:
         """Write records, report failures, and return the exit status. `--raw` prints `raw_fields`."""
+        from pipebee.core.records import Failure
+
         with self.writer(raw_fields) as writer:
             for batch in batches:
                 encoded = []
@@ -191,6 +157,8 @@ class Run:
 
     def find_any(self, batches: Batches) -> int:
         """Answer by exit status alone, at the first record. With failures, none is not a sure no."""
+        from pipebee.core.records import Failure
+
         self._writes = False
         for batch in batches:
             for entry in batch:
@@ -202,13 +170,19 @@ class Run:
 
     def fail(self, failure: Failure) -> None:
         self.failures += 1
-        say(self.name, str(failure))
+        self.say(str(failure))
         if self._rejects:
             self._rejects.add(failure.record)
 
     @property
     def status(self) -> int:
         return RecordError.exit_status if self.failures > (self.max_failures or 0) else 0
+
+    def _open_rejects(self, inputs: Sequence[str]) -> None:
+        from pipebee.core.writer import Rejects
+
+        if self.rejects and not self.dry_run:
+            self._rejects = Rejects(self.rejects, inputs)
 
     def _check_output(self) -> None:
         if self._writes:
@@ -228,6 +202,8 @@ class Run:
             self._bar.update(self.client.totals.finished - self._bar.n)
 
     def _summary(self) -> str:
+        from pipebee.core.text import count
+
         parts = []
         if self._reader:
             records = f"{count(self._reader.count, 'record')} ({', '.join(self._reader.forms) or 'none'})"

@@ -1,53 +1,50 @@
 """sched-tick: run what is due in a folder's SCHEDULER.toml."""
 
-from typing import Any
-
 import click
 
-from pipebee.commands import options
-from pipebee.commands.base import command, say
+from pipebee.commands import flags
+from pipebee.commands.base import command
+from pipebee.commands.run import Run
+from pipebee.core import limits
 
 
 @command(examples=["sched-tick skills", "sched-tick skills --list --csv", "sched-tick skills --crontab"])
 @click.argument("root", type=click.Path(readable=False))
-@options.working_dir
+@flags.working_dir
 @click.option("--now", metavar="ISO", help="Take this for the time, as in 2027-01-04T09:00.")
-@options.flag("--dry-run", help="Show what is due, and run nothing.")
-@options.flag("--list", "listing", help="Show each task's last and next run.")
+@flags.flag("--dry-run", help="Show what is due, and run nothing.")
+@flags.flag("--list", "listing", help="Show each task's last and next run.")
 @click.option("--force", multiple=True, metavar="TASK", help="Run just this task, due or not. Repeatable.")
-@options.flag("--crontab", help="Print the line that makes cron tick ROOT.")
-@options.jobs("Tasks")
-@options.writing
+@flags.flag("--crontab", help="Print the line that makes cron tick ROOT.")
+@flags.jobs("Tasks", limits.JOBS)
+@flags.writing
 def main(
+    run: Run,
     root: str,
     working_dir: str | None,
     now: str | None,
-    dry_run: bool,
     listing: bool,
     force: tuple[str, ...],
     crontab: bool,
-    jobs: int | None,
-    **flags: Any,
 ) -> int:
     """Run the tasks in ROOT/SCHEDULER.toml that are due, and write a record for each. Silent if none is.
 
     A task is a table [NAME] with interval = "5m" or schedule = "monday 9am", and task = a step or a list of
     steps: {skill_name = "...", function = "...", args = {...}} or {run = "a pipeline"}.
     """
-    from pipebee.commands.run import Run
     from pipebee.core.errors import BudgetError, RecordError, UsageError
     from pipebee.core.records import Record
     from pipebee.sched.tick import Scheduler
     from pipebee.skills.catalog import Catalog
 
-    run, catalog = Run("sched-tick", **flags), Catalog(root, working_dir, lambda line: say("sched-tick", line))
+    catalog = Catalog(root, working_dir, run.say)
     scheduler = Scheduler(catalog, now)
     if crontab:
         from pipebee.sched.crontab import cron_warnings, crontab_line
 
         run.output.write_text(crontab_line(catalog, scheduler.plan) + (" -r\n" if run.raw else "\n"))
         for warning in [*(report["text"] for report in scheduler.invalid()), *cron_warnings()]:
-            say("sched-tick", warning)
+            run.say(warning)
         return 0
     statuses = {"invalid": UsageError.exit_status}
     if not listing:
@@ -56,11 +53,13 @@ def main(
         }
     status, unwritten = 0, None
     with run.writer() as writer:
-        for report in scheduler.listing() if listing else scheduler.tick(force=force, dry_run=dry_run, jobs=jobs):
+        for report in (
+            scheduler.listing() if listing else scheduler.tick(force=force, dry_run=run.dry_run, jobs=run.options.jobs)
+        ):
             if report["status"] in statuses:
                 status = max(status, statuses[report["status"]])
                 task = "" if report["status"] == "invalid" else f"task {report['task']}: "
-                say("sched-tick", task + report["text"])
+                run.say(task + report["text"])
             try:
                 writer.write([writer.encode(Record(report))])
             except (OSError, RecordError) as error:  # tasks that have started are seen to their end all the same

@@ -4,16 +4,18 @@ import contextlib
 import math
 import os
 import stat
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from pipebee.commands import options
+from pipebee.commands import flags
 from pipebee.commands.base import command
+from pipebee.commands.run import Run
 from pipebee.core.errors import RecordError, UsageError
+from pipebee.service.base import Range
+from pipebee.service.options import StreamOptions
 
 if TYPE_CHECKING:
-    from pipebee.commands.run import Run
     from pipebee.skep.viewer.story import Story
 
 _LONGEST_PAUSE_SECONDS = 1.0
@@ -26,29 +28,28 @@ _LONGEST_PAUSE_SECONDS = 1.0
         "skep-view --bee 1.2 flight.jsonl",
     ]
 )
-@options.files
-@options.flag("--brief", help="Draw nothing live; print only the tree and the answer.")
+@flags.files
+@flags.flag("--brief", help="Draw nothing live; print only the tree and the answer.")
 @click.option("--bee", metavar="ID", help="Draw nothing live; print every view and action of this bee, in full.")
 @click.option(
     "--speed",
-    type=options.Number(0),
+    type=flags.Number(Range(0)),
     default=1.0,
     metavar="FACTOR",
     help="Replay a saved run this many times as fast; 0 is at once.",
 )
-@options.flag("--stay", help="On a terminal, wait for q when the events end.")
-@options.encoding
-@options.failing
-def main(brief: bool, bee: str | None, speed: float, stay: bool, **flags: Any) -> int:
+@flags.flag("--stay", help="On a terminal, wait for q when the events end.")
+@flags.named(StreamOptions, "encoding rejects max_failures")
+def main(run: Run, brief: bool, bee: str | None, speed: float, stay: bool) -> int:
     """Draw the tree of bees from skep-run's events, live or from saved FILES.
 
     Off a terminal, it prints the tree and then each bee's actions, cost and last view, when the events end.
     """
-    from pipebee.commands.run import Run
     from pipebee.skep.viewer.lines import report
     from pipebee.skep.viewer.story import Story
 
-    run, story = Run.of("skep-view", {**flags, "split": "json"}), Story(bee)
+    run.split = "json"
+    story = Story(bee)
     if not run.files and os.isatty(0):
         raise click.UsageError("pipe skep-run into it, or name a file of saved events")
     draws = run.output.is_terminal and not brief and bee is None
@@ -65,7 +66,7 @@ def main(brief: bool, bee: str | None, speed: float, stay: bool, **flags: Any) -
     return run.status
 
 
-def _follow(run: "Run", story: "Story", draws: bool, speed: float, stay: bool) -> None:
+def _follow(run: Run, story: "Story", draws: bool, speed: float, stay: bool) -> None:
     from pipebee.core.records import Failure
     from pipebee.core.source import Source
     from pipebee.skep.viewer.screen import Quit, Screen

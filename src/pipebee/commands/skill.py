@@ -1,17 +1,17 @@
 """skill: use Agent Skills folders from the shell."""
 
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from pipebee.commands import options
+from pipebee.commands import flags
 from pipebee.commands.base import Command, group, say
+from pipebee.commands.run import Run
 
 if TYPE_CHECKING:
     from pipebee.registry import SkillRegistry
 
-_root = options.stack(click.argument("root", type=click.Path(readable=False)), options.working_dir)
+_root = flags.stack(click.argument("root", type=click.Path(readable=False)), flags.working_dir)
 
 
 def _registry(root: str, working_dir: str | None, **more: Any) -> "SkillRegistry":
@@ -21,14 +21,8 @@ def _registry(root: str, working_dir: str | None, **more: Any) -> "SkillRegistry
     return SkillRegistry(root, working_dir, warn=lambda line: say("skill", line), **more)
 
 
-def _write(records: Iterable[dict[str, Any]], flags: dict[str, Any]) -> int:
-    from pipebee.commands.run import Run
-
-    return Run("skill", **flags).show(records)
-
-
 @group(examples=["skill list skills", "skill run skills memory store key=colour value=blue"])
-@options.working_dir
+@flags.working_dir
 def main(working_dir: str | None) -> None:
     """List, read, check, run and serve the skills in a folder, with no model.
 
@@ -38,38 +32,38 @@ def main(working_dir: str | None) -> None:
 
 @main.command("list", examples=["skill list skills"])
 @_root
-@options.writing
-def list_skills(root: str, working_dir: str | None, **flags: Any) -> int:
+@flags.writing
+def list_skills(run: Run, root: str, working_dir: str | None) -> int:
     """Write each skill's name and description."""
-    return _write(_registry(root, working_dir).list_skills(), flags)
+    return run.show(_registry(root, working_dir).list_skills())
 
 
 @main.command(examples=['skill search skills "count words"'])
 @_root
 @click.argument("query")
-@options.writing
-def search(root: str, working_dir: str | None, query: str, **flags: Any) -> int:
+@flags.writing
+def search(run: Run, root: str, working_dir: str | None, query: str) -> int:
     """Write the skills that have QUERY's words, best first."""
-    return _write(_registry(root, working_dir).catalog.search(query), flags)
+    return run.show(_registry(root, working_dir).catalog.search(query))
 
 
 @main.command(examples=["skill show -r skills word-count"])
 @_root
 @click.argument("name")
-@options.writing
-def show(root: str, working_dir: str | None, name: str, **flags: Any) -> int:
+@flags.writing
+def show(run: Run, root: str, working_dir: str | None, name: str) -> int:
     """Write a skill's instructions, functions and files."""
-    return _write([_registry(root, working_dir).load_skill(name)], flags)
+    return run.show([_registry(root, working_dir).load_skill(name)])
 
 
 @main.command(examples=["skill read -r skills word-count count"])
 @_root
 @click.argument("name")
 @click.argument("resource")
-@options.writing
-def read(root: str, working_dir: str | None, name: str, resource: str, **flags: Any) -> int:
+@flags.writing
+def read(run: Run, root: str, working_dir: str | None, name: str, resource: str) -> int:
     """Write one of a skill's files, or a function's signature and docstring."""
-    return _write([_registry(root, working_dir).read_skill_resource(name, resource)], flags)
+    return run.show([_registry(root, working_dir).read_skill_resource(name, resource)])
 
 
 class _WithArgv(Command):
@@ -82,6 +76,7 @@ class _WithArgv(Command):
 
 
 @main.command(
+    "run",
     cls=_WithArgv,
     examples=[
         'skill run skills word-count count text="to be or not"',
@@ -94,50 +89,57 @@ class _WithArgv(Command):
 @click.argument("target")
 @click.argument("words", nargs=-1, metavar="[KEY=VALUE... | -- ARGV...]")
 @click.option("--args", "json_args", metavar="JSON", help="The arguments, as an object or a list.")
-@options.each
-@options.jobs("Calls", 1)
+@flags.each
+@flags.jobs("Calls", 1)
 @click.option(
     "--cwd", type=click.Path(exists=True, file_okay=False), metavar="DIR", help="Run there, not in the working folder."
 )
-@options.timeout
-@options.into
-@options.reading
-@options.writing
-@options.failing
-@options.verbose
-def run(root: str, working_dir: str | None, name: str, target: str, words: tuple[str, ...], **flags: Any) -> int:
+@flags.timeout
+@flags.as_
+@flags.streaming
+@flags.verbose
+def run_target(
+    run: Run,
+    root: str,
+    working_dir: str | None,
+    name: str,
+    target: str,
+    words: tuple[str, ...],
+    json_args: str | None,
+    each: bool,
+    cwd: str | None,
+    as_: str | None,
+) -> int:
     """Run a function or a script of a skill, in a child process, and write its result and text.
 
     TARGET is a public function in scripts/*.py, or a script under scripts/. A script gets KEY=VALUE as
     --KEY=VALUE. With --each, records come from the files named last, else from standard input.
     """
-    from pipebee.commands.run import Run
     from pipebee.core.errors import RecordError
     from pipebee.skills.running import Runner, result_fields
     from pipebee.tools import calls
 
-    if flags["into"] and not flags["each"]:
+    if as_ and not each:
         raise click.UsageError("--as goes with --each")
     skill = _registry(root, working_dir).catalog.find(name, or_shipped=True)
-    this = Run.of("skill", flags)
-    if flags["each"]:
-        words = tuple(this.files_among(words))
-    with this, Runner(skill, target, seconds=this.timeout, cwd=flags["cwd"], on_log=_pass_on) as runner:
-        given = _given(words, flags["json_args"], click.get_current_context().meta["argv"], runner)
-        if flags["each"]:
+    if each:
+        words = tuple(run.files_among(words))
+    with Runner(skill, target, seconds=run.options.timeout, cwd=cwd, on_log=_pass_on) as runner:
+        given = _given(words, json_args, click.get_current_context().meta["argv"], runner)
+        if each:
             if not isinstance(given, dict):
                 raise click.UsageError("--each takes named arguments")
             how: dict[str, Any] = {
                 "added": ["result"],
                 "fields_of": result_fields,
-                "before_call": this.output.check_open,
+                "before_call": run.output.check_open,
             }
-            return this.write(
-                calls.call_each(this.read(), {}, runner.tool, given, jobs=this.jobs, into=flags["into"], **how)
+            return run.write(
+                calls.call_each(run.read(), {}, runner.tool, given, jobs=run.options.jobs, into=as_, **how)
             )
         if (result := runner.run(given)).is_error:
             raise RecordError(f"{target}: {result.text}")
-        return this.show([result_fields(result)])
+        return run.show([result_fields(result)])
 
 
 def _pass_on(log: str) -> None:
@@ -163,9 +165,9 @@ def _given(words: tuple[str, ...], json_args: str | None, argv: list[str] | None
 
 @main.command(examples=["skill check skills --fix"])
 @_root
-@options.flag("--fix", help="Mend what has only one mending: quoting, a byte-order mark, the name.")
-@options.writing
-def check(root: str, working_dir: str | None, fix: bool, **flags: Any) -> int:
+@flags.flag("--fix", help="Mend what has only one mending: quoting, a byte-order mark, the name.")
+@flags.writing
+def check(run: Run, root: str, working_dir: str | None, fix: bool) -> int:
     """Check skills against the specification, their imports, and SCHEDULER.toml.
 
     Writes a record for each finding, with its fix, and exits 1 if any is left.
@@ -174,7 +176,7 @@ def check(root: str, working_dir: str | None, fix: bool, **flags: Any) -> int:
     from pipebee.registry.check import check
 
     findings = list(check(_registry(root, working_dir).catalog, fix))
-    _write(findings, flags)
+    run.show(findings)
     return 0 if all(finding.get("fixed") for finding in findings) else EXIT_NO
 
 
@@ -188,17 +190,17 @@ def check(root: str, working_dir: str | None, fix: bool, **flags: Any) -> int:
     metavar="TEXT",
     help="What it is for.",
 )
-def new(root: str, name: str, description: str) -> int:
+def new(run: Run, root: str, name: str, description: str) -> int:
     """Make a skill with one function, ready to run."""
     from pipebee.skills.check import create
 
-    return _write([{"name": name, "path": create(root, name, description)}], {})
+    return run.show([{"name": name, "path": create(root, name, description)}])
 
 
 @main.command(examples=['mcp-call "stdio:pipebee skill serve skills" list_skills'])
 @_root
-@options.http
-@options.timeout
+@flags.http
+@flags.timeout
 def serve(root: str, working_dir: str | None, http: str | None, timeout: float | None) -> None:
     """Offer the skills and their schedule over MCP, as mcp-serve does."""
     from pipebee.commands.mcp_serve import check_client

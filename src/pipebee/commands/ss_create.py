@@ -4,8 +4,10 @@ from typing import Any
 
 import click
 
-from pipebee.commands import options
-from pipebee.commands.base import command, say
+from pipebee.commands import flags
+from pipebee.commands.base import command
+from pipebee.commands.run import Run
+from pipebee.service.scripts import CreateOptions
 
 
 @command(
@@ -16,25 +18,8 @@ from pipebee.commands.base import command, say
     ]
 )
 @click.argument("description")
-@click.option(
-    "-c",
-    "--context",
-    multiple=True,
-    type=click.Path(readable=False),
-    metavar="URL|FILE|DIR",
-    help="Show the model this as reference material. Repeatable.",
-)
-@click.option("--edit", type=click.Path(readable=False), metavar="FILE", help="Change this script, in place unless -o.")
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(readable=False, allow_dash=True),
-    metavar="FILE",
-    help="Write this new file; - is standard output.",
-)
-@options.max_tokens
-@options.model
-def main(description: str, edit: str | None, output: str | None, **flags: Any) -> int:
+@flags.asking(CreateOptions)
+def main(run: Run, options: CreateOptions, edit: str | None, output: str | None) -> int:
     """Have a model write the script that DESCRIPTION asks for, to standard output or a new file.
 
     The model is shown its errors until the script decodes. The script is never run: read it before you do so.
@@ -43,26 +28,23 @@ def main(description: str, edit: str | None, output: str | None, **flags: Any) -
     import difflib
     import os
 
-    from pipebee.commands.run import Run
     from pipebee.llm.client import NotSent
-    from pipebee.ss.create import create
     from pipebee.ss.vm.host import to_stderr
 
     def show_retry(event: dict[str, Any]) -> None:
         if event["event"] == "retry":
-            say("ss-create", f"asking again: {event['problems'][0]}")
+            run.say(f"asking again: {event['problems'][0]}")
 
-    with Run.of("ss-create", flags) as run:
-        output = "-" if run.dry_run or (output is None and edit is None) else output
-        listener = show_retry if run.verbose or os.isatty(2) else None
-        try:
-            old, new = create(run.client, description, edit=edit, output=output, on_event=listener, **flags)
-        except NotSent:
-            return 0
-        if output == "-":
-            run.output.write_text("" if run.dry_run else new)
-        elif edit:
-            before, after = (each.removesuffix("\n").split("\n") for each in (old, new))
-            diff = difflib.unified_diff(before, after, edit, output or edit, lineterm="")
-            to_stderr("\n".join(diff) or f"ss-create: the model left {edit} as it was")
+    options.output = output = "-" if run.dry_run or (output is None and edit is None) else output
+    options.on_event = show_retry if run.verbose or os.isatty(2) else None
+    try:
+        old, new = options.create(run.client)
+    except NotSent:
+        return 0
+    if output == "-":
+        run.output.write_text("" if run.dry_run else new)
+    elif edit:
+        before, after = (each.removesuffix("\n").split("\n") for each in (old, new))
+        diff = difflib.unified_diff(before, after, edit, output or edit, lineterm="")
+        to_stderr("\n".join(diff) or f"ss-create: the model left {edit} as it was")
     return 0

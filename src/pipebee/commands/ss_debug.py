@@ -1,25 +1,30 @@
 """ss-debug: debug .ss scripts from an editor."""
 
+import dataclasses
+import functools
 import os
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from pipebee.commands import options
+from pipebee.commands import flags
 from pipebee.commands.base import command, say
+from pipebee.commands.run import Run
 from pipebee.commands.ss_decode import strict
+from pipebee.service.options import ModelOptions
 
 if TYPE_CHECKING:
     from pipebee.llm.client import Client
 
 
 @command(
-    examples=[r"""printf 'Content-Length: 49\r\n\r\n{"seq":1,"type":"request","command":"initialize"}' | ss-debug"""]
+    examples=[r"""printf 'Content-Length: 49\r\n\r\n{"seq":1,"type":"request","command":"initialize"}' | ss-debug"""],
+    summary=False,
 )
-@options.whole_number("--port", least=0, most=65535, help="Serve editors on this loopback port. 0 picks one.")
+@flags.whole_number("--port", least=0, most=65535, help="Serve editors on this loopback port. 0 picks one.")
 @strict
-@options.model
-def main(port: int | None, strict: bool, **flags: Any) -> None:
+@flags.asking()
+def main(options: ModelOptions, port: int | None, strict: bool, dry_run: bool) -> None:
     """Speak the Debug Adapter Protocol, on standard input and output or on a port.
 
     An editor starts this command, or connects to ss-debug --port 4711, and names the script to launch. The
@@ -29,16 +34,15 @@ def main(port: int | None, strict: bool, **flags: Any) -> None:
     from pipebee.ss.debug.streams import standard_wire
     from pipebee.ss.moving import anchor
 
-    if flags["dry_run"]:
+    if dry_run:
         raise click.UsageError("a dry run has nothing to step through; use ss-vm --dry-run")
-    flags["config"], flags["model"] = anchor(flags["config"], flags["model"])
+    options.config, options.model = anchor(options.config, options.model)
 
     def new_client(model: str | None, max_cost: float | None) -> "Client":
-        from pipebee.commands.run import Run
 
-        ceiling = min((usd for usd in (max_cost, flags["max_cost"]) if usd is not None), default=None)
-        own = {"model": model or flags["model"], "max_cost": ceiling, "verbose": False}  # no progress bar
-        return Run.of("ss-vm", flags | own).client
+        ceiling = min((usd for usd in (max_cost, options.max_cost) if usd is not None), default=None)
+        own = dataclasses.replace(options, model=model or options.model, max_cost=ceiling)
+        return Run(name="ss-vm", say=functools.partial(say, "ss-vm"), options=own).client
 
     if port is not None:
         from pipebee.ss.debug.port import forked
@@ -48,4 +52,4 @@ def main(port: int | None, strict: bool, **flags: Any) -> None:
         raise click.UsageError("this command is for an editor to start; or give it a --port to connect to")
     else:
         wire = standard_wire()
-    Launching(wire, new_client, jobs=flags["jobs"], strict=strict).serve()
+    Launching(wire, new_client, jobs=options.jobs, strict=strict).serve()

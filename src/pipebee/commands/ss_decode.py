@@ -3,14 +3,14 @@
 import contextlib
 import functools
 from collections.abc import Iterator
-from typing import Any
 
 import click
 
-from pipebee.commands import options
+from pipebee.commands import flags
 from pipebee.commands.base import command, say
+from pipebee.commands.run import Run
 
-strict = options.flag("--strict", help="Refuse vibe lines, and so never ask a model to read the script.")
+strict = flags.flag("--strict", help="Refuse vibe lines, and so never ask a model to read the script.")
 
 
 @contextlib.contextmanager
@@ -33,38 +33,37 @@ def showing_problems(name: str) -> Iterator[None]:
         'ss-decode agents/triage.ss | ss-vm "My card was charged twice"',
         "ss-decode --check agents/extract.ss",
         "ss-decode --disassemble agents/triage.ss",
-    ]
+    ],
+    summary=False,
 )
 @click.argument("file", default="-", type=click.Path(readable=False, allow_dash=True))
-@options.flag("--check", help="Write no IR. Report errors, and warn of model calls in loops.")
-@options.flag("--disassemble", help="Print the IR for people.")
+@flags.flag("--check", help="Write no IR. Report errors, and warn of model calls in loops.")
+@flags.flag("--disassemble", help="Print the IR for people.")
 @strict
-@options.model
-def main(file: str, check: bool, disassemble: bool, strict: bool, **flags: Any) -> int:
+@flags.asking()
+def main(run: Run, file: str, check: bool, disassemble: bool, strict: bool) -> int:
     """Compile the script in FILE, else on standard input, to the IR that ss-vm runs.
 
     A model is asked only to rewrite vibe lines, which are prose in place of a statement.
     """
     import os
 
-    from pipebee.commands.run import Run
     from pipebee.core.source import Source
     from pipebee.ss.language.decode import decode, load
 
     if file == "-" and os.isatty(0):
         raise click.UsageError("name a script, or pipe one in")
-    run = Run.of("ss-decode", flags)
     with contextlib.ExitStack() as stack, showing_problems("ss-decode"):
-        summed_up = functools.cache(lambda: stack.enter_context(run))  # a run that asks nothing says nothing
+        with_summary = functools.cache(lambda: stack.enter_context(run))  # a run that asks nothing says nothing
         if run.dry_run or run.verbose:
-            summed_up()
-        client = None if strict else lambda: summed_up().client
+            with_summary()
+        client = None if strict else lambda: with_summary().client
         program = decode(Source(0, "stdin").text(), "stdin", ".", client) if file == "-" else load(file, client)
         if check:
             from pipebee.ss.vm.forecast import loop_warnings
 
             for warning in loop_warnings(program, run.client):
-                say("ss-decode", warning)
+                run.say(warning)
         if disassemble:
             from pipebee.ss.language.listing import disassemble as listing
 

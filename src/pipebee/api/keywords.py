@@ -8,6 +8,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, overload
 
+from pipebee.service.base import signature_of
+
 Fields = ParamSpec("Fields")
 Checked = TypeVar("Checked")
 First = TypeVar("First")
@@ -18,7 +20,7 @@ def _decorator(options: Callable[..., Any]) -> Any:
     def decorate(function: Callable[..., Any]) -> Any:
         own = inspect.signature(function)
         leading = [each for each in own.parameters.values() if each.name != "options"]
-        fields = inspect.signature(options).parameters
+        fields = signature_of(options).parameters
         signature = own.replace(parameters=[*leading, *fields.values()])
 
         @functools.wraps(function)

@@ -76,7 +76,7 @@ class Flag(NamedTuple):
 
 
 @dataclass_transform(kw_only_default=True, field_specifiers=(dataclasses.field,))
-@dataclasses.dataclass(eq=False, repr=False)
+@dataclasses.dataclass(init=False, eq=False, repr=False)
 class Options:
     """The base of the option dataclasses. Fields are keyword-only by default, and are checked on construction.
 
@@ -84,7 +84,14 @@ class Options:
     """
 
     def __init_subclass__(cls) -> None:
-        dataclasses.dataclass(cls, kw_only=True, eq=False, repr=False)
+        # Compiling an __init__ for each class would slow the start of every command, so they share the one below.
+        dataclasses.dataclass(cls, kw_only=True, init=False, eq=False, repr=False)
+
+    def __init__(self, *arguments: Any, **named: Any) -> None:
+        bound = signature_of(type(self)).bind(*arguments, **named)
+        bound.apply_defaults()
+        vars(self).update(bound.arguments)
+        self.__post_init__()
 
     def __post_init__(self) -> None:
         for name, flag in flags_of(type(self)).items():
@@ -94,6 +101,20 @@ class Options:
                 raise UsageError(f"{name}={value!r} is not {flag.within}")
             if flag.choices and value not in flag.choices:
                 raise UsageError(f"{name}={value!r} is not one of {', '.join(flag.choices)}")
+
+
+def signature_of(options: Any) -> inspect.Signature:
+    """The parameters that make an instance of the option dataclass `options`."""
+    parameters = [
+        inspect.Parameter(
+            field.name,
+            inspect.Parameter.KEYWORD_ONLY if field.kw_only else inspect.Parameter.POSITIONAL_OR_KEYWORD,
+            default=inspect.Parameter.empty if field.default is dataclasses.MISSING else field.default,
+            annotation=field.type,
+        )
+        for field in dataclasses.fields(options)
+    ]
+    return inspect.Signature(sorted(parameters, key=lambda parameter: parameter.kind))
 
 
 def flags_of(options: type) -> dict[str, Flag]:

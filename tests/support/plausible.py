@@ -46,6 +46,8 @@ def plausible(call):
         return decision(call)
     if call.texts[0].startswith("You write scripts"):
         return f"It asks the model once.\n\n```ss\n{SCRIPT}```"
+    if call.prompt.startswith("Sort by: "):
+        return {"quantity": "relevance", "unit": "none", "first": "highest"}
     if call.items and call.texts[0].startswith("Rank"):
         return {"ranking": sorted(call.items, key=lambda key: str(call.items[key]))}
     if schema := call.body.get("response_format", {}).get("json_schema", {}).get("schema"):

@@ -10,8 +10,8 @@ from pipebee.api.retrieval import Memory, ai_chunk, ai_embed, ai_search
 from pipebee.api.scopes import budget, mock
 from pipebee.api.scripts import Script
 from pipebee.core.errors import BudgetError, PipebeeError, RecordError, UsageError
-from pipebee.llm.ask import Answer
 from pipebee.llm.conversations import Conversation
+from pipebee.llm.questions import Answer
 from pipebee.registry import SkillRegistry
 from pipebee.tools.marks import prompt, resource, tool
 from pipebee.tools.tool import Tool, ToolResult

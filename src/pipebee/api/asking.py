@@ -8,9 +8,11 @@ from typing import Any
 from pipebee.api.items import Dicts, Items, batches_of, running
 from pipebee.api.keywords import keywords, keywords_after
 from pipebee.core import jsonio
-from pipebee.llm.ask import Answer, Question
-from pipebee.llm.client import Client, NotSent, drain
+from pipebee.llm.client import Client
 from pipebee.llm.conversations import Conversation
+from pipebee.llm.questions import Answer, Question
+from pipebee.llm.replies import drain
+from pipebee.llm.types import NotSent
 from pipebee.service.asking import AskOptions, Prompt
 from pipebee.service.options import ModelOptions, OnError
 from pipebee.tools.dialogue import Dialogue

@@ -14,7 +14,11 @@ from pipebee.service.options import ModelOptions
 def models(*providers: str, config: str | None = None) -> list[dict[str, Any]]:
     """The models of `providers`, or of all that are set up, with prices in USD a million tokens."""
     with ModelOptions(config=config).client("models") as client:
-        return [each for name in providers or survey.set_up(client.config) for each in survey.catalogue(client, name)]
+        return [
+            each
+            for name in providers or survey.configured_providers(client.config)
+            for each in survey.catalogue(client, name)
+        ]
 
 
 @keywords(ModelOptions)

@@ -85,16 +85,16 @@ class Files:
         return self._each("delete", ids, "id")
 
     def list(self, *, purpose: str | None = None) -> list[dict[str, Any]]:
-        from pipebee.media.files import Store
+        from pipebee.media.files import FileStore
 
         with self._options.client("files") as client:
-            return [file for page in Store(client).listed(purpose) for file in page]
+            return [file for page in FileStore(client).listed(purpose) for file in page]
 
     def _each(self, action: str, items: OneOrMany, field: str, **own: Any) -> Any:
-        from pipebee.media.files import Store
+        from pipebee.media.files import FileStore
 
         def operator(batches: Any, client: Any) -> Any:
-            return getattr(Store(client), action)(batches, fields=listed(self._options.fields), **own)
+            return getattr(FileStore(client), action)(batches, fields=listed(self._options.fields), **own)
 
         done = _run("files", operator, items, self._options, field)
         return done if done is None or isinstance(done, dict) else [*done]

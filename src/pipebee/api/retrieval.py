@@ -44,9 +44,9 @@ class Memory:
 
     @keywords_after(_MemoryArguments)
     def __init__(self, options: _MemoryArguments) -> None:
-        from pipebee.vectors.memory import Store
+        from pipebee.vectors.memory import MemoryStore
 
-        self._store = Store(fspath(options.db))
+        self._store = MemoryStore(fspath(options.db))
         self._options = options
 
     def __enter__(self) -> Self:

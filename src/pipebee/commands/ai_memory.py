@@ -14,7 +14,7 @@ from pipebee.service.options import StreamOptions
 from pipebee.service.retrieval import RecallOptions, VectorOptions
 
 if TYPE_CHECKING:
-    from pipebee.vectors.memory import Store
+    from pipebee.vectors.memory import MemoryStore
 
 _db = click.option(
     "--db",
@@ -25,10 +25,12 @@ _db = click.option(
 
 
 @contextlib.contextmanager
-def _opened(db: str | None, create: bool = True) -> Iterator["Store"]:
-    from pipebee.vectors.memory import Store
+def _opened(db: str | None, create: bool = True) -> Iterator["MemoryStore"]:
+    from pipebee.vectors.memory import MemoryStore
 
-    with contextlib.closing(Store(db or click.get_current_context().find_root().params["db"], create=create)) as store:
+    with contextlib.closing(
+        MemoryStore(db or click.get_current_context().find_root().params["db"], create=create)
+    ) as store:
         yield store
 
 

@@ -18,10 +18,10 @@ from pipebee.core.errors import UsageError
 from pipebee.core.records import Failure, Record, without_vector
 from pipebee.core.source import Source
 from pipebee.core.text import escape_controls, one_line
-from pipebee.llm.ask import Question, request_for
-from pipebee.llm.client import NotSent, drain
+from pipebee.llm.questions import Question, request_for
+from pipebee.llm.replies import drain
 from pipebee.llm.spending import tokens
-from pipebee.llm.types import Attachment, ToolSpec
+from pipebee.llm.types import Attachment, NotSent, ToolSpec
 from pipebee.tools.dialogue import Dialogue
 
 if TYPE_CHECKING:
@@ -122,7 +122,7 @@ class Asking:
     @contextlib.contextmanager
     def _isolating_tools(self) -> Iterator[None]:
         """Keep what tools print out of the output, and hold them to this run's budget."""
-        self.run.output.keep_to_ourselves()
+        self.run.output.redirect_stdout()
         with self.run.client.share_budget(whole_process=True):
             yield
 

@@ -45,9 +45,11 @@ def upload(run: Run, paths: tuple[str, ...], purpose: str | None, as_: str | Non
 
     A file that was uploaded before, and is still there, is not sent again.
     """
-    from pipebee.media.files import Store
+    from pipebee.media.files import FileStore
 
-    uploaded = Store(run.client).upload(media.paths_or_records(run, paths), purpose=purpose, fields=fields, into=as_)
+    uploaded = FileStore(run.client).upload(
+        media.paths_or_records(run, paths), purpose=purpose, fields=fields, into=as_
+    )
     return run.write(uploaded, raw_fields=[as_ or "id"])
 
 
@@ -58,9 +60,9 @@ def upload(run: Run, paths: tuple[str, ...], purpose: str | None, as_: str | Non
 def list_files(run: Run, purpose: str | None) -> int:
     """Write a record for each stored file."""
     from pipebee.core.records import Record
-    from pipebee.media.files import Store
+    from pipebee.media.files import FileStore
 
-    pages = Store(run.client).listed(purpose)
+    pages = FileStore(run.client).listed(purpose)
     return run.write(([Record(file) for file in page] for page in pages), raw_fields=["id"])
 
 
@@ -72,9 +74,9 @@ def list_files(run: Run, purpose: str | None) -> int:
 @_provider
 def get(run: Run, ids: tuple[str, ...], output: str | None, force: bool, fields: tuple[str, ...]) -> int:
     """Describe the files IDS, or those of the records on standard input."""
-    from pipebee.media.files import Store
+    from pipebee.media.files import FileStore
 
-    found = Store(run.client).get(_ids_or_records(run, ids), output=output, force=force, fields=fields)
+    found = FileStore(run.client).get(_ids_or_records(run, ids), output=output, force=force, fields=fields)
     return run.write(found, raw_fields=["path" if output else "id"])
 
 
@@ -84,6 +86,6 @@ def get(run: Run, ids: tuple[str, ...], output: str | None, force: bool, fields:
 @_provider
 def delete(run: Run, ids: tuple[str, ...], fields: tuple[str, ...]) -> int:
     """Delete the files IDS, or those of the records on standard input."""
-    from pipebee.media.files import Store
+    from pipebee.media.files import FileStore
 
-    return run.write(Store(run.client).delete(_ids_or_records(run, ids), fields=fields), raw_fields=["id"])
+    return run.write(FileStore(run.client).delete(_ids_or_records(run, ids), fields=fields), raw_fields=["id"])

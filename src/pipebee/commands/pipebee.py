@@ -124,7 +124,7 @@ def models(run: Run, providers: tuple[str, ...], config: str | None) -> int:
     from pipebee.llm import survey
     from pipebee.llm.client import Client, Settings
 
-    if not (names := providers or survey.set_up(Config(config))):
+    if not (names := providers or survey.configured_providers(Config(config))):
         raise UsageError("no provider is set up; set a key, or name one, as in: pipebee models ollama")
     failures, found = 0, []
     for name in names:

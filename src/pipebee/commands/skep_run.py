@@ -72,10 +72,10 @@ def main(run: Run, options: SkepOptions, goal: str) -> int:
     The last event is the queen's resolve, with her summary as text. Exits 1 if she failed.
     """
     from pipebee.core import jsonio
-    from pipebee.llm.client import NotSent
+    from pipebee.llm.types import NotSent
     from pipebee.skep import Limits, Skep
-    from pipebee.skep.bill import Bill
-    from pipebee.skep.ready.module import load_cells
+    from pipebee.skep.builtin.loader import load_cells
+    from pipebee.skep.spending import TreeSpending
     from pipebee.tools import arguments
 
     output = run.output
@@ -84,8 +84,8 @@ def main(run: Run, options: SkepOptions, goal: str) -> int:
     context = arguments.from_words(options.context, arguments.all_text(options.context))
     bounds = Limits(options.max_depth, options.max_bees, options.max_steps, options.max_turns, options.jobs)
     on_event = None if run.raw or run.dry_run else lambda event: output.write(jsonio.dumps(event) + b"\n")
-    output.keep_to_ourselves()
-    bill = Bill(run.client)
+    output.redirect_stdout()
+    bill = TreeSpending(run.client)
     with run.client.share_budget(whole_process=True), _mind(run, options) as mind, _servers(run, options) as served:
         loaded = [load_cells(path) for path in options.cells]
         cells = [*(cell for found, _ in loaded for cell in found), *_ready_made(run, options), *served]
@@ -138,7 +138,7 @@ def _ready_made(run: Run, options: SkepOptions) -> "Iterator[Cell | Entry]":
     for path in options.folders:
         yield skep.folder_cell(path)
     if options.skills:
-        from pipebee.registry.offers import for_agent
+        from pipebee.registry.tools import for_agent
 
         briefing, tools = for_agent(listed(options.skills), options.working_dir, run.say)
         yield skep.tools_cell("skills", tools, briefing)

@@ -16,7 +16,7 @@ from pipebee.service.base import Range
 from pipebee.service.options import StreamOptions
 
 if TYPE_CHECKING:
-    from pipebee.skep.viewer.story import Story
+    from pipebee.skep.viewer.tree import BeeTree
 
 _LONGEST_PAUSE_SECONDS = 1.0
 
@@ -46,10 +46,10 @@ def main(run: Run, brief: bool, bee: str | None, speed: float, stay: bool) -> in
     Off a terminal, it prints the tree and then each bee's actions, cost and last view, when the events end.
     """
     from pipebee.skep.viewer.lines import report
-    from pipebee.skep.viewer.story import Story
+    from pipebee.skep.viewer.tree import BeeTree
 
     run.split = "json"
-    story = Story(bee)
+    story = BeeTree(bee)
     if not run.files and os.isatty(0):
         raise click.UsageError("pipe skep-run into it, or name a file of saved events")
     draws = run.output.is_terminal and not brief and bee is None
@@ -66,7 +66,7 @@ def main(run: Run, brief: bool, bee: str | None, speed: float, stay: bool) -> in
     return run.status
 
 
-def _follow(run: Run, story: "Story", draws: bool, speed: float, stay: bool) -> None:
+def _follow(run: Run, story: "BeeTree", draws: bool, speed: float, stay: bool) -> None:
     from pipebee.core.records import Failure
     from pipebee.core.source import Source
     from pipebee.skep.viewer.screen import Quit, Screen

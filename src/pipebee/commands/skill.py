@@ -116,7 +116,7 @@ def run_target(
     --KEY=VALUE. With --each, records come from the files named last, else from standard input.
     """
     from pipebee.core.errors import RecordError
-    from pipebee.skills.running import Runner, result_fields
+    from pipebee.skills.runner import Runner, result_fields
     from pipebee.tools import calls
 
     if as_ and not each:
@@ -204,7 +204,7 @@ def new(run: Run, root: str, name: str, description: str) -> int:
 def serve(root: str, working_dir: str | None, http: str | None, timeout: float | None) -> None:
     """Offer the skills and their schedule over MCP, as mcp-serve does."""
     from pipebee.commands.mcp_serve import check_client
-    from pipebee.registry.offers import serve
+    from pipebee.registry.tools import serve
 
     check_client(http)
     registry = _registry(root, working_dir, timeout=timeout, with_shipped=False)

@@ -28,7 +28,7 @@ def main(run: Run, options: CreateOptions, edit: str | None, output: str | None)
     import difflib
     import os
 
-    from pipebee.llm.client import NotSent
+    from pipebee.llm.types import NotSent
     from pipebee.ss.vm.host import to_stderr
 
     def show_retry(event: dict[str, Any]) -> None:

@@ -30,9 +30,9 @@ def main(options: ModelOptions, port: int | None, strict: bool, dry_run: bool) -
     An editor starts this command, or connects to ss-debug --port 4711, and names the script to launch. The
     model and budget flags hold for each run. To debug a run that is part of a pipeline, use ss-vm --debug-port.
     """
-    from pipebee.ss.debug.launching import Launching
-    from pipebee.ss.debug.streams import standard_wire
-    from pipebee.ss.moving import anchor
+    from pipebee.ss.debug.launch import LaunchSession
+    from pipebee.ss.debug.streams import stdio_transport
+    from pipebee.ss.paths import anchor
 
     if dry_run:
         raise click.UsageError("a dry run has nothing to step through; use ss-vm --dry-run")
@@ -51,5 +51,5 @@ def main(options: ModelOptions, port: int | None, strict: bool, dry_run: bool) -
     elif os.isatty(0):
         raise click.UsageError("this command is for an editor to start; or give it a --port to connect to")
     else:
-        wire = standard_wire()
-    Launching(wire, new_client, jobs=options.jobs, strict=strict).serve()
+        wire = stdio_transport()
+    LaunchSession(wire, new_client, jobs=options.jobs, strict=strict).serve()

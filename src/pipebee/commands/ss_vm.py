@@ -101,8 +101,8 @@ def _run(run: Run, options: VmOptions, program: "Program", given: dict[str, Any]
 
     if options.registers and any(output.name == "registers" for output in program.outputs):
         raise click.UsageError("--registers would overwrite the output of that name")
-    if any(imported["kind"] == "tools" for imported in program.having("IMPORT")):
-        run.output.keep_to_ourselves()
+    if any(imported.kind == "tools" for imported in program.imports.values()):
+        run.output.redirect_stdout()
     inputs = None if options.each else bind(program, given)
     progress = Progress(run.say, each_call=not options.each) if run.verbose or os.isatty(2) else None
 
@@ -133,7 +133,7 @@ def _run(run: Run, options: VmOptions, program: "Program", given: dict[str, Any]
             if options.debug_port is None:
                 outcome = Machine(host, inputs).run()
             else:
-                from pipebee.ss.debug.attaching import run_attached
+                from pipebee.ss.debug.attach import run_attached
 
                 outcome = run_attached(host, inputs, options.debug_port, run.say)
             record = outcome.record(with_registers=options.registers)

@@ -37,7 +37,7 @@ def main(
     set SS_WEB_TOKEN to choose it. Scripts run in DIR, and each run has a budget of its own.
     """
     from pipebee.ss import web
-    from pipebee.ss.moving import anchor
+    from pipebee.ss.paths import anchor
 
     run.options.config, run.options.model = anchor(run.options.config, run.options.model)
     if print_client:

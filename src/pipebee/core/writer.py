@@ -23,7 +23,7 @@ class Output:
         self.is_terminal = os.isatty(fd)
         self._fd = fd
 
-    def keep_to_ourselves(self) -> None:
+    def redirect_stdout(self) -> None:
         """Move to a new descriptor, so that what a user's code or its children print goes to standard error."""
         shared, self._fd = self._fd, os.dup(self._fd)
         os.dup2(2, shared)

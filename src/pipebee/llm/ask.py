@@ -11,34 +11,15 @@ from pipebee.llm.questions import (
     TRIES,
     Answer,
     Question,
-    cached,
     checked,
     correction,
     from_stored,
     key_of,
-    prompt_messages,
-    remember,
     request_for,
     scripted,
     to_stored,
 )
 from pipebee.llm.types import BadReply, NotSent, Request
-
-__all__ = [
-    "LIKELY_TOKENS",
-    "TRIES",
-    "Answer",
-    "Question",
-    "ask",
-    "cached",
-    "checked",
-    "correction",
-    "key_of",
-    "prompt_messages",
-    "remember",
-    "request_for",
-    "scripted",
-]
 
 
 def ask(client: Client, question: Question, *, stream: bool = False) -> Generator[str, None, Answer]:

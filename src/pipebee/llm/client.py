@@ -15,15 +15,15 @@ from pipebee.llm import models
 from pipebee.llm.cache import caches
 from pipebee.llm.mock import SCOPED_MOCK, Mock
 from pipebee.llm.models import Model
-from pipebee.llm.replies import drain as drain
-from pipebee.llm.sending import checks, vendor_options
+from pipebee.llm.providers import vendor_options
+from pipebee.llm.replies import drain
+from pipebee.llm.sending import checks
 from pipebee.llm.sending.calls import Call, ChatCall, R
 from pipebee.llm.sending.endpoint import Endpoint
 from pipebee.llm.sending.executor import ATTEMPTS, Executor
 from pipebee.llm.sending.stop import StopSignal
 from pipebee.llm.spending import budget, prices
 from pipebee.llm.spending.history import RequestLog
-from pipebee.llm.types import NotSent as NotSent
 from pipebee.llm.types import Reply, Request
 
 if TYPE_CHECKING:

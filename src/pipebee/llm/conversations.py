@@ -9,8 +9,8 @@ from typing import Any
 from pipebee.core import jsonio
 from pipebee.core.errors import RecordError, UsageError
 from pipebee.core.state import Database, shared, state_path
-from pipebee.llm.ask import Question
 from pipebee.llm.attachments import attachment
+from pipebee.llm.questions import Question
 from pipebee.llm.types import Attachment, Message, ToolCall
 
 _MIGRATIONS = (

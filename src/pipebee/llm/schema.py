@@ -76,10 +76,10 @@ class Schema:
     def __str__(self) -> str:
         return jsonio.as_text(self.document)
 
-    def check(self, value: Any) -> Any:
-        """`value`, if it fits. Raises BadReply otherwise."""
+    def check(self, value: Any, misfit: str = "the reply does not fit") -> Any:
+        """`value`, if it fits. Otherwise raises BadReply, which begins with `misfit`."""
         for error in self._validator.iter_errors(value):
-            raise BadReply(f"the reply does not fit the schema at {error.json_path}: {excerpt(error.message, 200)}")
+            raise BadReply(f"{misfit} the schema at {error.json_path}: {excerpt(error.message, 200)}")
         try:
             if self._model:
                 self._model.model_validate_json(jsonio.dumps(value))
@@ -120,7 +120,7 @@ def short_type(kind: str) -> dict[str, Any]:
     if "|" in kind:
         return {"type": "string", "enum": [choice.strip() for choice in kind.split("|")]}
     if kind.lower() not in _TYPES:
-        raise UsageError(f"schema: {kind!r} is not a type; {suggest(kind, _TYPES)}")
+        raise UsageError(f"{kind!r} is not a type", place="schema", remedy=suggest(kind, _TYPES))
     return {"type": _TYPES[kind.lower()]}
 
 

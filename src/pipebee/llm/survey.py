@@ -27,7 +27,7 @@ def routes(config: Config) -> list[str]:
     return [name for name in config.get("ai", "routing") or () if name not in ("ai", "embed", *MEDIA_OPERATIONS)]
 
 
-def set_up(config: Config) -> list[str]:
+def configured_providers(config: Config) -> list[str]:
     """The providers with a catalogue that have a key or an address, or that a setting names."""
     specs = [os.environ.get("AI_MODEL"), config.get("ai", "model"), *(config.get("ai", "routing") or {}).values()]
     named = {spec.partition(":")[0] for spec in specs if spec}

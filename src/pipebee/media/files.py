@@ -15,11 +15,11 @@ from pipebee.core.limits import MIB, REPLY_BYTES
 from pipebee.core.records import Batches, Record, Stream, check_unused
 from pipebee.llm import catalog
 from pipebee.llm.answers import Answers
-from pipebee.llm.client import Client, NotSent
+from pipebee.llm.client import Client
 from pipebee.llm.providers.messages import versioned
-from pipebee.llm.types import Http, NotFound, Rejected
+from pipebee.llm.types import Http, NotFound, NotSent, Rejected
 from pipebee.media.billing import send_free
-from pipebee.media.inputs import Input, check_one_field, look_at, named_by
+from pipebee.media.inputs import Input, check_one_field, inspect_file, path_or_id
 from pipebee.media.outputs import Destination
 from pipebee.media.routing import choose
 from pipebee.media.runner import MediaRunner, RecordWork
@@ -34,7 +34,7 @@ class _Missing(Rejected):
     """The provider has no file of this id."""
 
 
-class Store:
+class FileStore:
     """One provider's files, each described by the same fields."""
 
     def __init__(self, client: Client) -> None:
@@ -79,8 +79,10 @@ class Store:
 
         def plan(record: Record) -> RecordWork[File]:
             check_unused(record, [into] if into else _FIELDS)
-            path = named_by(record, fields, "path")
-            return RecordWork(lambda: self._upload(look_at(path, limits.UPLOAD_BYTES), purpose or "user_data"), (path,))
+            path = path_or_id(record, fields, "path")
+            return RecordWork(
+                lambda: self._upload(inspect_file(path, limits.UPLOAD_BYTES), purpose or "user_data"), (path,)
+            )
 
         return MediaRunner(self._client, self._model).run(
             batches, plan, lambda record, file: record.adding({into: file} if into else file)
@@ -120,7 +122,7 @@ class Store:
         check_one_field(fields)
 
         def plan(record: Record) -> RecordWork[File]:
-            id = named_by(record, fields, "id").strip()
+            id = path_or_id(record, fields, "id").strip()
             if not re.fullmatch(r"\w[\w.:-]{0,255}", id, re.ASCII):
                 raise RecordError("that is not the id of a file")
             holder = record.data.get("provider")

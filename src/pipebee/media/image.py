@@ -19,10 +19,11 @@ from pipebee.llm.spending import tokens
 from pipebee.llm.types import Http
 from pipebee.media import gemini
 from pipebee.media.billing import MediaReply, MediaUsage, post, send_paid
-from pipebee.media.inputs import IMAGES, Input, kind_of, look_at
+from pipebee.media.inputs import IMAGES, Input, inspect_file, kind_of
 from pipebee.media.outputs import Destination
 from pipebee.media.routing import choose
 from pipebee.media.runner import MediaRunner, RecordWork
+from pipebee.tools.folder import resolve_record_path
 
 _ENDINGS = ("png", "jpg", "jpeg", "webp")
 _VARY = "Make a new variation of the first picture. Keep its subject and style, and change the details."
@@ -101,7 +102,7 @@ def draw(
 
         def make() -> bytes:
             if mock:
-                return look_at(mock, limits.IMAGE_BYTES).read()
+                return inspect_file(mock, limits.IMAGE_BYTES).read()
             return runner.cached_bytes(key, lambda: _ask(client, model, wanted))
 
         return RecordWork(lambda: destination.fill(path, key, make), (path, key.hex()))
@@ -130,7 +131,10 @@ class _Picture:
                 raise UsageError(str(error)) from None
 
     def of(self, data: dict[str, Any]) -> Input:
-        found = self._fixed or look_at(self._template.fill(data), self._most_bytes)
+        path = self._template.fill(data)
+        if self._template.fields:
+            resolve_record_path(path, remedy="run from a folder that holds the picture")
+        found = self._fixed or inspect_file(path, self._most_bytes)
         if found.kind not in IMAGES:
             raise RecordError(f"{found.path}: not a PNG, JPEG or WebP picture")
         return found

@@ -67,7 +67,7 @@ def _opened(path: str) -> BufferedReader:
         raise RecordError(f"{excerpt(path, 200)}: {getattr(error, 'strerror', 'not the name of a file')}") from None
 
 
-def look_at(path: str, most_bytes: int, remedy: str = "") -> Input:
+def inspect_file(path: str, most_bytes: int, remedy: str = "") -> Input:
     """Measure, hash and identify a file. Raises RecordError if it cannot be sent."""
     with _opened(path) as file:
         size = os.fstat(file.fileno()).st_size
@@ -89,7 +89,7 @@ def check_named(paths: Sequence[str]) -> None:
         raise UsageError.wrapping(error) from None
 
 
-def named_by(record: Record, fields: Sequence[str], usual_field: str) -> str:
+def path_or_id(record: Record, fields: Sequence[str], usual_field: str) -> str:
     """The path or id in a record: its named field, else `usual_field`, else its text.
 
     Raises RecordError for a path that is hidden or outside the working folder, unless the user gave it directly.

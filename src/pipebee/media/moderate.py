@@ -8,14 +8,14 @@ from pipebee.core import jsonio
 from pipebee.core.errors import RecordError, UsageError
 from pipebee.core.records import Batches, Record, Stream, check_fields, check_unused, prose, view
 from pipebee.llm.cache import Origin
-from pipebee.llm.client import Client, NotSent
+from pipebee.llm.client import Client
 from pipebee.llm.models import Model
 from pipebee.llm.spending import tokens
-from pipebee.llm.types import Http, Rejected
+from pipebee.llm.types import Http, NotSent, Rejected
 from pipebee.media.billing import MediaReply, MediaUsage, post, send_free, send_paid
 from pipebee.media.routing import choose
 from pipebee.media.runner import MediaRunner
-from pipebee.ops.engine import Engine, Given, Save, Slot, Solver, mocking, written
+from pipebee.ops.engine import Engine, Given, Save, Slot, Solver, written
 from pipebee.vectors.chunks import sliding_spans
 
 _FIELDS = ("flagged", "categories", "scores")
@@ -63,6 +63,7 @@ class _Solver(Solver):
         self.model, self.pack_records = model, pack
         self.identity: list[Any] = ["moderate", _PIECE_CHARACTERS]
         self.jobs = client.jobs(model)
+        self.check_mock = _mocked
         self._client = client
 
     def pack_limits(self) -> tuple[int, int]:
@@ -130,12 +131,11 @@ def moderate(
     if pack is not None and pack < 1:
         raise UsageError("pack must be above 0")
     model = choose(client)
-    substitute = mocking(client, model, _mocked)
 
     def item_of(record: Record) -> Any:
         check_unused(record, [] if only else [into] if into else _FIELDS)
         text = prose(view(record.data, fields))
-        return substitute(text) if text.strip() else Given(_mocked(False))
+        return text if text.strip() else Given(_mocked(False))
 
     def result(record: Record, verdict: Verdict) -> Record | None:
         if only:

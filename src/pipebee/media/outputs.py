@@ -13,7 +13,8 @@ from pipebee.core.files import locked, replacing
 from pipebee.core.records import Record, field
 from pipebee.core.state import state_path
 from pipebee.core.template import Template
-from pipebee.llm.client import Client, NotSent
+from pipebee.llm.client import Client
+from pipebee.llm.types import NotSent
 from pipebee.media.inputs import ending_of, kind_of, usual
 
 _STEM_BYTES = 48

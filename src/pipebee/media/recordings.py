@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pipebee.core import limits
 from pipebee.core.errors import RecordError
 from pipebee.media import wav
-from pipebee.media.inputs import AUDIO, Input, ending_of, look_at, usual
+from pipebee.media.inputs import AUDIO, Input, ending_of, inspect_file, usual
 
 _SHRINK = "convert it with: ffmpeg -i FILE -vn -ac 1 -b:a 48k talk.mp3"
 _LEAST_BYTES_PER_SECOND = 750  # Opus at its thinnest, for a file that does not tell its length
@@ -44,7 +44,7 @@ class Piece:
 
 
 def recording(path: str) -> Input:
-    found = look_at(path, limits.RECORDING_BYTES, f"; {_SHRINK}")
+    found = inspect_file(path, limits.RECORDING_BYTES, f"; {_SHRINK}")
     if not found.kind and usual(ending_of(path)) == "mp3":  # which has no signature to speak of
         return replace(found, kind="mp3")
     if found.kind not in AUDIO:

@@ -15,7 +15,7 @@ from pipebee.llm.spending import tokens
 from pipebee.llm.types import Http
 from pipebee.media import gemini, wav
 from pipebee.media.billing import MediaReply, MediaUsage, post, send_paid
-from pipebee.media.inputs import kind_of, look_at
+from pipebee.media.inputs import inspect_file, kind_of
 from pipebee.media.outputs import Destination
 from pipebee.media.routing import choose
 from pipebee.media.runner import MediaRunner, RecordWork
@@ -74,7 +74,7 @@ def speak(
         path = destination.claim(record, key, text)
 
         def make() -> bytes:
-            return look_at(mock, limits.UPLOAD_BYTES).read() if mock else _whole(runner, text, settings)
+            return inspect_file(mock, limits.UPLOAD_BYTES).read() if mock else _whole(runner, text, settings)
 
         return RecordWork(lambda: destination.fill(path, key, make), (path, key.hex()))
 

@@ -19,7 +19,7 @@ from pipebee.llm.spending import tokens
 from pipebee.llm.types import Http
 from pipebee.media import gemini
 from pipebee.media.billing import MediaReply, MediaUsage, send_paid
-from pipebee.media.inputs import AUDIO, Input, check_one_field, named_by
+from pipebee.media.inputs import AUDIO, Input, check_one_field, path_or_id
 from pipebee.media.outputs import Destination
 from pipebee.media.recordings import Piece, pieces, recording
 from pipebee.media.routing import choose
@@ -57,7 +57,7 @@ def transcribe(
 
     def plan(record: Record) -> RecordWork[dict[str, str]]:
         check_unused(record, [name, *(["transcript"] if destination else [])])
-        path = named_by(record, fields, "path")
+        path = path_or_id(record, fields, "path")
         mock = runner.mocked(path, "the transcript")
         sound = recording(path)
         key = runner.key(sound.digest, language, hint, mock)
@@ -79,7 +79,7 @@ def transcribe(
     def result(record: Record, answer: dict[str, str]) -> Record:
         # A list of names arrives as text, which the transcript would replace.
         loses_path = name == "text" and list(fields or ["text"]) == ["text"]
-        return (_with(record, path=named_by(record, fields, "path")) if loses_path else record).adding(answer)
+        return (_with(record, path=path_or_id(record, fields, "path")) if loses_path else record).adding(answer)
 
     return runner.run(batches, plan, result)
 

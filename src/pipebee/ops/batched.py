@@ -9,8 +9,8 @@ from typing import Any
 from pipebee.core.errors import RecordError
 from pipebee.llm.batch.submitter import BatchRequest, BatchSubmitter
 from pipebee.llm.cache import Origin
-from pipebee.llm.client import Client, NotSent
-from pipebee.llm.types import BadReply, Reply, Transient
+from pipebee.llm.client import Client
+from pipebee.llm.types import BadReply, NotSent, Reply, Transient
 from pipebee.ops.asker import Asker
 from pipebee.ops.controls import LEAST_AGREEMENT, PER_PACK, Controls, agreement
 from pipebee.ops.engine import UNANSWERED, Save, Slot, Solver

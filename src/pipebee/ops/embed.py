@@ -23,8 +23,9 @@ from pipebee.core.records import (
 )
 from pipebee.llm import catalog
 from pipebee.llm.cache import Origin
-from pipebee.llm.client import Client, NotSent
+from pipebee.llm.client import Client
 from pipebee.llm.models import Model
+from pipebee.llm.types import NotSent
 from pipebee.ops.engine import Engine, Given, ItemOf, Outcomes, Save, Slot, Solver, written
 from pipebee.vectors import embedders
 from pipebee.vectors.arrays import Vectors, as_vector, unit

@@ -346,17 +346,6 @@ class _WrongCall(Exception):
         self.error = error
 
 
-def mocking(client: Client, model: Model, check: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    def substitute(item: Any) -> Any:
-        try:
-            scripted = client.mock.answer(jsonio.as_text(item), required=model.is_mock)
-            return item if scripted is NO_MATCH else Given(check(scripted))
-        except RecordError as error:
-            return Given(error)
-
-    return substitute
-
-
 def written(outcomes: Outcomes, result: Callable[[Record, Any], Record | None]) -> Stream:
     """The `result` of each answered record unless that is None, with failures in their places."""
     for batch in outcomes:

@@ -12,12 +12,14 @@ from pipebee.llm.client import Client
 from pipebee.ops.embed import Embeddings, model_for, peek
 from pipebee.ops.search import TOP
 from pipebee.vectors.arrays import Vectors
-from pipebee.vectors.memory import Store
+from pipebee.vectors.memory import MemoryStore
 
 _QUERIES_AT_ONCE = 64
 
 
-def _embeddings(store: Store, client: Client, first: Sequence[Entry], fields: Sequence[str], role: str) -> Embeddings:
+def _embeddings(
+    store: MemoryStore, client: Client, first: Sequence[Entry], fields: Sequence[str], role: str
+) -> Embeddings:
     """With no model named or carried, a memory goes on with the one that it began with."""
     model = model_for(client, first, fields, default=store.model())
     store.check_model(model.spec)
@@ -35,7 +37,7 @@ def _identified(record: Record) -> Record:
     return Record(data, record.source, record.line)
 
 
-def save(batches: Batches, store: Store, client: Client, *, fields: Sequence[str] = ()) -> Stream:
+def save(batches: Batches, store: MemoryStore, client: Client, *, fields: Sequence[str] = ()) -> Stream:
     """Store records, and yield the id of each once it is on disk. One with no `id` gets a digest of itself."""
     first, batches = peek(batches)
     embeddings = _embeddings(store, client, first, fields, "document")
@@ -47,7 +49,7 @@ def save(batches: Batches, store: Store, client: Client, *, fields: Sequence[str
         yield [e if isinstance(e, Failure) else Record({"id": e.data["id"]}, e.source, e.line) for e in entries]
 
 
-def nearest(store: Store, model: str, queries: Vectors, top: int | None, into: str | None) -> list[list[Record]]:
+def nearest(store: MemoryStore, model: str, queries: Vectors, top: int | None, into: str | None) -> list[list[Record]]:
     """For each vector, the stored records nearest to it, with `score`."""
     name = into or "score"
     results = [
@@ -62,7 +64,7 @@ def nearest(store: Store, model: str, queries: Vectors, top: int | None, into: s
 
 def recall(
     queries: Batches,
-    store: Store,
+    store: MemoryStore,
     client: Client,
     *,
     top: int | None = None,
@@ -95,7 +97,7 @@ def recall(
                 yield [Record({**named, **each.data}) for each in found]
 
 
-def forget(batches: Batches, store: Store) -> Stream:
+def forget(batches: Batches, store: MemoryStore) -> Stream:
     """Remove the stored records that these name by `id` (or are the text of an id), and yield how many."""
     named: list[Record] = []
     yield from gather(batches, named)

@@ -15,8 +15,9 @@ from pipebee.core import jsonio
 from pipebee.core.errors import BudgetError, RecordError
 from pipebee.core.parallel import ordered_map
 from pipebee.llm.cache import keyer
-from pipebee.llm.client import Client, NotSent
+from pipebee.llm.client import Client
 from pipebee.llm.models import Model
+from pipebee.llm.types import NotSent
 from pipebee.ops.asker import Asker
 from pipebee.ops.controls import LEAST_AGREEMENT, PER_PACK, Controls, agreement
 from pipebee.ops.engine import UNANSWERED, Slot

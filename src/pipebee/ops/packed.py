@@ -9,10 +9,10 @@ from pipebee.core import limits
 from pipebee.core.errors import BudgetError, RecordError, UsageError
 from pipebee.core.parallel import ordered_map
 from pipebee.llm.cache import Origin
-from pipebee.llm.client import Client, NotSent
+from pipebee.llm.client import Client
 from pipebee.llm.models import Model
 from pipebee.llm.replies import drain
-from pipebee.llm.types import BadReply
+from pipebee.llm.types import BadReply, NotSent
 from pipebee.ops.asker import Asker
 from pipebee.ops.engine import UNANSWERED, Engine, Save, Slot, Solver
 from pipebee.ops.pack_check import SMALLEST_PACK, PackCheck, packs

@@ -9,11 +9,11 @@ from pipebee.core import jsonio
 from pipebee.core.errors import RecordError, UsageError
 from pipebee.core.parallel import ordered_map
 from pipebee.core.records import Batches, Entry, Failure, Record
-from pipebee.llm.ask import Answer, Question, prompt_messages
-from pipebee.llm.client import Client, NotSent
+from pipebee.llm.client import Client
 from pipebee.llm.conversations import parse_messages
+from pipebee.llm.questions import Answer, Question, prompt_messages
 from pipebee.llm.schema import Schema
-from pipebee.llm.types import Attachment
+from pipebee.llm.types import Attachment, NotSent
 
 _Job = tuple[Entry, Question | None]
 _USAGE_FIELDS = ("usd", "input_tokens", "output_tokens", "cached")

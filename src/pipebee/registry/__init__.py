@@ -69,7 +69,7 @@ class SkillRegistry:
         self, skill_name: str, function_name: str, args: Mapping[str, Any] | Sequence[Any] | None = None
     ) -> dict[str, Any]:
         """Run one of a skill's functions with named args, or one of its scripts with a list of args."""
-        from pipebee.skills.running import Runner, result_fields
+        from pipebee.skills.runner import Runner, result_fields
 
         skill = self.catalog.find(skill_name, or_shipped=self._with_shipped)
         with Runner(skill, function_name, seconds=self._timeout, on_log=self.catalog.warn) as runner:

@@ -10,7 +10,7 @@ from pipebee.core.process import suite_folder
 from pipebee.sched.reports import Status, TaskReport
 from pipebee.sched.tasks import ScheduledTask
 from pipebee.skills.catalog import Catalog
-from pipebee.skills.running import Runner, run_script
+from pipebee.skills.runner import Runner, run_script
 from pipebee.tools.tool import ToolResult, outcome
 
 _LONGEST_PAUSE_SECONDS = 30

@@ -10,9 +10,9 @@ from pipebee.service.base import Flag, Range, listed, whole
 from pipebee.service.options import AllowHosts, AnswerOptions, ModelOptions, OnEvent, Template, ToolOptions
 
 if TYPE_CHECKING:
-    from pipebee.llm.ask import Question
     from pipebee.llm.client import Client
     from pipebee.llm.conversations import Conversation
+    from pipebee.llm.questions import Question
     from pipebee.llm.types import Attachment
     from pipebee.tools.dialogue import Dialogue
 
@@ -56,7 +56,7 @@ class AskOptions(AnswerOptions, ToolOptions, ModelOptions):
 
     def defaults(self) -> "Question":
         """A question that has these options and no messages yet."""
-        from pipebee.llm.ask import Question
+        from pipebee.llm.questions import Question
 
         question = Question((), self.system, self.parsed_schema, self.max_tokens, self.temperature)
         return dataclasses.replace(question, thinking=self.thinking, citations=self.citations)
@@ -64,7 +64,7 @@ class AskOptions(AnswerOptions, ToolOptions, ModelOptions):
     def load_attachments(self) -> "tuple[Attachment, ...]":
         if not self.attachments:
             return ()
-        from pipebee.tools.attaching import attachments_of
+        from pipebee.tools.attachments import attachments_of
 
         return attachments_of(_as_list(self.attachments), listed(self.allow_hosts))
 
@@ -72,8 +72,8 @@ class AskOptions(AnswerOptions, ToolOptions, ModelOptions):
         self, client: "Client", prompt: Prompt, context: str, context_name: str, files: "Sequence[Attachment]"
     ) -> "Question":
         """The question of `prompt` about `context` and `files`. A citation of the context names `context_name`."""
-        from pipebee.llm.ask import prompt_messages
         from pipebee.llm.attachments import quotable
+        from pipebee.llm.questions import prompt_messages
 
         question = self.defaults()
         if self.citations and context.strip() and (prompt or self.template):  # only an attachment can be quoted
@@ -112,7 +112,7 @@ class AskOptions(AnswerOptions, ToolOptions, ModelOptions):
 
         with around_tools or contextlib.nullcontext():
             if self.skills:
-                from pipebee.registry.offers import for_agent
+                from pipebee.registry.tools import for_agent
 
                 dialogue.briefing, skill_tools = for_agent(
                     listed(self.skills), self.working_dir, client.settings.report

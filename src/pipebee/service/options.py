@@ -119,7 +119,7 @@ class AttachOptions(Options):
         if not self.attach:
             return None
         from pipebee.ops.attached import Attaching
-        from pipebee.tools.attaching import AttachmentLoader
+        from pipebee.tools.attachments import AttachmentLoader
 
         loader = AttachmentLoader(client.config, listed(self.allow_dirs), listed(self.allow_hosts))
         return Attaching(listed(self.attach), loader)

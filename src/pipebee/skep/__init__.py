@@ -4,6 +4,9 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from pipebee.skep.builtin.folder import folder_cell
+    from pipebee.skep.builtin.records import records_cell
+    from pipebee.skep.builtin.tools import tools_cell
     from pipebee.skep.engine.bees import Bee, Comb, Mind, Result, Spawn, Turn, Usage
     from pipebee.skep.engine.cells import Cell, Entry
     from pipebee.skep.engine.loop import Context
@@ -14,9 +17,6 @@ if TYPE_CHECKING:
     from pipebee.skep.minds.model import ModelMind
     from pipebee.skep.minds.process import ExecMind
     from pipebee.skep.minds.scripted import ScriptedMind
-    from pipebee.skep.ready.folder import folder_cell
-    from pipebee.skep.ready.records import records_cell
-    from pipebee.skep.ready.tools import tools_cell
 
 _MODULES = {
     "engine.bees": "Bee Comb Mind Result Spawn Turn Usage",
@@ -29,9 +29,9 @@ _MODULES = {
     "minds.model": "ModelMind",
     "minds.process": "ExecMind",
     "minds.scripted": "ScriptedMind",
-    "ready.folder": "folder_cell",
-    "ready.records": "records_cell",
-    "ready.tools": "tools_cell",
+    "builtin.folder": "folder_cell",
+    "builtin.records": "records_cell",
+    "builtin.tools": "tools_cell",
 }
 __all__ = [
     "Bee", "Cell", "Comb", "Context", "Entry", "ExecMind", "Limits", "Markup", "Mind", "ModelMind", "Result",

@@ -14,7 +14,7 @@ from pipebee.skep.engine.tree import Limits, OnEvent, Tree
 from pipebee.skep.engine.views import Renderer, render
 
 if TYPE_CHECKING:
-    from pipebee.skep.bill import Bill
+    from pipebee.skep.spending import TreeSpending
 
 OPERATION = "skep-run"
 
@@ -51,7 +51,7 @@ class Skep:
         max_cost: float | None = None,
         timeout: float | None = None,
         config: str | None = None,
-        bill: "Bill | None" = None,
+        bill: "TreeSpending | None" = None,
     ) -> Comb:
         """Give the queen a goal, and return the comb whether she succeeded or failed.
 
@@ -59,15 +59,15 @@ class Skep:
         whose client is open. BudgetError, or a mind's own error, is raised once every bee has resolved.
         """
         from pipebee.llm.client import Client, Settings
-        from pipebee.skep.bill import Bill
         from pipebee.skep.minds.model import use_client
+        from pipebee.skep.spending import TreeSpending
 
         if not goal.strip():
             raise UsageError("the goal is empty")
         queen = Bee("1", self._cell.name, goal, self._keys)
         settings = Settings(max_cost=max_cost, timeout=timeout, config=config, jobs=self._limits.jobs)
         with contextlib.nullcontext(bill.client) if bill else Client(OPERATION, settings) as client:
-            paid = (bill or Bill(client)).usage
+            paid = (bill or TreeSpending(client)).usage
             tree = Tree(self._limits, self._roles, self._renderer, context or {}, on_event, paid)
             with client.share_budget(), use_client(client):
                 result = BeeLoop(tree, queen, self._cell, self._mind).run({})

@@ -9,9 +9,9 @@ from typing import Any
 from pipebee.core import jsonio, limits
 from pipebee.core.errors import RecordError, suggest
 from pipebee.core.parallel import ordered_map
-from pipebee.llm.ask import LIKELY_TOKENS, TRIES, Answer, Question, checked, correction, request_for
 from pipebee.llm.client import Client
 from pipebee.llm.mock import NO_MATCH
+from pipebee.llm.questions import LIKELY_TOKENS, TRIES, Answer, Question, checked, correction, request_for
 from pipebee.llm.text_tool_calls import find_calls
 from pipebee.llm.types import BadReply, Message, Reply, ToolCall, ToolSpec
 from pipebee.tools.events import AgentEvent, CallEvent, ResultEvent, TurnEvent

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from pipebee.core.errors import UsageError
-from pipebee.llm.ask import Answer, Question, ask
+from pipebee.llm.ask import ask
 from pipebee.llm.client import Client
+from pipebee.llm.questions import Answer, Question
 from pipebee.llm.types import Message
 
 if TYPE_CHECKING:

@@ -10,7 +10,6 @@ from pipebee.core.files import parse_toml, read_text
 from pipebee.core.process import run_bounded
 from pipebee.core.template import Template
 from pipebee.llm.schema import Schema, short_type
-from pipebee.llm.types import BadReply
 from pipebee.tools.tool import Tool, ToolResult, outcome
 
 _KEYS = {
@@ -90,10 +89,7 @@ class _Command:
         )
 
     def _run(self, arguments: dict[str, Any]) -> ToolResult:
-        try:
-            values = {**self._defaults, **self._schema.check(arguments)}
-        except BadReply as error:
-            raise RecordError(str(error).replace("the reply does", "the arguments do")) from None
+        values = {**self._defaults, **self._schema.check(arguments, "the arguments do not fit")}
         declared, folder = self._declared, os.path.dirname(os.path.abspath(self._path))
         argv = self._argv(values)
         argv[0] = os.path.join(folder, argv[0]) if "/" in argv[0] else argv[0]

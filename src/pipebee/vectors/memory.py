@@ -26,7 +26,7 @@ _MIGRATIONS = (
 _PRAGMAS = "PRAGMA page_size = 16384; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON"
 
 
-class Store:
+class MemoryStore:
     """Every change is one transaction, so it survives a kill and other writers. Close it when done."""
 
     def __init__(self, path: str | None = None, *, create: bool = True) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pipebee.core.errors import BudgetError, PipebeeError, RecordError, UsageError
 from pipebee.llm.batch.results import Keys, Outcomes
 from pipebee.llm.batch.submitter import BatchRequest, BatchSubmitter
-from pipebee.llm.client import Client, NotSent
+from pipebee.llm.client import Client
 from pipebee.llm.models import Model
 from pipebee.llm.questions import (
     LIKELY_TOKENS,
@@ -23,7 +23,7 @@ from pipebee.llm.questions import (
     request_for,
     scripted,
 )
-from pipebee.llm.types import BadReply, CutOff, Reply, Request, Transient
+from pipebee.llm.types import BadReply, CutOff, NotSent, Reply, Request, Transient
 
 QuestionOutcome = Answer | RecordError | None
 

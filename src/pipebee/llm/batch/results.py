@@ -12,9 +12,9 @@ from pipebee.llm.batch.outages import FIRST_POLL_SECONDS, LONGEST_POLL_SECONDS, 
 from pipebee.llm.batch.services import BatchService, JobStatus
 from pipebee.llm.client import Client
 from pipebee.llm.models import Model
-from pipebee.llm.providers import chat_adapter
+from pipebee.llm.providers import chat_adapter, features
 from pipebee.llm.replies import set_thinking_apart
-from pipebee.llm.sending import checks, features
+from pipebee.llm.sending import checks
 from pipebee.llm.types import MALFORMED, BadReply, NotFound, Rejected, Reply, Request, Transient
 
 Keys = tuple[bytes, ...]

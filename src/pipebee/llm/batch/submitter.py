@@ -17,12 +17,12 @@ from pipebee.llm.batch.jobs import BatchJob, JobLine, JobStore
 from pipebee.llm.batch.outages import as_transient, retry_with_backoff
 from pipebee.llm.batch.results import Keys, Outcomes, ResultCollector, WrongJob
 from pipebee.llm.batch.services import SERVICES, BatchService
-from pipebee.llm.client import Client, NotSent
+from pipebee.llm.client import Client
 from pipebee.llm.models import Model
 from pipebee.llm.providers import body_for
 from pipebee.llm.sending.calls import ChatCall
 from pipebee.llm.spending.budget import over_budget
-from pipebee.llm.types import MALFORMED, NotFound, RateLimited, Rejected, Request, Transient, Unreachable
+from pipebee.llm.types import MALFORMED, NotFound, NotSent, RateLimited, Rejected, Request, Transient, Unreachable
 
 _ATTEMPTS_TO_SUBMIT = 4
 _SECONDS_TO_FIND = 2.0

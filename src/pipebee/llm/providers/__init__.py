@@ -11,7 +11,7 @@ from typing import Any
 
 from pipebee.core.errors import RecordError
 from pipebee.llm.models import Model
-from pipebee.llm.sending import vendor_options
+from pipebee.llm.providers import vendor_options
 from pipebee.llm.types import EmbeddingRequest, Http, Reply, Request, RouteReply
 
 

@@ -7,8 +7,8 @@ from urllib.parse import quote
 
 from pipebee.llm.models import Model
 from pipebee.llm.providers import ChatAdapter, EmbeddingAdapter
+from pipebee.llm.providers.vendor_options import OptionGroup
 from pipebee.llm.replies import drain
-from pipebee.llm.sending.vendor_options import OptionGroup
 from pipebee.llm.types import EmbeddingRequest, Message, Reply, Request, RouteReply, Thought, ToolCall, Usage
 
 _STOPS = {"STOP": "done", "MAX_TOKENS": "length"}

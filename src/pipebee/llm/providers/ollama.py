@@ -8,10 +8,9 @@ from typing import Any
 from pipebee.core import jsonio, limits
 from pipebee.core.errors import RecordError, UsageError
 from pipebee.llm.models import Model
-from pipebee.llm.providers import ChatAdapter, EmbeddingAdapter, openai
+from pipebee.llm.providers import ChatAdapter, EmbeddingAdapter, features, openai
+from pipebee.llm.providers.vendor_options import OptionGroup
 from pipebee.llm.replies import drain
-from pipebee.llm.sending import features
-from pipebee.llm.sending.vendor_options import OptionGroup
 from pipebee.llm.spending import tokens
 from pipebee.llm.types import (
     EmbeddingRequest,

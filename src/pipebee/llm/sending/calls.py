@@ -8,9 +8,9 @@ from typing import Any, Generic, TypeVar
 
 from pipebee.core import limits
 from pipebee.core.errors import RecordError
-from pipebee.llm.providers import chat_adapter
+from pipebee.llm.providers import chat_adapter, features, vendor_options
 from pipebee.llm.replies import AnswerFilter, filtered, set_thinking_apart
-from pipebee.llm.sending import checks, features, vendor_options
+from pipebee.llm.sending import checks
 from pipebee.llm.sending.endpoint import Endpoint
 from pipebee.llm.spending import tokens
 from pipebee.llm.types import (

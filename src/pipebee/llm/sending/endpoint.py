@@ -11,8 +11,7 @@ from pipebee.core.config import Config
 from pipebee.core.errors import RecordError
 from pipebee.llm import models
 from pipebee.llm.models import Model
-from pipebee.llm.providers import chat_adapter
-from pipebee.llm.sending import features, vendor_options
+from pipebee.llm.providers import chat_adapter, features, vendor_options
 from pipebee.llm.sending.throttle import Throttle
 from pipebee.llm.spending import tokens
 from pipebee.llm.spending.prices import ModelInfo

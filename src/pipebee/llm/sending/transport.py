@@ -16,8 +16,7 @@ from pipebee.core.errors import PipebeeError, RecordError, UsageError
 from pipebee.core.state import shared
 from pipebee.core.text import excerpt, public_address
 from pipebee.llm.models import Model, is_loopback
-from pipebee.llm.providers import body_for, chat_adapter, embedding_adapter
-from pipebee.llm.sending import vendor_options
+from pipebee.llm.providers import body_for, chat_adapter, embedding_adapter, vendor_options
 from pipebee.llm.types import (
     MALFORMED,
     EmbeddingRequest,

@@ -11,7 +11,7 @@ from pipebee.core.config import Config
 from pipebee.core.errors import UsageError, check_keys, suggest
 from pipebee.core.files import parse_toml, read_text
 from pipebee.core.template import Template
-from pipebee.llm.ask import Question, prompt_messages
+from pipebee.llm.questions import Question, prompt_messages
 from pipebee.llm.schema import Schema
 
 _ASSIGNMENT = re.compile(r"([^\W\d][\w-]*)=(.*)", re.DOTALL)

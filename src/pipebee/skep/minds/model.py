@@ -9,11 +9,11 @@ from typing import Any
 from pipebee.core import jsonio, limits
 from pipebee.core.errors import UsageError
 from pipebee.llm import catalog
-from pipebee.llm.client import Client, NotSent
+from pipebee.llm.client import Client
 from pipebee.llm.mock import NO_MATCH
 from pipebee.llm.replies import parse_json
 from pipebee.llm.schema import closed_object, portable
-from pipebee.llm.types import Message, Request
+from pipebee.llm.types import Message, NotSent, Request
 from pipebee.skep.engine.bees import Decision, Turn, Usage
 
 _LIKELY_TOKENS = 100

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from pipebee.core.text import count, dollars, escape_controls, excerpt
-from pipebee.skep.viewer.story import Cost, Node, Story, total
+from pipebee.skep.viewer.tree import BeeTree, Cost, Node, total
 
 Line = tuple[str, str]
 """A style, which is a kind of event, an outcome, "title" or "", and a text."""
@@ -41,7 +41,7 @@ def row(lead: str, node: Node) -> Line:
     return next(_lines(_style(node), lead, text))
 
 
-def totals(tree: Story, nodes: list[Node]) -> str:
+def totals(tree: BeeTree, nodes: list[Node]) -> str:
     working, failed = (sum(node.outcome == outcome for node in nodes) for outcome in ("", "failed"))
     states = "".join(
         f", {number:,} {state}" for number, state in ((working, "unfinished"), (failed, "failed")) if number
@@ -70,7 +70,7 @@ def last_view(node: Node) -> Iterator[Line]:
         yield from _lines("view", "  │ ", node.view)
 
 
-def report(tree: Story, *, brief: bool, bee: str | None) -> Iterator[str]:
+def report(tree: BeeTree, *, brief: bool, bee: str | None) -> Iterator[str]:
     """The tree and the answer and, unless `brief`, each bee after it; or just one `bee`."""
     rows = tree.rows()
     if bee is None:

@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 
 from pipebee.skep.viewer import lines
-from pipebee.skep.viewer.story import Node, Story
+from pipebee.skep.viewer.tree import BeeTree, Node
 
 _FRAME_SECONDS = 0.08
 _REPAINT_SECONDS = 1.0
@@ -36,7 +36,7 @@ def can_draw() -> bool:
 class Screen:
     """Keys are read from descriptor 0, which this makes the terminal. `is_held` once the user has pressed one."""
 
-    def __init__(self, tree: Story) -> None:
+    def __init__(self, tree: BeeTree) -> None:
         self.is_held = False
         self._tree = tree
         self._chosen: Node | None = None

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 from pipebee.core import limits
 from pipebee.core.errors import RecordError, UsageError
 from pipebee.core.text import excerpt
-from pipebee.llm import ask
-from pipebee.llm.client import Client, drain
+from pipebee.llm import questions
+from pipebee.llm.client import Client
+from pipebee.llm.replies import drain
 from pipebee.llm.types import Message
 from pipebee.ss import reference
 from pipebee.ss.errors import DecodeError
@@ -96,27 +97,29 @@ def write(
         if on_event:
             on_event(event.record())
 
-    question = ask.Question(
+    question = questions.Question(
         (Message("user", wanted.prompt()),),
         _INSTRUCTIONS + reference(),
         max_tokens=max_tokens,
         on_thought=lambda text: emit(ThoughtReceived(text)),
     )
     model, first = client.model(), question.messages
-    key = ask.key_of(client, model, ask.request_for(model, question), question)
+    key = questions.key_of(client, model, questions.request_for(model, question), question)
     for tries in range(1, limits.SS_CREATE_TRIES + 1):
-        known = ask.scripted(client, model, question) or (tries == 1 and ask.cached(client, model, key, question))
+        known = questions.scripted(client, model, question) or (
+            tries == 1 and questions.cached(client, model, key, question)
+        )
         if known:
             emit(TextReceived(reply := known.text))
         else:
-            request = ask.request_for(model, question)
-            pieces = client.exchange(model, request, stream=bool(on_event), likely_tokens=ask.LIKELY_TOKENS)
+            request = questions.request_for(model, question)
+            pieces = client.exchange(model, request, stream=bool(on_event), likely_tokens=questions.LIKELY_TOKENS)
             with contextlib.closing(pieces):
                 reply = drain(_emitting(pieces, emit)).text
         draft, found = _draft(reply)
         if draft:
             if not known:
-                ask.remember(client, key, ask.Answer(reply, model.spec), question)
+                questions.remember(client, key, questions.Answer(reply, model.spec), question)
             return draft
         if tries < limits.SS_CREATE_TRIES:
             emit(Retrying([each.partition("\n")[0] for each in found]))

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from pipebee.ss.debug.transport import DapTransport
 
 
-def standard_wire() -> DapTransport:
+def stdio_transport() -> DapTransport:
     """On copies of standard input and output, which no child inherits."""
     return DapTransport(os.fdopen(os.dup(0), "rb"), os.dup(1))
 

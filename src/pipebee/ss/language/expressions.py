@@ -214,7 +214,7 @@ class Cursor:
             try:
                 schema_of(call.shape)
             except UsageError as error:
-                raise SourceError(start, str(error).removeprefix("schema: ")) from None
+                raise SourceError(start, "; ".join(filter(None, [error.cause, error.remedy]))) from None
         return self.called(call, token)
 
     def _shape(self) -> Shape:

@@ -1,7 +1,6 @@
 """The intermediate representation (IR): a Program, and its form as JSON Lines. docs/ss-vm.md describes the format."""
 
 from collections import Counter
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from pipebee.core import jsonio
@@ -57,10 +56,6 @@ class Program(NamedTuple):
                 {name: to_json(value) for name, value in each._asdict().items() if value} for each in declared
             ]
         return [header, *map(to_json, self.instructions)]
-
-    def having(self, op: str) -> Iterator[dict[str, Any]]:
-        """The records of the instructions with one op."""
-        return (to_json(each) for each in self.instructions if each.op == op)
 
     @property
     def functions(self) -> dict[str, Def]:

@@ -6,9 +6,11 @@ import re
 from pipebee.core.errors import RecordError
 from pipebee.core.parallel import ordered_map
 from pipebee.llm import models
-from pipebee.llm.ask import TRIES, Question, ask
-from pipebee.llm.client import Client, NotSent, drain
-from pipebee.llm.types import Message
+from pipebee.llm.ask import ask
+from pipebee.llm.client import Client
+from pipebee.llm.questions import TRIES, Question
+from pipebee.llm.replies import drain
+from pipebee.llm.types import Message, NotSent
 from pipebee.ss.errors import SourceError
 from pipebee.ss.language.checker import callables
 from pipebee.ss.language.nodes import Assign, Call

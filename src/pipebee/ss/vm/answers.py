@@ -10,8 +10,8 @@ from pipebee.ss.language.signatures import schema_of
 class _Wrapped(Schema):
     """Servers enforce only an object, so another type is asked for as its one field. A bare answer is as good."""
 
-    def check(self, value: Any) -> Any:
-        return super().check(value if isinstance(value, dict) else {"value": value})["value"]
+    def check(self, value: Any, misfit: str = "the reply does not fit") -> Any:
+        return super().check(value if isinstance(value, dict) else {"value": value}, misfit)["value"]
 
 
 def answer_schema(shape: Shape) -> Schema:

@@ -53,8 +53,9 @@ def _split(call: Call, values: list[Any]) -> tuple[list[Any], dict[str, Any]]:
 
 def _ask(host: Host, schema: "Schema | None", words: Callable[[list[Any]], tuple[str, str]]) -> Plan:
     """The plan for asking a model. `words` gives the system prompt and the prompt."""
-    from pipebee.llm.ask import Question, ask
-    from pipebee.llm.client import drain
+    from pipebee.llm.ask import ask
+    from pipebee.llm.questions import Question
+    from pipebee.llm.replies import drain
     from pipebee.llm.types import Message
 
     def run(values: list[Any], details: Details) -> Any:

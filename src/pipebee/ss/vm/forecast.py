@@ -105,7 +105,7 @@ def _tokens(value: Expression) -> int:
 
 def cost(calls: int, prompt_tokens: int, client: "Client") -> str:
     from pipebee.llm import models
-    from pipebee.llm.ask import LIKELY_TOKENS
+    from pipebee.llm.questions import LIKELY_TOKENS
     from pipebee.llm.types import Usage
 
     model = models.choose(client.config, "ss-vm", client.settings.model)  # also under ss-decode --check

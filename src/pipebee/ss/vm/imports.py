@@ -132,7 +132,7 @@ class Imports:
 
     def _of_skill(self, owner: str, member: str) -> Bound:
         from pipebee.skills.catalog import Catalog
-        from pipebee.skills.running import Runner
+        from pipebee.skills.runner import Runner
 
         settings = self._client().settings
         [skill] = Catalog(self._sources[owner], warn=settings.report).skills()

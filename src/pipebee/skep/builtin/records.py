@@ -8,12 +8,12 @@ from typing import Any
 from pipebee.core import jsonio, limits, records
 from pipebee.core.errors import RecordError
 from pipebee.core.text import count
+from pipebee.skep.builtin.common import page
 from pipebee.skep.engine.bees import Spawn
 from pipebee.skep.engine.cells import Cell
 from pipebee.skep.engine.loop import Context
 from pipebee.skep.engine.markup import Markup, tag
 from pipebee.skep.engine.views import cut
-from pipebee.skep.ready.common import page
 
 
 def records_cell(items: Iterable[Mapping[str, Any] | str], name: str = "records") -> Cell:

@@ -12,11 +12,11 @@ from pipebee.core import limits
 from pipebee.core.errors import RecordError, check_folder
 from pipebee.core.files import write_atomically
 from pipebee.core.process import minimal_environment, run_bounded
+from pipebee.skep.builtin import search
+from pipebee.skep.builtin.common import add_delegate, page
 from pipebee.skep.engine.cells import Cell
 from pipebee.skep.engine.loop import Context
 from pipebee.skep.engine.markup import tag
-from pipebee.skep.ready import search
-from pipebee.skep.ready.common import add_delegate, page
 from pipebee.tools.folder import Folder
 
 

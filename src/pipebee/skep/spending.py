@@ -7,7 +7,7 @@ from pipebee.skep.engine.bees import Usage
 _NO_CEILING_USD = 1e9
 
 
-class Bill:
+class TreeSpending:
     """The total cost of a tree of bees, including what their tools and child processes spend.
 
     Create it before the client shares its budget, or the children's spending is missed.

@@ -3,8 +3,8 @@
 import dataclasses
 from collections.abc import Iterable
 
+from pipebee.skep.builtin.common import DELEGATE, add_delegate
 from pipebee.skep.engine.cells import RESOLVE, Cell
-from pipebee.skep.ready.common import DELEGATE, add_delegate
 from pipebee.tools.tool import Tool
 from pipebee.tools.toolbox import Source, by_name, offered
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 NewClient = Callable[[str | None, float | None], "Client"]
 
 
-class Launching(Session):
+class LaunchSession(Session):
     """`new_client(model, max_cost)` is called at most once, and only if a model or a tool is needed."""
 
     def __init__(self, transport: DapTransport, new_client: NewClient, *, jobs: int | None, strict: bool) -> None:

@@ -51,7 +51,7 @@ def total(costs: list[Cost]) -> Cost:
     return sum(usd for usd, _ in costs), sum(tokens for _, tokens in costs)
 
 
-class Story:
+class BeeTree:
     """The bees seen so far. A second run's events start a second tree.
 
     Only the bee `in_full` has all of its views and whole texts kept.

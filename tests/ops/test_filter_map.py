@@ -28,13 +28,14 @@ def test_filter_writes_the_original_bytes(provider):
 
 def test_what_the_model_sees(provider):
     provider.script = each(lambda item: True)
-    records = jsonl([{"text": "t", "a": 1, "b": {"c": 2}}, {"a": 3, "b": {"c": 4}, "embedding": [0.5]}])
+    records = [{"text": "t", "a": 1, "b": {"c": 2}}, {"a": 3, "b": {"c": 4}, "embedding": [0.5]}]
     for flags in ([], ["-f", "b.c"], ["-f", "a", "-f", "b"]):
-        run("ai-filter", "x", "--no-cache", "-j", 1, *flags, input=records)
+        for record in records:
+            run("ai-filter", "x", "--no-cache", *flags, input=jsonl([record]))
     second = {"a": 3, "b": {"c": 4}}
     assert provider.items == ["t", second, "2", "4", {"a": 1, "b": {"c": 2}}, second]
-    missing = run("ai-filter", "x", "-f", "z", input=records)
-    assert (missing.status, "no field 'z'; this record has text, a, b" in missing.err) == (3, True)
+    missing = run("ai-filter", "x", "-f", "z", input=jsonl(records))
+    assert (missing.status, "no field 'z'; the records have text, a, b" in missing.err) == (2, True)
 
 
 @pytest.mark.parametrize("answer", ["not true", "yes and no", "maybe", None, 0.5, [True]])
@@ -48,7 +49,7 @@ def test_only_a_whole_yes_or_no_counts(provider, answer):
 def test_quiet_answers_by_status_and_stops_early(provider):
     provider.script = each(lambda text: text == "3")
     assert vars(run("ai-filter", "-q", "x", input=lines(range(20_000)))) == {"status": 0, "out": b"", "err": ""}
-    assert provider.requests < 50
+    assert provider.requests == 4
     assert run("ai-filter", "-q", "x", input=lines(range(4, 500))).status == 1
     provider.script = lambda call: Say("", "refusal")
     assert run("ai-filter", "-q", "x", input="unknown").status == 3

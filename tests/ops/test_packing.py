@@ -54,7 +54,7 @@ def test_map_with_30_percent_of_requests_failing(provider):
 
 @settings(max_examples=30, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
-    st.lists(st.text('ab\n"{}', max_size=4), max_size=60),
+    st.lists(st.text('ab\n"{}', max_size=4).filter(str.strip), max_size=60),
     st.integers(1, 9),
     st.integers(1, 5),
     st.integers(),

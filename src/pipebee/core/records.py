@@ -1,6 +1,7 @@
 """Records, failed records, and the part of a record that a model sees."""
 
 import dataclasses
+import re
 import time
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ from pipebee.core.errors import RecordError, UsageError
 from pipebee.core.text import excerpt
 
 VECTOR_FIELDS = ("embedding", "embedding_model")
+
+_MODEL = re.compile(r"mock|[a-z][\w-]*:\S+")
 
 
 @dataclass(slots=True)
@@ -89,10 +92,27 @@ def gather(batches: Batches, into: list[Record]) -> Stream:
 
 
 def without_vector(data: Mapping[str, Any]) -> dict[str, Any]:
-    """The record less its embeddings: `embedding`, and any list that has a field NAME_model beside it."""
-    made = [name for name, value in data.items() if type(value) is list and f"{name}_model" in data]
-    hidden = {*VECTOR_FIELDS, *made, *(f"{name}_model" for name in made)} if made else VECTOR_FIELDS
+    """The record less its embeddings, each with the NAME_model beside it.
+
+    An embedding is a list of numbers in `embedding`, or in a field whose NAME_model is written like one of our models.
+    """
+    vectors = [
+        name
+        for name, value in data.items()
+        if (name == "embedding" or _is_model(data.get(f"{name}_model"))) and _is_vector(value)
+    ]
+    hidden = {*vectors, *(f"{name}_model" for name in vectors)}
     return {name: value for name, value in data.items() if name not in hidden}
+
+
+def _is_model(value: Any) -> bool:
+    return isinstance(value, str) and bool(_MODEL.fullmatch(value))
+
+
+def _is_vector(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return bool(value) and all(isinstance(each, int | float) and type(each) is not bool for each in value[:8])
+    return hasattr(value, "dtype")
 
 
 def field(data: Mapping[str, Any], name: str) -> Any:
@@ -111,16 +131,48 @@ def visible_fields(data: Mapping[str, Any], fields: Sequence[str] = ()) -> dict[
     """The named fields, else `text`, else all but the embedding."""
     if fields:
         return {name: field(data, name) for name in fields}
-    if data.get("text") is not None:
+    if "text" in data:
         return {"text": data["text"]}
     return without_vector(data)
 
 
 def view(data: Mapping[str, Any], fields: Sequence[str] = ()) -> Any:
     """What a model sees of a record: its text or one named field bare, several fields as an object."""
-    if not fields and (text := data.get("text")) is not None:
-        return text
+    if not fields and "text" in data:
+        return "" if data["text"] is None else data["text"]
     return field(data, fields[0]) if len(fields) == 1 else visible_fields(data, fields)
+
+
+def is_blank(item: Any) -> bool:
+    """Whether a view shows the model nothing."""
+    if isinstance(item, str):
+        return not item or item.isspace()
+    if isinstance(item, dict | list):
+        return all(map(is_blank, item.values() if isinstance(item, dict) else item))
+    return item is None
+
+
+def filled_view(record: Record, fields: Sequence[str] = ()) -> Any:
+    """The record's view. Raises RecordError if it is blank, since any answer about it would be a guess."""
+    if is_blank(item := view(record.data, fields)):
+        raise RecordError(
+            f"nothing to show the model: {', '.join(visible_fields(record.data, fields)) or 'it'} is empty"
+        )
+    return item
+
+
+def without_blanks(batches: Batches, fields: Sequence[str]) -> Iterator[list[Entry]]:
+    """The input, with a failure in place of each record that has no `filled_view`."""
+
+    def checked(entry: Entry) -> Entry:
+        if isinstance(entry, Record):
+            try:
+                filled_view(entry, fields)
+            except RecordError as error:
+                return Failure(entry, str(error))
+        return entry
+
+    return (list(map(checked, batch)) for batch in batches)
 
 
 def prose(item: Any) -> str:

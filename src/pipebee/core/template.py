@@ -24,6 +24,11 @@ class Template:
         self.fields = [name for name in self.names if name not in self._given]
         check_fields(self.fields)
 
+    @staticmethod
+    def escape(text: str) -> str:
+        """A template that stands for exactly `text`."""
+        return re.sub(rf"\{{{_NAME}\}}", r"{\g<0>}", text)
+
     def fill(self, data: Mapping[str, Any]) -> str:
         """Expand in one pass, so that inserted text stays text. A missing field raises RecordError."""
 

@@ -11,6 +11,7 @@ from typing import Any
 from pipebee.core import jsonio, limits
 from pipebee.core.config import Config
 from pipebee.core.state import Database, shared, state_path
+from pipebee.llm.claims import Claims
 
 _MIGRATIONS = (
     "CREATE TABLE answers (key BLOB NOT NULL, alone INTEGER NOT NULL, value TEXT NOT NULL, UNIQUE (key, alone))",
@@ -67,6 +68,7 @@ class Cache:
         self._askers: weakref.WeakValueDictionary[bytes, threading.Lock] = weakref.WeakValueDictionary()
         self._askers_lock = threading.Lock()
         self._path = state_path(name, disposable=True)
+        self.claims = Claims(f"{self._path}-claims") if read and write else None
 
     @property
     def _db(self) -> Database:

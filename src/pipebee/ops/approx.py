@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pipebee.core.errors import PipebeeError, RecordError
-from pipebee.core.records import Batches, Entry, Failure, Record, Stream, gather, view
+from pipebee.core.records import Batches, Entry, Failure, Record, Stream, filled_view, gather, view, without_blanks
 from pipebee.llm.client import Client
 from pipebee.ops import cascade
 from pipebee.ops.embed import Embeddings, model_for
@@ -28,10 +28,10 @@ def keep_approximately(
 ) -> Stream:
     """The records to keep, with precision and recall of at least `target` at 95% confidence. Buffers."""
     records: list[Record] = []
-    yield from gather(batches, records)
+    yield from gather(without_blanks(batches, fields), records)
     chunks = [list[Entry](records[start : start + 1024]) for start in range(0, len(records), 1024)]
     if len(records) < cascade.LEAST_ITEMS or client.settings.dry_run:
-        outcomes = judge(chunks, client, question, lambda record: view(record.data, fields), pack=pack)
+        outcomes = judge(client, question, lambda record: filled_view(record, fields), pack=pack)(chunks)
         yield from written(outcomes, lambda record, meets: record if meets != invert else None)
         why = "a dry run counts the most that may be asked" if client.settings.dry_run else "too few to sample"
         client.settings.report(f"approx: asked about {len(records):,} of {len(records):,} records ({why})")

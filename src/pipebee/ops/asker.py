@@ -1,18 +1,20 @@
 """Builds the requests for a task, about one item or a pack of them, and reads their replies."""
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Sequence
 from typing import Any
 
 from pipebee.core.errors import RecordError
-from pipebee.llm.client import Client
+from pipebee.llm.client import ATTEMPTS, Client
 from pipebee.llm.models import Model
 from pipebee.llm.replies import parse_json
 from pipebee.llm.schema import closed_object
 from pipebee.llm.types import BadReply, CutOff, Message, Reply, Request
 from pipebee.ops.choices import ChoiceReader
 from pipebee.ops.engine import UNANSWERED, Slot
+from pipebee.ops.output_limits import OutputLimits
 from pipebee.ops.task import Task, one_line
 
 _TRIES = 3
@@ -28,6 +30,7 @@ class Asker:
         self._client, self._model, self._task = client, model, task
         self._thinking_tokens = model.traits.thinking_tokens
         self._retries_work = False
+        self._limits = OutputLimits()
         self.choices = task.choices and ChoiceReader(client, model, task.choices, task.identity, self._probe)
 
     def alone(self, slot: Slot) -> Any:
@@ -40,7 +43,7 @@ class Asker:
             tries += 1
             request, likely_tokens = self.lone_request(slot, tries)
             try:
-                answer = self.read_lone(slot, self._client.send(self._model, request, likely_tokens=likely_tokens))
+                answer = self.read_lone(slot, self._send(request, likely_tokens))
             except BadReply as error:
                 self.note_error(error)
                 cut_offs += isinstance(error, CutOff)
@@ -55,11 +58,23 @@ class Asker:
         """Each item's answer from one request, or UNANSWERED. Raises RecordError if the reply is of no use."""
         request, likely_tokens = self.pack_request(slots, is_retry=is_retry)
         try:
-            reply = self._client.send(self._model, request, attempts=_PACK_ATTEMPTS, likely_tokens=likely_tokens)
+            reply = self._send(request, likely_tokens, attempts=_PACK_ATTEMPTS)
         except CutOff as error:
             self.note_error(error)
             raise
         return self.read_pack(len(slots), reply)
+
+    def _send(self, request: Request, likely_tokens: int, attempts: int = ATTEMPTS) -> Reply:
+        """Send with an output limit that fits the replies so far, and again with the full one if that was too low."""
+        send = functools.partial(self._client.send, self._model, likely_tokens=likely_tokens, attempts=attempts)
+        limit, reply = self._limits.limit(likely_tokens, self._thinking_tokens), None
+        if limit < request.max_tokens and not (self._task.max_tokens or self._model.embedded):
+            with contextlib.suppress(CutOff):
+                reply = send(dataclasses.replace(request, max_tokens=limit, min_tokens=min(limit, request.min_tokens)))
+        if reply is None or _ended_before_the_answer(reply):
+            reply = send(request)
+        self._limits.note(likely_tokens, reply.usage.output_tokens if reply.usage else likely_tokens)
+        return reply
 
     def note_error(self, error: RecordError) -> None:
         if isinstance(error, CutOff) and not self._model.embedded:
@@ -86,7 +101,7 @@ class Asker:
         try:
             return self._task.check(self._task.read(slot.item, text))
         except BadReply:
-            if reply.stop == "length" and not reply.text.strip():
+            if _ended_before_the_answer(reply):
                 raise CutOff("the reply was cut off before the answer began") from None
             raise
 
@@ -137,6 +152,10 @@ class Asker:
         """The first try's reply for an item that is not the user's."""
         request, _ = self.lone_request(Slot(item, b""))
         return self._client.send(self._model, dataclasses.replace(request, max_tokens=1, min_tokens=1))
+
+
+def _ended_before_the_answer(reply: Reply) -> bool:
+    return reply.stop == "length" and not reply.text.strip()
 
 
 @functools.cache

@@ -13,6 +13,7 @@ from pipebee.llm.attachments import fingerprint
 from pipebee.llm.client import Client
 from pipebee.llm.types import Attachment
 from pipebee.ops.engine import Given, ItemOf, Outcomes, WithFiles, entry_bytes
+from pipebee.ops.limit import Runner
 from pipebee.ops.packed import engine_for
 from pipebee.ops.task import Task
 
@@ -26,6 +27,18 @@ class _Loaded:
     item: Any
     file_bytes: int = 0
 
+    @property
+    def size(self) -> int:
+        return entry_bytes(self.entry) + self.file_bytes
+
+
+def _singly(batches: Batches) -> Iterator[Entry | None]:
+    """The entries, with None for a pause."""
+    for batch in batches:
+        yield from batch
+        if not batch:
+            yield None
+
 
 @dataclass(frozen=True)
 class Attaching:
@@ -34,10 +47,8 @@ class Attaching:
     fields: Sequence[str]
     load: Callable[[Sequence[str]], tuple[Attachment, ...]]
 
-    def run(
-        self, batches: Batches, client: Client, task: Task, item_of: ItemOf, pack: int | None, cautious: bool = False
-    ) -> Outcomes:
-        """Like `Engine.run`. Files are read in threads, a little ahead of the requests."""
+    def runner(self, client: Client, task: Task, item_of: ItemOf, pack: int | None) -> Runner:
+        """What answers records with their files. Those are read in threads, a little ahead of the requests."""
         if pack not in (None, 1):
             raise UsageError("--pack cannot go with --attach, which asks about each record alone")
         prompt = dataclasses.replace(task.prompt, system=f"{task.prompt.system}\n{_NOTE}".lstrip())
@@ -53,20 +64,12 @@ class Attaching:
             except RecordError as error:
                 return _Loaded(entry, Given(error))
 
-        def entries() -> Iterator[Entry | None]:
-            for batch in batches:
-                yield from batch
-                if not batch:
-                    yield None
+        def run(batches: Batches) -> Outcomes:
+            loaded = ordered_map(load, _singly(batches), min(_LOADS_AT_ONCE, client.jobs(client.model())))
+            answered = engine.stream(loaded, lambda each: each.item, size=lambda each: each.size)
+            return engine.as_outcomes([(each.entry, answer) for each, answer in batch] for batch in answered)
 
-        loaded = ordered_map(load, entries(), min(_LOADS_AT_ONCE, client.jobs(client.model())), cautious=cautious)
-        answered = engine.stream(
-            loaded,
-            lambda each: each.item,
-            size=lambda each: entry_bytes(each.entry) + each.file_bytes,
-            cautious=cautious,
-        )
-        return engine.as_outcomes([(each.entry, answer) for each, answer in batch] for batch in answered)
+        return run
 
     def _with_files(self, record: Record, item: Any, *, hold: bool) -> _Loaded:
         """Files that are not held are read again when they are sent, so that a large batch needs little memory."""

@@ -7,15 +7,19 @@ from typing import Any
 from pipebee.core import jsonio
 from pipebee.core.errors import UsageError
 from pipebee.core.files import parse_json, read_text
-from pipebee.core.records import Batches, Record, Stream, check_fields, check_unused, view
+from pipebee.core.records import Batches, Record, Stream, check_unused, filled_view, view
+from pipebee.core.selection import checked
+from pipebee.core.template import Template
 from pipebee.core.text import excerpt
 from pipebee.llm.client import Client
 from pipebee.llm.schema import closed_object
 from pipebee.llm.types import BadReply
 from pipebee.ops.attached import Attaching
+from pipebee.ops.audit import audited
 from pipebee.ops.choices import BLANK_TEXTS, Choices
 from pipebee.ops.engine import written
-from pipebee.ops.judging import ClosedQuestion, judge, only_value
+from pipebee.ops.judging import ClosedQuestion, for_filled_prompts, judge, only_value
+from pipebee.ops.limit import run_until
 from pipebee.ops.task import Packing, Prompt, Task
 
 Labels = dict[str, str]
@@ -69,30 +73,32 @@ def classify(
     pack: int | None = None,
     threshold: float | None = None,
     audit: int | None = None,
+    limit: int | None = None,
     attaching: Attaching | None = None,
 ) -> Stream:
     """Each record with `label` added: one of `labels`, or if `multi` a list of them in their order. Streams."""
-    check_fields(fields)
+    template = Template(hint)
+    batches = checked(batches, fields, [*template.fields, *(attaching.fields if attaching else ())])
     if len(labels) < (1 if multi else 2):
         raise UsageError("give at least two labels, as in --into bug,question or --into @FILE")
     if threshold is not None and not multi:
         raise UsageError("--threshold needs --multi; otherwise the closest label is taken")
     name = into or "label"
 
+    question = _question(labels, "" if template.fields else template.fill({}), multi)
+    after = question.task.prompt.after
+    if template.fields:
+        question = ClosedQuestion(
+            for_filled_prompts(question.task, question.task.prompt.system), (), question.from_scores
+        )
+
     def item_of(record: Record) -> Any:
         check_unused(record, [name])
-        return view(record.data, fields)
+        item = view(record.data, fields) if attaching else filled_view(record, fields)
+        return f"{jsonio.as_text(item)}\n\n{template.fill(record.data)}{after}" if template.fields else item
 
-    outcomes = judge(
-        batches,
-        client,
-        _question(labels, hint, multi),
-        item_of,
-        pack=pack,
-        threshold=threshold,
-        audit=audit,
-        attaching=attaching,
-    )
+    run = judge(client, question, item_of, pack=pack, threshold=threshold, attaching=attaching)
+    outcomes = audited(run_until(run, batches, limit), client, question.task, item_of, audit, attaches=bool(attaching))
     return written(outcomes, lambda record, label: record.adding({name: label}))
 
 

@@ -1,5 +1,7 @@
 """Group the records that mean the same."""
 
+import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,11 +9,13 @@ import numpy as np
 
 from pipebee.core import jsonio
 from pipebee.core.errors import RecordError
-from pipebee.core.records import Batches, Entry, Failure, Record, Stream, check_fields, check_unused, view
+from pipebee.core.records import Batches, Entry, Failure, Record, Stream, check_unused, is_blank, view
+from pipebee.core.selection import checked
 from pipebee.llm.client import Client
 from pipebee.ops.criteria import pair_question_for
 from pipebee.ops.embed import Embeddings, model_for, peek
 from pipebee.ops.engine import Answered
+from pipebee.ops.judging import fixed
 from pipebee.ops.pairs import PairJudge, in_blocks, pair_task
 from pipebee.ops.task import Task
 from pipebee.vectors import arrays
@@ -38,7 +42,7 @@ def dedupe(
     threshold: float | None = None,
 ) -> Stream:
     """The first record of each group, unchanged; or with `groups`, all with their group's number. Streams."""
-    check_fields(fields)
+    batches, hint = checked(batches, fields), fixed(hint, "hint")
     judge = PairJudge(client, _task(hint.strip()), pack, threshold, TINY_THRESHOLD)
     return _deduped(
         batches, client, _Groups(judge, candidates or CANDIDATES), fields, (into or "group") if groups else None
@@ -91,6 +95,8 @@ class _Groups:
         self.judge = judge
         self._candidates = candidates
         self._numbers: dict[bytes, int] = {}
+        self._blank_numbers = itertools.count(-1, -1)
+        self._is_refused = functools.cache(lambda number: judge.is_refused(self._items[number]))
         self._items: list[Any] = []
         self._vectors = arrays.Growing()
         self._leaders: dict[int, int | RecordError] = {}
@@ -100,6 +106,10 @@ class _Groups:
         start, numbers, vectors = len(self._items), [], []
         for record, vector in answered:
             item = view(record.data, fields)
+            if is_blank(item):  # nothing says that it is like another, so it is a group of its own
+                numbers.append(number := next(self._blank_numbers))
+                self._leaders[number] = number
+                continue
             numbers.append(self._numbers.setdefault(jsonio.dumps_to_keep(item), len(self._items)))
             if numbers[-1] == len(self._items):
                 self._items.append(item)
@@ -146,4 +156,6 @@ class _Groups:
                 (self._items[leader], self._items[number], float(rows[leader] @ rows[number]))
                 for number, leader in wanted
             ]
-            verdicts.update(zip(wanted, self.judge(pairs), strict=True))
+            for (number, leader), same in zip(wanted, self.judge(pairs), strict=True):
+                # A leader that the model refuses has been kept, and must not make its neighbours fail.
+                verdicts[number, leader] = False if isinstance(same, RecordError) and self._is_refused(leader) else same

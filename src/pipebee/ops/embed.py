@@ -21,6 +21,7 @@ from pipebee.core.records import (
     prose,
     view,
 )
+from pipebee.core.selection import checked
 from pipebee.llm import catalog
 from pipebee.llm.cache import Origin
 from pipebee.llm.client import Client
@@ -181,7 +182,7 @@ def peek(batches: Batches) -> tuple[list[Any], Batches]:
 
 def embed(batches: Batches, client: Client, *, fields: Sequence[str] = (), into: str | None = None) -> Stream:
     """Each record with `embedding` and `embedding_model` added, or `into` and that name with "_model". Streams."""
-    check_fields(fields)
+    batches = checked(batches, fields)
     names = (into, f"{into}_model") if into else VECTOR_FIELDS
     embeddings = Embeddings(client, client.embedder())
 

@@ -162,19 +162,18 @@ class Engine:
         item_of: Callable[[T], Any],
         *,
         size: Callable[[T], int] = lambda entry: 0,
-        cautious: bool = False,
     ) -> Generator[list[tuple[T, Any]], None, None]:
         """Yield each entry with its answer, a RecordError or UNANSWERED. An error that stops the run is left in
         `stopped_by`, and all that was finished still comes.
 
         `item_of` gives what the model sees of an entry, or a Given answer, or raises RecordError. `size` is the
-        memory that an entry holds. `cautious` starts with little, for a caller who may want only the first answers.
+        memory that an entry holds.
         """
         segments = self._segments(batches, item_of, size)
         if solve_all := self._solver.batch_solver():
             solved: Iterable[list[_Segment[T]]] = self._solved_at_once(solve_all, list(filter(None, segments)))
         else:
-            solved = ordered_map(self._solve, segments, self._solver.jobs, size=lambda s: s.size, cautious=cautious)
+            solved = ordered_map(self._solve, segments, self._solver.jobs, size=lambda s: s.size)
         for finished in solved:
             yield [outcome for segment in finished for outcome in self._outcomes(segment)]
             self._client.settings.progress()
@@ -187,13 +186,13 @@ class Engine:
             raise self.stopped_by
         return answers + [UNANSWERED] * (len(items) - len(answers))
 
-    def run(self, batches: Batches, item_of: ItemOf, *, cautious: bool = False) -> Outcomes:
+    def run(self, batches: Batches, item_of: ItemOf) -> Outcomes:
         """Like `stream`, for records: each with its answer, or its failure. A stop is raised at the end."""
 
         def item_or_failure(entry: Entry) -> Any:
             return Given(None) if isinstance(entry, Failure) else item_of(entry)
 
-        return self.as_outcomes(self.stream(batches, item_or_failure, size=entry_bytes, cautious=cautious))
+        return self.as_outcomes(self.stream(batches, item_or_failure, size=entry_bytes))
 
     def as_outcomes(self, answered: Iterable[list[tuple[Entry, Any]]]) -> Outcomes:
         """A stream of entries and their answers as `run` gives it."""
@@ -270,6 +269,8 @@ class Engine:
                 raise _WrongCall(error) from None
         cached = self._cache.get(list(new), self._solver.origins)
         self._client.totals.cached += len(cached)
+        if cached:
+            self._failures_from_start = None
         for key, answer in cached.items():
             new.pop(key).answer = answer
         self._known |= new

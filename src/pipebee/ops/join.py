@@ -12,16 +12,17 @@ from pipebee.core.records import (
     Failure,
     Record,
     Stream,
-    check_fields,
     check_unused,
+    is_blank,
     view,
     without_vector,
 )
+from pipebee.core.selection import checked
 from pipebee.llm.client import Client
 from pipebee.ops.criteria import pair_question_for
 from pipebee.ops.embed import Embeddings, model_for, peek
 from pipebee.ops.engine import Answered
-from pipebee.ops.judging import required
+from pipebee.ops.judging import fixed, required
 from pipebee.ops.pairs import PairJudge, in_blocks, pair_task
 from pipebee.vectors.arrays import Vectors, nearest
 
@@ -47,7 +48,8 @@ def join(
 
     With `left`, a record that has no pair is written once, with null there.
     """
-    check_fields([*fields, *other_fields])
+    batches, others = checked(batches, fields), checked(others, other_fields)
+    criterion = fixed(criterion, "criterion")
     pack_question = f"Each item is a pair, a and b. Criterion: {required(criterion, 'criterion')}"
     task = pair_task(pair_question_for(criterion), "", pack_question, "the pair meets the criterion")
     judge = PairJudge(client, task, pack, threshold, TINY_THRESHOLD)
@@ -70,7 +72,7 @@ def join(
             answered = [outcome for outcome in block if not isinstance(outcome, Failure)]
             _check_names([record for record, _ in answered], name)
             found = iter(table.matches([(view(record.data, fields), vector) for record, vector in answered]))
-            entries: list[Entry] = []
+            entries: list[Entry] = [*table.take_failures()]
             for outcome in block:
                 if isinstance(outcome, Failure):
                     entries.append(outcome)
@@ -95,11 +97,25 @@ class _Table:
     """The other input's records."""
 
     def __init__(self, held: list[Answered], fields: Sequence[str], judge: PairJudge, candidates: int) -> None:
-        self._data = [without_vector(record.data) for record, _ in held]
+        held = [(record, vector) for record, vector in held if not is_blank(view(record.data, fields))]
+        self._records = [Record(without_vector(record.data), record.source, record.line) for record, _ in held]
+        self._is_refused: dict[int, bool] = {}
+        self._failures: list[Failure] = []
         self._items = [view(record.data, fields) for record, _ in held]
         self._vectors = np.stack([vector for _, vector in held]) if held else None
         self._judge = judge
         self._candidates = candidates
+
+    def take_failures(self) -> list[Failure]:
+        """Those of its own records that the model was found to refuse, each once."""
+        failures, self._failures = self._failures, []
+        return failures
+
+    def _is_at_fault(self, other: int, error: RecordError) -> bool:
+        if other not in self._is_refused:
+            self._is_refused[other] = self._judge.is_refused(self._items[other])
+            self._failures += [Failure(self._records[other], str(error))] if self._is_refused[other] else []
+        return self._is_refused[other]
 
     def matches(self, ours: list[tuple[Any, Vectors]]) -> list[Any]:
         """For each (item, vector), its matches in their own order, a RecordError, or None after a stop.
@@ -108,7 +124,7 @@ class _Table:
         with many matches does not lose them to the limit.
         """
         found: list[Any] = [[] for _ in ours]
-        active = list(range(len(ours)))
+        active = [index for index, (item, _) in enumerate(ours) if not is_blank(item)]
         asked, reach = 0, self._candidates
         while active and self._vectors is not None and asked < len(self._vectors):
             near = nearest(np.stack([ours[index][1] for index in active]), self._vectors, reach)
@@ -122,6 +138,8 @@ class _Table:
             )
             widening = set()
             for (index, other, _, is_far), verdict in zip(nominees, verdicts, strict=True):
+                if isinstance(verdict, RecordError) and self._is_at_fault(other, verdict):
+                    continue
                 if verdict is None or isinstance(verdict, RecordError):
                     found[index] = verdict
                 elif verdict and isinstance(found[index], list):
@@ -129,4 +147,6 @@ class _Table:
                     widening |= {index} if is_far else set()
             active = [index for index in sorted(widening) if isinstance(found[index], list)]
             asked, reach = reach, 2 * reach
-        return [[self._data[other] for other in sorted(each)] if isinstance(each, list) else each for each in found]
+        return [
+            [self._records[other].data for other in sorted(each)] if isinstance(each, list) else each for each in found
+        ]

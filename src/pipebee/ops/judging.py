@@ -1,16 +1,16 @@
 """Putting a closed question to records: to a language model, or for `tiny` to the similarity of embeddings."""
 
 import contextlib
-import random
+import dataclasses
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from pipebee.core import jsonio
-from pipebee.core.errors import RecordError, UsageError
-from pipebee.core.records import Batches, Failure, Record
-from pipebee.core.text import count, excerpt
+from pipebee.core.errors import UsageError
+from pipebee.core.template import Template
+from pipebee.core.text import excerpt
 from pipebee.llm.client import Client
 from pipebee.llm.replies import parse_json
 from pipebee.llm.schema import closed_object
@@ -18,7 +18,8 @@ from pipebee.llm.types import BadReply
 from pipebee.ops.attached import Attaching
 from pipebee.ops.choices import BLANK_TEXTS, Choices
 from pipebee.ops.criteria import question_for
-from pipebee.ops.engine import Answered, ItemOf, Outcomes
+from pipebee.ops.engine import ItemOf
+from pipebee.ops.limit import Runner
 from pipebee.ops.packed import engine_for
 from pipebee.ops.task import Packing, Prompt, Task
 
@@ -31,7 +32,6 @@ _LEADING_WORD = re.compile(
     r"[\s*_\"'`]*(?:answer:[\s*]*)?(yes|no|true|false)[*_\"'`]*(?:\s*$|[.,:;!\n]|\s+[-\u2013\u2014(])", re.I
 )
 _MOST_CORRECTION = 1.5
-_DISAGREEMENTS_SHOWN = 5
 
 
 def verdict(answer: Any) -> bool:
@@ -86,6 +86,21 @@ def meets(criterion: str) -> Task:
     )
 
 
+def for_filled_prompts(task: Task, system: str) -> Task:
+    """The task for items that each end with a question of their own, which a record's fields were put into."""
+    choices = task.choices and Choices(task.choices.words, (), 0)
+    return dataclasses.replace(task, prompt=Prompt(system, "Text: "), packing=None, choices=choices)
+
+
+def fixed(text: str, what: str) -> str:
+    """A criterion that is about several records at once, and so can hold no placeholder."""
+    template = Template(text)
+    for name in template.fields:
+        remedy = f"leave out the braces and show the field with -f, or write {{{{{name}}}}} to keep them as text"
+        raise UsageError(f"the {what} covers several records, so {{{name}}} cannot be filled in", remedy=remedy)
+    return template.fill({})
+
+
 def only_value(reply: str) -> Any:
     """The value in a reply that is a JSON object of one field, as a schema makes it; otherwise the reply."""
     if "{" in reply:
@@ -116,67 +131,33 @@ class ClosedQuestion:
 
 
 def judge(
-    batches: Batches,
     client: Client,
     question: ClosedQuestion,
     item_of: ItemOf,
     *,
     pack: int | None = None,
     threshold: float | None = None,
-    audit: int | None = None,
-    cautious: bool = False,
     attaching: Attaching | None = None,
-) -> Outcomes:
-    """Each record with its answer. With `audit`, that many are asked again alone at the end."""
+) -> Runner:
+    """What gives each record its answer."""
     task = question.task
     if client.model().judges_by_similarity:
         from pipebee.ops.embed import similarity_engine
 
         if attaching:
             raise UsageError("tiny judges a record's text, and cannot read attachments; choose another model with -m")
-        if audit:
-            raise UsageError("--audit checks packing, and -m tiny judges each record alone")
+        if not question.topics:
+            raise UsageError(
+                "tiny compares with one fixed text, and cannot fill in {fields}; choose another model with -m"
+            )
         least = THRESHOLD if threshold is None else threshold
         engine = similarity_engine(
             client, question.topics, lambda scores: question.from_scores(scores, least), task.check
         )
-        return engine.run(batches, item_of, cautious=cautious)
-    if threshold is not None:
+    elif threshold is not None:
         raise UsageError("--threshold is for -m tiny, which judges by similarity")
-    if attaching:
-        if audit:
-            raise UsageError("--audit checks packing, and --attach asks about each record alone")
-        return attaching.run(batches, client, task, item_of, pack, cautious)
-    outcomes = engine_for(client, task, pack).run(batches, item_of, cautious=cautious)
-    if not audit:
-        return outcomes
-    return _audited(
-        outcomes, client, audit, lambda records: engine_for(client, task, 1).answers([*map(item_of, records)])
-    )
-
-
-def _audited(outcomes: Outcomes, client: Client, size: int, ask_alone: Callable[[list[Record]], list[Any]]) -> Outcomes:
-    sample: list[Answered] = []
-    rng, seen = random.Random(0), 0  # the same sample each time, so that a rerun is free
-    for batch in outcomes:
-        yield batch
-        for outcome in batch:
-            if not isinstance(outcome, Failure):
-                seen += 1
-                if len(sample) < size:
-                    sample.append(outcome)
-                elif (place := rng.randrange(seen)) < size:
-                    sample[place] = outcome
-    again = ask_alone([record for record, _ in sample])
-    pairs = [
-        (*first, second) for first, second in zip(sample, again, strict=True) if not isinstance(second, RecordError)
-    ]
-    if client.settings.dry_run:
-        return
-    differing = [record.place for record, first, second in pairs if first != second]
-    agreed = len(pairs) - len(differing)
-    line = f"audit: {agreed} of {count(len(pairs), 'record')} got the same answer alone"
-    line += f" ({agreed / len(pairs):.1%} agreement)" if pairs else ""
-    line += f"; {len(sample) - len(pairs)} more could not be asked" if len(pairs) < len(sample) else ""
-    line += f"; they differ at {', '.join(differing[:_DISAGREEMENTS_SHOWN])}" if differing else ""
-    client.settings.report(line + (", ..." if len(differing) > _DISAGREEMENTS_SHOWN else ""))
+    elif attaching:
+        return attaching.runner(client, task, item_of, pack)
+    else:
+        engine = engine_for(client, task, pack)
+    return lambda batches: engine.run(batches, item_of)

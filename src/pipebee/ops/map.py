@@ -1,5 +1,6 @@
 """Apply an instruction to each record."""
 
+import functools
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,11 +10,13 @@ from pipebee.core.records import (
     Batches,
     Record,
     Stream,
-    check_fields,
     check_unused,
+    filled_view,
+    is_blank,
     view,
     visible_fields,
 )
+from pipebee.core.selection import checked
 from pipebee.core.template import Template
 from pipebee.llm.client import Client
 from pipebee.llm.replies import parse_json
@@ -22,6 +25,7 @@ from pipebee.llm.types import BadReply
 from pipebee.ops.attached import Attaching
 from pipebee.ops.engine import written
 from pipebee.ops.judging import required
+from pipebee.ops.limit import run_until
 from pipebee.ops.packed import engine_for
 from pipebee.ops.task import Packing, Prompt, Task
 
@@ -68,32 +72,38 @@ def transform(
     pack: int | None = None,
     max_tokens: int | None = None,
     values: Mapping[str, Any] | None = None,
+    limit: int | None = None,
     attaching: Attaching | None = None,
 ) -> Stream:
     """Each record with its answer in the `targets`, with failures in their places. Streams.
 
     `values` fill the placeholders that are not to come from the record.
     """
-    check_fields(fields)
     template = Template(required(instruction, "instruction"), values)
+    batches = checked(batches, fields, [*template.fields, *(attaching.fields if attaching else ())])
     names = targets(schema, into)
     task = _task(template, schema, max_tokens)
 
     def item_of(record: Record) -> Any:
         check_unused(record, names)
-        return _filled(template, record, fields) if template.fields else view(record.data, fields)
+        if template.fields:
+            return _filled(template, record, fields)
+        return view(record.data, fields) if attaching else filled_view(record, fields)
 
     def with_answer(record: Record, answer: Any) -> Record:
         return record.adding(placed(answer, schema, into))
 
     if attaching:
-        return written(attaching.run(batches, client, task, item_of, pack), with_answer)
-    return written(engine_for(client, task, pack).run(batches, item_of), with_answer)
+        run = attaching.runner(client, task, item_of, pack)
+    else:
+        run = functools.partial(engine_for(client, task, pack).run, item_of=item_of)
+    return written(run_until(run, batches, limit), with_answer)
 
 
 def _filled(template: Template, record: Record, fields: Sequence[str]) -> str:
     """The instruction, then whatever the model should see that no placeholder has shown."""
     rest = {name: value for name, value in visible_fields(record.data, fields).items() if name not in template.fields}
+    rest = {} if is_blank(rest) else rest
     filled = template.fill(record.data)
     shown = next(iter(rest.values())) if len(rest) == 1 and (fields or "text" in rest) else rest
     return f"{filled}\n\n{jsonio.as_text(shown)}" if rest else filled

@@ -8,6 +8,7 @@ import numpy as np
 from pipebee.core import jsonio
 from pipebee.core.errors import UsageError
 from pipebee.core.records import Batches, Entry, Failure, Record, Stream, check_unused, gather, view, without_vector
+from pipebee.core.selection import checked
 from pipebee.llm.client import Client
 from pipebee.ops.embed import Embeddings, model_for, peek
 from pipebee.ops.search import TOP
@@ -39,7 +40,7 @@ def _identified(record: Record) -> Record:
 
 def save(batches: Batches, store: MemoryStore, client: Client, *, fields: Sequence[str] = ()) -> Stream:
     """Store records, and yield the id of each once it is on disk. One with no `id` gets a digest of itself."""
-    first, batches = peek(batches)
+    first, batches = peek(checked(batches, fields))
     embeddings = _embeddings(store, client, first, fields, "document")
     for outcomes in embeddings.of_records(batches, fields):
         entries = [outcome if isinstance(outcome, Failure) else _identified(outcome[0]) for outcome in outcomes]

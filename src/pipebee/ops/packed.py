@@ -12,7 +12,7 @@ from pipebee.llm.cache import Origin
 from pipebee.llm.client import Client
 from pipebee.llm.models import Model
 from pipebee.llm.replies import drain
-from pipebee.llm.types import BadReply, NotSent
+from pipebee.llm.types import BadReply, NotSent, TimedOut
 from pipebee.ops.asker import Asker
 from pipebee.ops.engine import UNANSWERED, Engine, Save, Slot, Solver
 from pipebee.ops.pack_check import SMALLEST_PACK, PackCheck, packs
@@ -83,11 +83,11 @@ class PackedSolver(Solver):
                 size = self.check.prepare(slots) if self.check else self.pack_records
                 slots = [slot for slot in slots if slot.is_open and slot not in self._counted]
                 if size > 1:
-                    self._in_packs(slots, size, is_retry=False)
+                    self._once(slots, functools.partial(self._in_packs, size=size, is_retry=False))
                     return
                 # Until the check is over, go a little at a time: one of these answers may be what it lacks.
                 step = self._threads if self.check and self.check.is_waiting_for_controls else len(slots)
-                self._each(self._alone, slots[:step])
+                self._each(self._alone_once, slots[:step])
                 slots = slots[step:]
         finally:
             self._solving.discard(threading.get_ident())
@@ -111,11 +111,32 @@ class PackedSolver(Solver):
             drain(ordered_map(work, items, threads or self._threads))
 
     def _sample(self, slots: list[Slot]) -> None:
-        self._each(self._alone, slots, self.jobs)
+        self._each(self._alone_once, slots, self.jobs)
         if self.check and self._client.settings.dry_run:  # made-up answers, so that the packs are counted too
             self._counted.update(slots)
             for number, slot in enumerate(slots):
                 self.check.add_control(slot, number % 2)
+
+    def _once(self, slots: list[Slot], ask: Callable[[list[Slot]], None]) -> None:
+        """Call `ask` with the slots that no other process has answered or is asking about, and wait for the rest."""
+        if not (claims := self._client.cache.claims) or self._client.settings.dry_run:
+            ask(slots)
+            return
+        while slots:
+            with claims.taken(keys := [slot.key for slot in slots]) as busy:
+                cached = self._client.cache.get(keys, self.origins)
+                self._client.totals.cached += len(cached)
+                for slot in slots if cached else ():
+                    slot.answer = cached.get(slot.key, UNANSWERED)
+                if mine := [slot for slot in slots if slot.is_open and slot.key not in busy]:
+                    ask(mine)
+            slots = [slot for slot in slots if slot.is_open and slot.key in busy]
+            claims.wait([slot.key for slot in slots], self._client.pause)
+
+    def _alone_once(self, slot: Slot) -> None:
+        self._once([slot], lambda _: self._alone(slot))
+        if self.check and slot.answer is not UNANSWERED:
+            self.check.add_control(slot, slot.answer)
 
     def _alone(self, slot: Slot) -> None:
         try:
@@ -126,8 +147,6 @@ class PackedSolver(Solver):
             slot.failure = str(error)
             return
         self._save([slot], Origin.ALONE)
-        if self.check:
-            self.check.add_control(slot, slot.answer)
 
     def _in_packs(self, slots: list[Slot], size: int, *, is_retry: bool) -> None:
         self._each(functools.partial(self._pack, is_retry=is_retry), packs(slots, size, self.pack_bytes))
@@ -140,6 +159,9 @@ class PackedSolver(Solver):
         try:
             answers = self._trusted_answers(slots, is_retry)
         except NotSent:
+            return
+        except TimedOut:  # halving would wait out the timeout again at each step
+            self._each(self._alone, slots, self.jobs)
             return
         except BudgetError:
             with self._last_money:  # smaller requests may still fit; take them in order
@@ -162,6 +184,8 @@ class PackedSolver(Solver):
             answers = self.asker.pack([*slots, *controls], is_retry=is_retry)
         except BadReply:
             answers = [UNANSWERED] * (len(slots) + len(controls))
+        except TimedOut:
+            raise
         except RecordError:  # the server's fault or one record's, which says nothing of the pack's size
             return unanswered
         if not check:

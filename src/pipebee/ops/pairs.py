@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pipebee.core import jsonio
-from pipebee.core.errors import PipebeeError, UsageError
+from pipebee.core.errors import PipebeeError, RecordError, UsageError
 from pipebee.core.records import Failure
 from pipebee.llm.client import Client
 from pipebee.ops.choices import BLANK_TEXTS, Choices
@@ -80,6 +80,11 @@ class PairJudge:
         """For each (a, b, cosine): True, False, a RecordError, or None if the run was stopped first."""
         answers = self._engine.answers([self._item({"a": a, "b": b}, cosine) for a, b, cosine in pairs], partial=True)
         return [None if answer is UNANSWERED else answer for answer in answers]
+
+    def is_refused(self, item: Any) -> bool:
+        """Whether every pair that holds this item fails, whatever its other half is."""
+        [verdict] = self([(item, BLANK_TEXTS[0], 0.0)])
+        return isinstance(verdict, RecordError) and not isinstance(self([(*BLANK_TEXTS[:2], 0.0)])[0], RecordError)
 
     def _item(self, pair: dict[str, Any], cosine: float) -> Any:
         if self._least_cosine is None:

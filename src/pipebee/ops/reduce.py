@@ -6,12 +6,14 @@ from typing import Any
 
 from pipebee.core import jsonio, records
 from pipebee.core.errors import RecordError, UsageError
-from pipebee.core.records import Batches, Entry, Failure, Record, Stream, check_fields, view
+from pipebee.core.records import Batches, Entry, Failure, Record, Stream, is_blank, view
+from pipebee.core.selection import checked
+from pipebee.core.template import Template
 from pipebee.llm.client import Client
 from pipebee.llm.replies import parse_json
 from pipebee.llm.schema import Schema
 from pipebee.ops.engine import UNANSWERED, Given
-from pipebee.ops.judging import required
+from pipebee.ops.judging import fixed, required
 from pipebee.ops.map import placed, targets, valid_answer
 from pipebee.ops.packed import engine_for
 from pipebee.ops.task import Prompt, Task, one_line, room_bytes
@@ -39,6 +41,7 @@ class _Group:
     first: Record
     count: int = 0
     lines: list[str] = field(default_factory=list)
+    source: Any = None  # of the last line
     size: int = 0
     parts: int = 0
     folded: bool = False
@@ -65,18 +68,27 @@ def reduce(
     into: str | None = None,
     max_tokens: int | None = None,
 ) -> Stream:
-    """One record for each value of `by`, in order of first appearance: those fields, then the answer.
+    """One record for each value of `by`, in order of first appearance: those fields, the answer and `count`.
 
     Only unsent parts and the model's notes are held. If any part fails, its group has no answer.
     """
-    check_fields(fields)
+    batches = checked(batches, fields, by)
+    if not set((template := Template(required(instruction, "instruction"))).fields) <= set(by):
+        fixed(instruction, "instruction")
     if clash := set(by) & set(targets(schema, into)):
         raise UsageError(f"the answer would overwrite the field {min(clash)!r}; name a new one with --as")
-    return _Tree(client, required(instruction, "instruction"), schema, max_tokens).fold(batches, by, fields, into)
+    return _Tree(client, template, schema, max_tokens).fold(batches, by, fields, into)
+
+
+def _unordered(value: Any) -> Any:
+    """A value that is the same in whatever order a list's items or an object's keys come."""
+    if isinstance(value, list):
+        return sorted(map(_unordered, value), key=jsonio.dumps)
+    return {key: _unordered(value[key]) for key in sorted(value, key=str)} if isinstance(value, dict) else value
 
 
 class _Tree:
-    def __init__(self, client: Client, instruction: str, schema: Schema | None, max_tokens: int | None) -> None:
+    def __init__(self, client: Client, instruction: Template, schema: Schema | None, max_tokens: int | None) -> None:
         self._client = client
         model = client.model()
         self._instruction = instruction
@@ -104,6 +116,8 @@ class _Tree:
         groups = list(self._groups.values())
         while unfinished := [group for group in groups if group.notes and not group.failure]:
             yield from self._take_notes(self._branches(unfinished))
+        for group in groups:
+            group.failure = group.failure or ("" if group.lines else "they show the model nothing")
         done = [group for group in groups if not group.failure]
         engine = engine_for(self._client, self._final)
         answers = iter(engine.answers([self._final_prompt(group) for group in done], partial=True))
@@ -116,7 +130,8 @@ class _Tree:
                 place = {"source": result.source, "line": result.line, "error": reason}
                 entries.append(Failure(result.adding({**place, **group.fields}), reason))
             elif answer is not UNANSWERED:
-                entries.append(result.adding(placed(answer, self._schema, into)))
+                added = {**group.fields, **placed(answer, self._schema, into)}
+                entries.append(result.adding({**added, "count": added.get("count", group.count)} if by else added))
         yield entries
         if engine.stopped_by:
             raise engine.stopped_by
@@ -137,15 +152,18 @@ class _Tree:
 
     def _add_record(self, record: Record, by: Sequence[str], fields: Sequence[str]) -> list[_Part | Failure]:
         values, item = {name: records.field(record.data, name) for name in by}, view(record.data, fields)
-        key = jsonio.dumps_to_keep(values)
+        key = jsonio.dumps_to_keep(list(map(_unordered, values.values())))
         group = self._groups.get(key) or self._groups.setdefault(key, _Group(values, record))
         group.count += 1
+        source = record.data.get("source") if not fields and "text" in record.data else None
+        if is_blank(item):
+            return []
         pieces = [encoded := jsonio.dumps_to_keep(item)]
         if len(encoded) > self._room:
             text = jsonio.as_text(item)
             size = max(1, self._room * len(text) // len(encoded) - 2)
             pieces = [jsonio.dumps_to_keep(text[start:end]) for start, end in sentence_spans(text, size, 0)]
-        return [part for piece in pieces for part in self._add(group, piece, "as records", least_lines=1)]
+        return [part for piece in pieces for part in self._add(group, piece, "as records", 1, source)]
 
     def _branches(self, groups: list[_Group]) -> Iterator[list[_Part | Failure]]:
         for group in groups:
@@ -154,23 +172,31 @@ class _Tree:
             parts = [part for note in notes for part in self._add(group, jsonio.dumps(note), "as notes", least_lines=2)]
             yield [*parts, self._part(group, "as notes")] if parts else []
 
-    def _add(self, group: _Group, line: bytes, form: str, least_lines: int) -> list[_Part | Failure]:
+    def _add(
+        self, group: _Group, line: bytes, form: str, least_lines: int, source: Any = None
+    ) -> list[_Part | Failure]:
         full = len(group.lines) >= least_lines and group.size + len(line) > self._room
         parts: list[_Part | Failure] = [self._part(group, form)] if full else []
+        if source is not None and (source != group.source or not group.lines):
+            group.lines.append(f"From the file {one_line(jsonio.dumps(source))}:")
+            group.size += len(group.lines[-1]) + 1
+        group.source = source
         group.lines.append(one_line(line))
         group.size += len(line) + 1
         return parts
 
     def _part(self, group: _Group, form: str) -> _Part:
         """Take a group's waiting lines."""
-        opening = _PART.format(instruction=self._instruction, form=form, words=self._note_tokens * 2 // 3)
+        opening = _PART.format(
+            instruction=self._instruction.fill(group.fields), form=form, words=self._note_tokens * 2 // 3
+        )
         prompt = self._prompt(opening, group)
         group.lines, group.size, group.parts = [], 0, group.parts + 1
         group.folded = True
         return _Part(group, prompt)
 
     def _final_prompt(self, group: _Group) -> str:
-        opening = (_FINAL if group.folded else _WHOLE).format(instruction=self._instruction)
+        opening = (_FINAL if group.folded else _WHOLE).format(instruction=self._instruction.fill(group.fields))
         if self._schema:
             opening += f"\nReply with only a JSON value that fits this JSON Schema: {self._schema}"
         return self._prompt(opening, group)

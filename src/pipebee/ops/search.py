@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pipebee.core.records import Batches, Entry, Failure, Record, Stream, check_fields, check_unused, without_vector
+from pipebee.core.records import Batches, Entry, Failure, Record, Stream, check_unused, without_vector
+from pipebee.core.selection import checked
 from pipebee.llm.client import Client
 from pipebee.ops.embed import Embeddings, model_for, peek
 from pipebee.ops.judging import required
@@ -23,8 +24,7 @@ def search(
     into: str | None = None,
 ) -> Stream:
     """The `top` records by cosine, with `score` and without their vectors. Holds only those."""
-    check_fields(fields)
-    return _search(batches, required(query, "query"), client, top or TOP, fields, into or "score")
+    return _search(checked(batches, fields), required(query, "query"), client, top or TOP, fields, into or "score")
 
 
 def _search(batches: Batches, query: str, client: Client, top: int, fields: Sequence[str], name: str) -> Stream:

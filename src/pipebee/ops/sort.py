@@ -8,12 +8,13 @@ from typing import Any
 
 from pipebee.core import jsonio
 from pipebee.core.errors import RecordError
-from pipebee.core.records import Batches, Entry, Failure, Record, Stream, check_fields, gather, prose, view
+from pipebee.core.records import Batches, Entry, Failure, Record, Stream, filled_view, gather, prose
+from pipebee.core.selection import checked
 from pipebee.llm.client import Client
 from pipebee.llm.replies import parse_json
 from pipebee.llm.schema import closed_object
 from pipebee.llm.types import BadReply
-from pipebee.ops.judging import required, topic_of
+from pipebee.ops.judging import fixed, required, topic_of
 from pipebee.ops.measures import find_measure, number, value_task
 from pipebee.ops.packed import engine_for
 from pipebee.ops.ranking import Ranking, Window
@@ -37,8 +38,7 @@ def sort(
     A record that could not be ranked is written all the same, after those that it was compared with,
     and is also reported as a failure.
     """
-    check_fields(fields)
-    return _sorted(batches, required(criterion, "criterion"), client, fields, top)
+    return _sorted(checked(batches, fields), fixed(required(criterion, "criterion"), "criterion"), client, fields, top)
 
 
 def _sorted(batches: Batches, criterion: str, client: Client, fields: Sequence[str], top: int | None) -> Stream:
@@ -48,7 +48,7 @@ def _sorted(batches: Batches, criterion: str, client: Client, fields: Sequence[s
     unseen: list[Failure] = []
     for record in records:
         try:
-            copies.setdefault(jsonio.dumps_to_keep(view(record.data, fields)), []).append(record)
+            copies.setdefault(jsonio.dumps_to_keep(filled_view(record, fields)), []).append(record)
         except RecordError as error:
             unseen.append(Failure(record, str(error)))
     groups = list(copies.values())

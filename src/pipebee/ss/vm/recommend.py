@@ -7,6 +7,7 @@ from typing import Any
 from pipebee.core import jsonio
 from pipebee.core.errors import RecordError
 from pipebee.core.records import Batches, Entry, Failure, Record, Stream
+from pipebee.core.template import Template
 from pipebee.core.text import excerpt
 from pipebee.llm.client import Client
 from pipebee.ops.filter import keep
@@ -47,13 +48,17 @@ def _selected(clauses: list[_Clause], client: Client) -> list[Any]:
             records = [record for record in records if _TESTS[tag](record.data["text"], value)]
     for tag, _, value in clauses:
         if tag in ("match", "reject") and records and limit != 0:
-            records = list(_whole(keep(_batches(records), _criterion(value), client, invert=tag == "reject")))
+            records = list(
+                _whole(keep(_batches(records), Template.escape(_criterion(value)), client, invert=tag == "reject"))
+            )
     ranks = [(weight, _criterion(value)) for tag, weight, value in clauses if tag == "rank" and weight]
     if ranks and len(records) > 1 and limit != 0:
         top = limit if len(ranks) == 1 and ranks[0][0] > 0 else None
         places: dict[int, float] = {}  # the weighted sum of an item's places, one for each criterion
         for weight, criterion in ranks:
-            for place, record in enumerate(_whole(sort(_batches(records), criterion, client, top=top))):
+            for place, record in enumerate(
+                _whole(sort(_batches(records), Template.escape(criterion), client, top=top))
+            ):
                 places[record.line] = places.get(record.line, 0) + weight * place
         records = sorted((record for record in records if record.line in places), key=lambda r: places[r.line])
     return [items[record.line] for record in records[:limit]]

@@ -1,0 +1,66 @@
+"""Checks that an input has what the model is to be shown, before anything is paid for."""
+
+from collections.abc import Iterator, Sequence
+
+from pipebee.core.errors import RecordError, UsageError, suggest
+from pipebee.core.records import Batches, Entry, Failure, Record, check_fields, field
+from pipebee.core.text import excerpt
+
+_RECORDS_TO_BE_SURE = 20
+
+
+def checked(batches: Batches, fields: Sequence[str], also: Sequence[str] = ()) -> Iterator[list[Entry]]:
+    """The input of an operator that shows the model `fields`, or else each record's text, and that reads `also`.
+
+    A name that none of the first records has is taken for a typo, and stops the run. Where a source's records have
+    `text`, one that lacks it fails, since the model would otherwise be shown all of its other fields.
+    """
+    check_fields(fields)
+    if names := [*fields, *also]:
+        batches = _with_known_names(batches, names)
+    return iter(batches) if fields else _with_text_throughout(batches)
+
+
+def _with_known_names(batches: Batches, names: list[str]) -> Iterator[list[Entry]]:
+    held: list[Entry] = []
+    rest = iter(batches)
+    for batch in rest:
+        held += batch
+        records = [entry for entry in batch if isinstance(entry, Record)]
+        names = [name for name in names if not any(_has(record, name) for record in records)]
+        if not names or len(held) >= _RECORDS_TO_BE_SURE:
+            break
+    if names and (records := [entry for entry in held if isinstance(entry, Record)]):
+        existing = list(dict.fromkeys(str(name) for record in records for name in record.data))
+        listed = f"the records have {excerpt(', '.join(existing), 300)}"
+        hint = suggest(names[0], existing)
+        remedy = f"{listed}; {hint}" if hint.endswith("?") else listed
+        raise UsageError(f"no field {names[0]!r}", place=records[0].source, remedy=remedy)
+    yield held
+    yield from rest
+
+
+def _has(record: Record, name: str) -> bool:
+    try:
+        field(record.data, name)
+    except RecordError:
+        return False
+    return True
+
+
+def _with_text_throughout(batches: Batches) -> Iterator[list[Entry]]:
+    have_text: set[str] = set()
+    for batch in batches:
+        lacking = {id(entry) for entry in batch if type(entry) is Record and "text" not in entry.data}
+        if lacking:
+            have_text.update(entry.source for entry in batch if type(entry) is Record and id(entry) not in lacking)
+            batch = [_lacks_text(entry, have_text) if id(entry) in lacking else entry for entry in batch]
+        elif batch and isinstance(batch[-1], Record):
+            have_text.add(batch[-1].source)
+        yield batch
+
+
+def _lacks_text(entry: Entry, have_text: set[str]) -> Entry:
+    if isinstance(entry, Record) and entry.source in have_text:
+        return Failure(entry, "it has no text, though other records do; name the fields to show with -f")
+    return entry

@@ -40,7 +40,9 @@ def test_by_gives_a_record_for_each_value_and_a_failure_costs_only_its_group(pro
     records = [{"team": "bca"[number % 3], "text": str(number)} for number in range(9000)]
     provider.script = lambda call: Say("", "refusal") if '"4000"' in call.prompt else total(call)
     result = run("ai-reduce", "add", "--by", "team", input=jsonl([*records, {"text": "no team"}]))
-    sums = [{"team": team, "text": str(sum(range(start, 9000, 3))), "count": 3000} for team, start in (("b", 0), ("a", 2))]
+    sums = [
+        {"team": team, "text": str(sum(range(start, 9000, 3))), "count": 3000} for team, start in (("b", 0), ("a", 2))
+    ]
     assert (result.status, result.records, result.err.count("\n")) == (3, sums, 2)
 
 

@@ -142,3 +142,25 @@ def test_two_identical_runs_at_once_pay_once(provider, tmp_path):
     both_started.set()
     assert finish(first).texts == finish(second).texts == [word.upper() for word in WORDS[:50]]
     assert sorted(provider.items) == sorted(WORDS[:50])
+
+
+def test_a_limit_asks_about_little_more_than_its_results(provider):
+    assert run("ai-classify", "--into", "a,b", "--limit", 5, input=lines(WORDS)).texts == WORDS[:5]
+    assert sorted(provider.items) == WORDS[:5]
+    provider.reset()
+    provider.script = each(lambda word: word.endswith("9"))
+    assert list(pipebee.ai_filter(WORDS, "x", limit=3)) == ["w9", "w19", "w29"]
+    assert provider.requests <= 40
+    provider.reset()
+    provider.script = each(lambda pair: False)
+    assert list(pipebee.ai_dedupe([f"word {word}" for word in WORDS], limit=2)) == ["word w0", "word w1"]
+    assert provider.requests == 1
+
+
+def test_a_sample_is_in_order_and_follows_its_seed(provider):
+    first, again, other = (
+        run("ai-filter", "x", "--sample", 9, "--seed", seed, input=lines(WORDS)) for seed in (1, 1, 2)
+    )
+    assert first.texts == again.texts == sorted(first.texts, key=WORDS.index) != other.texts
+    assert len(first.texts) == 9
+    assert provider.requests <= 18

@@ -22,5 +22,7 @@ def main(run: Run, options: FilterOptions, quiet: bool) -> int:
 
     Records come from FILES, else from standard input.
     """
-    kept = options.apply(run.read(), run.client, cautious=quiet)
+    if quiet:
+        options.limit = 1
+    kept = options.apply(run.read(), run.client)
     return run.find_any(kept) if quiet else run.write(kept)

@@ -98,6 +98,7 @@ class Run(StreamOptions):
         `also` names other files that the command reads.
         """
         from pipebee.core.reader import Reader
+        from pipebee.core.selection import sampled
 
         for name in self.files:
             if re.fullmatch(r"[\w ]+", name) and not os.path.lexists(name):
@@ -106,7 +107,7 @@ class Run(StreamOptions):
         self._open_rejects([*(self.files or ["-"]), *also])
         if not self.files and os.isatty(0):
             self.say("reading records from the terminal; end them with Ctrl-D")
-        return iter(self._reader)
+        return sampled(self._reader, self.sample, self.seed) if self.sample else iter(self._reader)
 
     def given(self, items: Sequence[dict[str, Any]], also: Sequence[str] = ()) -> Batches:
         """Records made of arguments, in place of the input. `also` names files that the command reads."""

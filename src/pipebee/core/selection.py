@@ -1,5 +1,6 @@
-"""Checks that an input has what the model is to be shown, before anything is paid for."""
+"""What of an input is used: a sample of its records, and the fields that the model is shown."""
 
+import random
 from collections.abc import Iterator, Sequence
 
 from pipebee.core.errors import RecordError, UsageError, suggest
@@ -7,6 +8,21 @@ from pipebee.core.records import Batches, Entry, Failure, Record, check_fields, 
 from pipebee.core.text import excerpt
 
 _RECORDS_TO_BE_SURE = 20
+
+
+def sampled(batches: Batches, size: int, seed: int) -> Iterator[list[Entry]]:
+    """A random `size` of the records in their order, holding only those. Failures pass at once."""
+    rng, seen = random.Random(seed), 0
+    kept: list[tuple[int, Entry]] = []
+    for batch in batches:
+        for record in (entry for entry in batch if isinstance(entry, Record)):
+            seen += 1
+            if len(kept) < size:
+                kept.append((seen, record))
+            elif (place := rng.randrange(seen)) < size:
+                kept[place] = seen, record
+        yield [entry for entry in batch if isinstance(entry, Failure)]
+    yield [record for _, record in sorted(kept, key=lambda numbered: numbered[0])]
 
 
 def checked(batches: Batches, fields: Sequence[str], also: Sequence[str] = ()) -> Iterator[list[Entry]]:

@@ -16,6 +16,7 @@ from pipebee.ops.criteria import pair_question_for
 from pipebee.ops.embed import Embeddings, model_for, peek
 from pipebee.ops.engine import Answered
 from pipebee.ops.judging import fixed
+from pipebee.ops.limit import first_results
 from pipebee.ops.pairs import PairJudge, in_blocks, pair_task
 from pipebee.ops.task import Task
 from pipebee.vectors import arrays
@@ -38,14 +39,16 @@ def dedupe(
     fields: Sequence[str] = (),
     into: str | None = None,
     candidates: int | None = None,
+    limit: int | None = None,
     pack: int | None = None,
     threshold: float | None = None,
 ) -> Stream:
     """The first record of each group, unchanged; or with `groups`, all with their group's number. Streams."""
     batches, hint = checked(batches, fields), fixed(hint, "hint")
     judge = PairJudge(client, _task(hint.strip()), pack, threshold, TINY_THRESHOLD)
-    return _deduped(
-        batches, client, _Groups(judge, candidates or CANDIDATES), fields, (into or "group") if groups else None
+    name = (into or "group") if groups else None
+    return first_results(
+        _deduped(batches, client, _Groups(judge, candidates or CANDIDATES), fields, name, limit), limit
     )
 
 
@@ -56,14 +59,16 @@ def _task(hint: str) -> Task:
     return pair_task(question, guidance, f"{_PACK_QUESTION}\n{guidance}", "duplicates")
 
 
-def _deduped(batches: Batches, client: Client, groups: "_Groups", fields: Sequence[str], name: str | None) -> Stream:
+def _deduped(
+    batches: Batches, client: Client, groups: "_Groups", fields: Sequence[str], name: str | None, limit: int | None
+) -> Stream:
     first, batches = peek(batches)
     for entry in first:
         if name and isinstance(entry, Record):
             check_unused(entry, [name])
     embeddings = Embeddings(client, model_for(client, first, fields))
     numbers: dict[int, int] = {}
-    for block in in_blocks(embeddings.of_records(batches, fields)):
+    for block in in_blocks(embeddings.of_records(batches, fields), limit):
         answered = [outcome for outcome in block if not isinstance(outcome, Failure)]
         for record, _ in answered:
             check_unused(record, [name] if name else [])

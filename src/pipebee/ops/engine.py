@@ -327,7 +327,8 @@ class Engine:
         for slot in segment.pack:
             if self._placeholder and slot.is_open:
                 slot.answer = self._placeholder(slot.item)
-            slot.item, slot.encoded, slot.load_files = None, b"", tuple
+            if not self.stopped_by:  # after a stop, a solver that looked ahead may still be reading it
+                slot.item, slot.encoded, slot.load_files = None, b"", tuple
             if is_in_cache or len(self._known) > _REMEMBERED_WITHOUT_CACHE:
                 del self._known[slot.key]
         self._client.totals.finished += len(segment.entries)

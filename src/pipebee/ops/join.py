@@ -23,6 +23,7 @@ from pipebee.ops.criteria import pair_question_for
 from pipebee.ops.embed import Embeddings, model_for, peek
 from pipebee.ops.engine import Answered
 from pipebee.ops.judging import fixed, required
+from pipebee.ops.limit import first_results
 from pipebee.ops.pairs import PairJudge, in_blocks, pair_task
 from pipebee.vectors.arrays import Vectors, nearest
 
@@ -41,6 +42,7 @@ def join(
     other_fields: Sequence[str] = (),
     into: str | None = None,
     candidates: int | None = None,
+    limit: int | None = None,
     pack: int | None = None,
     threshold: float | None = None,
 ) -> Stream:
@@ -68,7 +70,7 @@ def join(
             held += [outcome for outcome in outcomes if not isinstance(outcome, Failure)]
             yield [outcome for outcome in outcomes if isinstance(outcome, Failure)]
         table = _Table(held, other_fields, judge, candidates or CANDIDATES)
-        for block in in_blocks(embeddings.of_records(ours, fields)):
+        for block in in_blocks(embeddings.of_records(ours, fields), limit):
             answered = [outcome for outcome in block if not isinstance(outcome, Failure)]
             _check_names([record for record, _ in answered], name)
             found = iter(table.matches([(view(record.data, fields), vector) for record, vector in answered]))
@@ -84,7 +86,7 @@ def join(
             if judge.stopped_by:
                 raise judge.stopped_by
 
-    return joined()
+    return first_results(joined(), limit)
 
 
 def _check_names(entries: Sequence[Entry], name: str) -> None:

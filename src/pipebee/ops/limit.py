@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from pipebee.core.records import Batches, Failure
+from pipebee.core.records import Batches, Failure, Stream
 from pipebee.ops.engine import Outcomes
 
 Runner = Callable[[Batches], Outcomes]
@@ -37,3 +37,14 @@ def run_until(
                         yield outcomes[:place]
                         return
                 yield outcomes
+
+
+def first_results(stream: Stream, limit: int | None) -> Stream:
+    """The stream up to its `limit`th record. Nothing more is asked of it then."""
+    for batch in stream:
+        for place, entry in enumerate(batch if limit else (), 1):
+            if limit and not isinstance(entry, Failure) and (limit := limit - 1) == 0:
+                yield batch[:place]
+                stream.close()
+                return
+        yield batch

@@ -93,7 +93,10 @@ class PackCheck:
         with self._lock:
             is_worthwhile = self._expected >= LEAST_ITEMS and len(slots) >= SMALLEST_PACK
             if is_worthwhile and self.size > 1 and not self._is_sampled:
-                self._sample()
+                try:
+                    self._sample()
+                finally:  # after an error too, since the run's other items may be gone by the next call
+                    self._is_sampled, self._unasked = True, {}
             for slot in slots if self._unasked else ():
                 self._unasked.pop(slot, None)
             if not (is_worthwhile and self.may_pack):
@@ -141,8 +144,6 @@ class PackCheck:
         self._sample_was_quick = time.monotonic() - started < _QUICK_SAMPLE_SECONDS
         if len(self.controls.answers) == 1:
             self._find_another_answer()
-        self._is_sampled = True
-        self._unasked = {}
 
     def _find_another_answer(self) -> None:
         """Where matches are rare, look for one in packs and confirm it alone. Failing that, make one up."""

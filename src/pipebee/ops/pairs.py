@@ -20,18 +20,22 @@ _BLOCK_RECORDS = 1024
 _BLOCK_SECONDS = 5.0
 
 
-def in_blocks(outcomes: Outcomes) -> Iterator[list[Answered | Failure]]:
-    """Enough records to keep all workers busy, or those that came before a pause."""
+def in_blocks(outcomes: Outcomes, limit: int | None) -> Iterator[list[Answered | Failure]]:
+    """Enough records to keep all workers busy, or those that came before a pause.
+
+    With a `limit` on the results, blocks start at that size and double.
+    """
+    size = min(limit or _BLOCK_RECORDS, _BLOCK_RECORDS)
     block: list[Answered | Failure] = []
     started = 0.0
     try:
         for batch in outcomes:
             started = started if block else time.monotonic()
             block += batch
-            while len(block) >= _BLOCK_RECORDS:
-                yield block[:_BLOCK_RECORDS]
-                del block[:_BLOCK_RECORDS]
-                started = time.monotonic()
+            while len(block) >= size:
+                yield block[:size]
+                del block[:size]
+                started, size = time.monotonic(), min(2 * size, _BLOCK_RECORDS)
             if not batch or time.monotonic() - started > _BLOCK_SECONDS:
                 yield block
                 block = []

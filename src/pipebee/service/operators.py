@@ -5,7 +5,7 @@ from dataclasses import field
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pipebee.service.base import Flag, Names, Range, listed, whole
-from pipebee.service.options import MODEL, AnswerOptions, As, AttachOptions, Pack, RecordOptions, Top
+from pipebee.service.options import MODEL, AnswerOptions, As, AttachOptions, Limit, Pack, RecordOptions, Seed, Top
 
 if TYPE_CHECKING:
     from pipebee.core.records import Batches, Stream
@@ -29,12 +29,13 @@ class FilterOptions(AttachOptions, RecordOptions):
     criterion: str = field(kw_only=False)
     invert: Annotated[bool, Flag("--invert", "Keep the records that do not meet it.")] = False
     approx: Annotated[float | None, Flag("--approx TARGET", _APPROX, within=Range(0.5, 1))] = None
-    seed: Annotated[int, Flag("--seed N", "With --approx: which random sample to draw.", within=whole(0))] = 0
+    seed: Seed = 0
+    limit: Limit = None
     audit: Audit = None
     pack: Pack = None
     threshold: Threshold = None
 
-    def apply(self, batches: "Batches", client: "Client", *, cautious: bool = False) -> "Stream":
+    def apply(self, batches: "Batches", client: "Client") -> "Stream":
         from pipebee.ops.filter import keep
 
         return keep(
@@ -48,7 +49,7 @@ class FilterOptions(AttachOptions, RecordOptions):
             audit=self.audit,
             approx=self.approx,
             seed=self.seed,
-            cautious=cautious,
+            limit=self.limit,
             attaching=self.attaching(client),
         )
 
@@ -58,6 +59,7 @@ class MapOptions(AnswerOptions, AttachOptions, RecordOptions):
 
     instruction: str = field(kw_only=False)
     as_: As = None
+    limit: Limit = None
     pack: Pack = None
 
     def apply(self, batches: "Batches", client: "Client", values: Mapping[str, Any] | None = None) -> "Stream":
@@ -73,6 +75,7 @@ class MapOptions(AnswerOptions, AttachOptions, RecordOptions):
             pack=self.pack,
             max_tokens=self.max_tokens,
             values=values,
+            limit=self.limit,
             attaching=self.attaching(client),
         )
 
@@ -87,6 +90,7 @@ class ClassifyOptions(AttachOptions, RecordOptions):
     hint: str = field(default="", kw_only=False)
     multi: Annotated[bool, Flag("--multi", "Give each a list of all the labels that apply.")] = False
     as_: As = None
+    limit: Limit = None
     audit: Audit = None
     pack: Pack = None
     threshold: Threshold = None
@@ -105,6 +109,7 @@ class ClassifyOptions(AttachOptions, RecordOptions):
             pack=self.pack,
             threshold=self.threshold,
             audit=self.audit,
+            limit=self.limit,
             attaching=self.attaching(client),
         )
 
@@ -125,6 +130,7 @@ class PairOptions(RecordOptions):
     """What the operators that compare pairs of records take."""
 
     as_: As = None
+    limit: Limit = None
     candidates: Candidates = None
     pack: Pack = None
     threshold: Threshold = None
@@ -147,6 +153,7 @@ class DedupeOptions(PairOptions):
             fields=listed(self.fields),
             into=self.as_,
             candidates=self.candidates,
+            limit=self.limit,
             pack=self.pack,
             threshold=self.threshold,
         )
@@ -172,6 +179,7 @@ class JoinOptions(PairOptions):
             other_fields=listed(self.other_fields),
             into=self.as_,
             candidates=self.candidates,
+            limit=self.limit,
             pack=self.pack,
             threshold=self.threshold,
         )

@@ -164,6 +164,10 @@ class StreamOptions(Options):
 
     split: Annotated[str, Flag("--split FORM", f"What a record is: {', '.join(FORMS)}.", INPUT, choices=FORMS)] = "auto"
     encoding: Annotated[str | None, Flag("--encoding NAME", "The input's encoding, if not UTF-8.", INPUT)] = None
+    sample: Annotated[
+        int | None, Flag("--sample N", "Take a random N of the records, the same in each run. Buffers.", INPUT, whole())
+    ] = None
+    seed: Seed = 0
     raw: Annotated[bool, Flag("-r --raw", "Print just the text of each record.", OUTPUT)] = False
     null: Annotated[bool, Flag("-0 --null", "Like --raw, but end each with NUL.", OUTPUT)] = False
     csv: Annotated[bool, Flag("--csv", "Print a CSV table, when the input ends.", OUTPUT)] = False

@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from pipebee.core.errors import RecordError
-from pipebee.llm.client import ATTEMPTS, Client
+from pipebee.llm.client import Client
 from pipebee.llm.models import Model
 from pipebee.llm.replies import parse_json
 from pipebee.llm.schema import closed_object
+from pipebee.llm.sending.executor import ATTEMPTS
 from pipebee.llm.types import BadReply, CutOff, Message, Reply, Request
 from pipebee.ops.choices import ChoiceReader
 from pipebee.ops.engine import UNANSWERED, Slot

@@ -131,7 +131,7 @@ class PackedSolver(Solver):
                 if mine := [slot for slot in slots if slot.is_open and slot.key not in busy]:
                     ask(mine)
             slots = [slot for slot in slots if slot.is_open and slot.key in busy]
-            claims.wait([slot.key for slot in slots], self._client.pause)
+            claims.wait([slot.key for slot in slots], self._client.stop.sleep)
 
     def _alone_once(self, slot: Slot) -> None:
         self._once([slot], lambda _: self._alone(slot))

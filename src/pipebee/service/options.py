@@ -21,6 +21,8 @@ OnEvent = Callable[[dict[str, Any]], object]
 
 As = Annotated[str | None, Flag("--as FIELD", "Write the answer to this new field.")]
 Top = Annotated[int | None, Flag("--top N", "Write only the best N.", within=whole())]
+Limit = Annotated[int | None, Flag("--limit N", "Stop after N results, asking as little as possible.", within=whole())]
+Seed = Annotated[int, Flag("--seed N", "Which random sample to draw.", INPUT, whole(0))]
 MaxTokens = Annotated[int | None, Flag("--max-tokens N", "The most tokens in one answer.", within=whole())]
 Template = Annotated[str | None, Flag("-t --template NAME", "Use a saved prompt. key=value arguments fill it in.")]
 Pack = Annotated[

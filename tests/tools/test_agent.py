@@ -73,7 +73,7 @@ def test_running_out_of_turns_is_a_failure_and_a_cut_off_call_is_not_run(any_wir
         ran.append(1)
 
     any_wire.script = lambda call: Say("", calls=[("note", {})])
-    with pytest.raises(pipebee.RecordError, match="--max-turns"):
+    with pytest.raises(pipebee.RecordError, match="max_turns="):
         pipebee.ai("go", tools=[note], max_turns=3)
     any_wire.script = lambda call: Say("", "length", calls=[("note", {})])
     with pytest.raises(pipebee.RecordError, match="cut off"):

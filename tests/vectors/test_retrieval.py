@@ -48,7 +48,7 @@ def test_sliding_chunks_keep_other_fields_but_not_a_stale_embedding():
         {"id": 1, "text": "abcd", "at": {"chunk": 0, "start": 0, "end": 4}},
         {"id": 1, "text": "defg", "at": {"chunk": 1, "start": 3, "end": 7}},
     ]
-    with pytest.raises(pipebee.UsageError, match="--as"):
+    with pytest.raises(pipebee.UsageError, match="name a new one with as_="):
         list(pipebee.ai_chunk([{"text": "x", "start": "Monday"}]))
 
 

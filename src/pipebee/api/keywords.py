@@ -3,17 +3,36 @@
 The function is written to take the checked options. Its callers, `help()` and type checkers see the fields.
 """
 
+import contextlib
 import functools
 import inspect
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Generator, Iterator
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, overload
 
-from pipebee.service.base import signature_of
+from pipebee.core.errors import PipebeeError
+from pipebee.service.base import flags_of, signature_of
 
 Fields = ParamSpec("Fields")
 Checked = TypeVar("Checked")
 First = TypeVar("First")
 Returned = TypeVar("Returned", covariant=True)
+
+
+@contextlib.contextmanager
+def _naming_keywords(options: Any) -> Iterator[None]:
+    """The library's errors name options by their flags. Show a Python caller `as_=` in place of `--as`."""
+    try:
+        yield
+    except PipebeeError as error:
+        keywords = {word: f"{name}=" for name, flag in flags_of(options).items() for word in flag.usage.split()}
+        error.args = (re.sub(r"(?<!\S)--?[a-z][a-z-]*", lambda flag: keywords.get(flag[0], flag[0]), str(error)),)
+        raise
+
+
+def _lazily_naming_keywords(results: Generator[Any, Any, Any], options: Any) -> Generator[Any, None, Any]:
+    with _naming_keywords(options):
+        return (yield from results)
 
 
 def _decorator(options: Callable[..., Any]) -> Any:
@@ -27,7 +46,9 @@ def _decorator(options: Callable[..., Any]) -> Any:
         def call(*arguments: Any, **named: Any) -> Any:
             bound = signature.bind(*arguments, **named)
             given = {name: bound.arguments.pop(name) for name in fields if name in bound.arguments}
-            return function(*bound.args, options=options(**given))
+            with _naming_keywords(options):
+                result = function(*bound.args, options=options(**given))
+            return _lazily_naming_keywords(result, options) if inspect.isgenerator(result) else result
 
         vars(call)["__signature__"] = signature
         return call

@@ -29,7 +29,8 @@ class Choices:
     """The words that a reply may be.
 
     `blanks` are items with no content, and how far the model favours some words for those is its bias. No correction
-    passes `most_correction`, in log odds between two words, so a confident answer stands.
+    passes `most_correction`, in log odds between two words, so a confident answer stands. Where blanks have a right
+    answer, `fair_log_odds` of the model's preference are not taken for bias.
 
     Where the input has only one answer, another is sought: in the `variants` of an item, and in texts that the
     `example_prompts` have the model write.
@@ -39,6 +40,7 @@ class Choices:
     blanks: Sequence[Any]
     most_correction: float
     example_prompts: Sequence[str] = ()
+    fair_log_odds: float = 0.0
     variants: Callable[[Any], Sequence[Any]] = lambda item: ()
 
 
@@ -124,4 +126,5 @@ class ChoiceReader:
         means = [sum(column) / len(rows) for column in zip(*rows, strict=True)]
         if not means or max(means) - min(means) > _CERTAIN_LOG_ODDS:
             return [0.0] * len(choices.words)
-        return [max(_CORRECTED_SHARE * (mean - max(means)), -choices.most_correction) for mean in means]
+        gaps = [max(0.0, max(means) - mean - choices.fair_log_odds) for mean in means]
+        return [-min(_CORRECTED_SHARE * gap, choices.most_correction) for gap in gaps]

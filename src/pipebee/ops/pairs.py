@@ -16,6 +16,7 @@ from pipebee.ops.packed import engine_for
 from pipebee.ops.task import Prompt, Task
 
 _MOST_CORRECTION = 2.0
+_FAIR_LOG_ODDS = 2.0  # two different blanks are truly no match, and a wrong match can drop a record
 _BLOCK_RECORDS = 1024
 _BLOCK_SECONDS = 5.0
 
@@ -50,7 +51,7 @@ def pair_task(question: str, guidance: str, pack_question: str, true_means: str)
     system = f"You are given two texts, A and B. Answer this question about them with Yes or No: {question} {guidance}"
     prompt = Prompt(system.strip(), after=f"\n\n{question}", render=_render_pair)
     blanks = [{"a": a, "b": b} for a, b in itertools.pairwise(BLANK_TEXTS)]
-    choices = Choices(YES_NO, blanks, _MOST_CORRECTION, variants=_variants)
+    choices = Choices(YES_NO, blanks, _MOST_CORRECTION, fair_log_odds=_FAIR_LOG_ODDS, variants=_variants)
     return yes_or_no(prompt, pack_question, true_means, choices)
 
 

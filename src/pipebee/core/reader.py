@@ -4,24 +4,17 @@ import errno
 import os
 import queue
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from pipebee.core import limits
 from pipebee.core.errors import UsageError, path_error
-from pipebee.core.records import Entry, Record, unreadable
-from pipebee.core.source import NOT_UTF8, Source, is_valid
-from pipebee.core.split import markdown, plain, sniff, table, values
+from pipebee.core.records import Entry
+from pipebee.core.source import Source
+from pipebee.core.split.forms import choose_form, entries
 
 STDIN = "stdin"
 _BATCH_RECORDS = 1024
 _TICK_SECONDS = 0.05
-_TEXT_FORMS = {
-    "sections": markdown.sections,
-    "lines": plain.lines,
-    "paragraphs": plain.paragraphs,
-    "whole": plain.whole,
-    "nul": plain.nul,
-}
 
 
 class Reader:
@@ -88,15 +81,10 @@ class Reader:
     def _split_source(self, source: Source, named: bool) -> None:
         self._flush_batch()
         source.before_read = self._flush_batch
-        head = source.head_text(allow_nul=self._split == "nul")
-        if "\r" in head.rstrip() and "\n" not in head and self._split not in ("nul", "whole"):
-            raise UsageError(f"{source.name}: lines end with CR alone; convert them with: tr '\\r' '\\n'")
-        form = sniff.sniff(source.name, head) if self._split == "auto" else self._split
-        if self._whole_text and self._split == "auto" and form in _TEXT_FORMS:
-            form = "whole"
+        form = choose_form(source, self._split, self._whole_text)
         if form not in self.forms:
             self.forms.append(form)
-        for entry in _entries(source, form, named):
+        for entry in entries(source, form, named):
             self._batch.append(entry)
             if len(self._batch) >= _BATCH_RECORDS:
                 self._flush_batch()
@@ -105,23 +93,6 @@ class Reader:
         if self._batch:
             batch, self._batch = self._batch, []
             self._queue.put(batch)
-
-
-def _entries(source: Source, form: str, named: bool) -> Iterator[Entry]:
-    if form == "json":
-        return values.values(source)
-    if form == "csv":
-        return table.rows(source)
-    return _text_records(source, _TEXT_FORMS[form], named)
-
-
-def _text_records(source: Source, split: Callable[[Source], plain.Pieces], named: bool) -> Iterator[Entry]:
-    name = source.name
-    for line, text in split(source):
-        if is_valid(text):
-            yield Record({"text": text, "source": name, "line": line} if named else {"text": text}, name, line)
-        else:
-            yield unreadable(text, name, line, NOT_UTF8)
 
 
 def _check_readable(path: str) -> None:

@@ -1,10 +1,12 @@
 """The bytes of one input, as UTF-8, without waiting on a live producer for more than it has."""
 
 import codecs
+import io
 import os
 import select
 import time
 from collections.abc import Callable, Iterator
+from typing import IO
 
 from pipebee.core import limits
 from pipebee.core.errors import UsageError, path_error
@@ -14,20 +16,25 @@ NOT_UTF8 = "not UTF-8; name the encoding with --encoding (such as cp1252 or utf-
 
 
 class Source:
-    """An open file descriptor. `before_read` is called before each read that may block."""
+    """One named input: an open file descriptor, a binary stream or bytes. The caller closes it.
 
-    def __init__(self, fd: int, name: str, encoding: str | None = None) -> None:
+    `before_read` is called before each read that may block.
+    """
+
+    def __init__(
+        self, content: int | bytes | IO[bytes] | io.BufferedIOBase, name: str, encoding: str | None = None
+    ) -> None:
         self.name = name
         self.before_read: Callable[[], None] = lambda: None
-        self._fd = fd
+        self._content = io.BytesIO(content) if isinstance(content, bytes) else content
         self._encoding = encoding
         self._decoder = _decoder(encoding) if encoding else None
         self._head: bytes | None = None
         self.ended = False
 
     def ready(self, seconds: float) -> bool:
-        """Whether a read would return within `seconds`."""
-        return bool(select.select([self._fd], [], [], seconds)[0])
+        """Whether a read would return within `seconds`. Only a descriptor can tell that it would not."""
+        return not isinstance(self._content, int) or bool(select.select([self._content], [], [], seconds)[0])
 
     def head(self) -> bytes:
         """The start of the input: enough to tell its form, or what came before a live producer paused."""
@@ -103,15 +110,20 @@ class Source:
     def _read(self) -> bytes:
         self.before_read()
         try:
-            while not self.ready(3600):  # the descriptor may have been left non-blocking
-                pass
-            chunk = os.read(self._fd, _CHUNK_BYTES)
+            chunk = self._read_bytes()
             self.ended = not chunk
             return self._decoder.decode(chunk, self.ended).encode() if self._decoder else chunk
         except UnicodeError:
             raise UsageError(f"{self.name}: not valid {self._encoding}; check --encoding") from None
         except OSError as error:
             raise path_error(self.name, error) from None
+
+    def _read_bytes(self) -> bytes:
+        if not isinstance(self._content, int):
+            return getattr(self._content, "read1", self._content.read)(_CHUNK_BYTES)
+        while not self.ready(3600):  # the descriptor may have been left non-blocking
+            pass
+        return os.read(self._content, _CHUNK_BYTES)
 
 
 def _decoder(encoding: str) -> codecs.IncrementalDecoder:

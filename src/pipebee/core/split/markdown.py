@@ -60,13 +60,26 @@ def _is_underlined(line: str, following: str) -> bool:
 
 
 def sections(source: Source) -> Pieces:
-    """Each section. Fenced code stays whole, and a heading with no text joins what follows."""
+    """Each section, with its path of `headings`. Fenced code stays whole; a heading with no text joins what follows."""
     piece = LineBuffer(source.name)
+    path: dict[int, str] = {}
     has_text = False
-    for number, (kind, line) in enumerate(classify(source.lines()), 1):
-        if kind == HEADING and has_text:
-            yield from piece.take()
+    lines = itertools.pairwise(itertools.chain(classify(source.lines()), [(BLANK, "")]))
+    for number, ((kind, line), (_, following)) in enumerate(lines, 1):
+        if kind == HEADING:
+            if has_text:
+                yield from piece.take({"headings": list(path.values())})
             has_text = False
+            if line != "---":
+                level, title = _level_and_title(line, following)
+                path = {above: text for above, text in path.items() if above < level} | {level: title}
         has_text = has_text or kind in (TEXT, CODE)
         piece.add(number, line)
-    yield from piece.take()
+    yield from piece.take({"headings": list(path.values())})
+
+
+def _level_and_title(line: str, following: str) -> tuple[int, str]:
+    if not _HEADING.match(line):
+        return 1 if "=" in following else 2, line.strip()
+    marks, title = line.split(None, 1)
+    return len(marks), re.sub(r"\s#+$", "", title.strip()).strip()

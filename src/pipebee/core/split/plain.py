@@ -1,12 +1,14 @@
-"""Plain text as (line number, text) pieces."""
+"""Plain text as pieces."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from pipebee.core import limits
 from pipebee.core.source import Source, too_large
 from pipebee.core.text import byte_length
 
-Pieces = Iterator[tuple[int, str]]
+# The number of the first line, the text, and any fields that say more about where it is.
+Pieces = Iterator[tuple[int, str, dict[str, Any] | None]]
 
 
 class LineBuffer:
@@ -27,16 +29,16 @@ class LineBuffer:
             raise too_large(self._source_name, self._first)
         self.lines.append(line)
 
-    def take(self) -> Pieces:
+    def take(self, fields: dict[str, Any] | None = None) -> Pieces:
         """The piece so far, if there is one; the next line starts another."""
         if self.lines:
             text, self.lines = "\n".join(self.lines).rstrip(), []
-            yield self._first, text
+            yield self._first, text, fields
 
 
 def lines(source: Source) -> Pieces:
     """Each non-blank line."""
-    return ((number, line) for number, line in enumerate(source.lines(), 1) if line.strip())
+    return ((number, line, None) for number, line in enumerate(source.lines(), 1) if line.strip())
 
 
 def paragraphs(source: Source) -> Pieces:
@@ -54,7 +56,7 @@ def whole(source: Source) -> Pieces:
     """The input as one piece, unless it is blank."""
     text = source.text().removesuffix("\n")
     if text.strip():
-        yield 1, text
+        yield 1, text, None
 
 
 def nul(source: Source) -> Pieces:
@@ -63,5 +65,5 @@ def nul(source: Source) -> Pieces:
     for block in source.blocks(b"\0"):
         for item in block.decode(errors="surrogateescape").split("\0"):
             if item:
-                yield number, item
+                yield number, item, None
                 number += item.count("\n")

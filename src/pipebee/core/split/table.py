@@ -4,10 +4,10 @@ import csv
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
-from pipebee.core import limits
+from pipebee.core import jsonio, limits
 from pipebee.core.errors import UsageError
 from pipebee.core.records import Entry, Record, unreadable
 from pipebee.core.source import NOT_UTF8, Source, is_valid
@@ -91,30 +91,49 @@ def _delimiter(source: Source, lines: list[str]) -> str:
     for rows in samples.values():
         widths = Counter(len(row) for row in rows[1:]).most_common(1)
         if widths and widths[0][0] > 1 and widths[0][1] >= max(2, 0.8 * (len(rows) - 3)):
-            raise _no_header(source, 1)
+            raise _no_header(source.name, 1)
     return "\t" if source.name.lower().endswith(".tsv") else ","
 
 
-def _no_header(source: Source, line: int) -> UsageError:
+def _no_header(source_name: str, line: int) -> UsageError:
     return UsageError(
-        f"{source.name}:{line}: this row does not name the columns below it; "
+        f"{source_name}:{line}: this row does not name the columns below it; "
         "name each column and remove any title above the header"
     )
 
 
-def _header(source: Source, line: int, row: list[str]) -> list[str]:
-    names = [cell.strip() for cell in row]
+def _header(source_name: str, line: int, row: Sequence[Any]) -> list[str]:
+    names = [_text(cell) for cell in row]
     named = "".join("x" if name else " " for name in names)
     if " " in named.strip() or (len(names) > 2 and not any(names[1:])):  # a title, or headings over groups of columns
-        raise _no_header(source, line)
+        raise _no_header(source_name, line)
     for name, times in Counter(names).items():
         if name and times > 1:
-            raise UsageError(f"{source.name}:{line}: two columns are named {name!r}; rename one")
+            raise UsageError(f"{source_name}:{line}: two columns are named {name!r}; rename one")
     return names
 
 
+class _Row(NamedTuple):
+    line: int
+    cells: Sequence[Any]
+    text: str = ""
+    problem: str = ""
+
+
+def records(cells: Iterable[Sequence[Any]], source_name: str, first_line: int = 1) -> Iterator[Entry]:
+    """A record for each row of `cells`, keyed by the header. A cell is any JSON value; None and "" are empty.
+
+    Pass blank rows too, so that rows keep their numbers.
+    """
+    return _records((_Row(line, row) for line, row in enumerate(cells, first_line)), source_name)
+
+
 def rows(source: Source) -> Iterator[Entry]:
-    """Each row, keyed by the header. Blank rows and repeats of the header (`cat *.csv`) are not records."""
+    """A record for each row of CSV or TSV."""
+    return _records(_parse(source), source.name)
+
+
+def _parse(source: Source) -> Iterator[_Row]:
     csv.field_size_limit(limits.RECORD_BYTES)
     head = source.head_text().replace("\r\n", "\n").split("\n")
     declared = _SEP_LINE.match(head[0])
@@ -130,8 +149,6 @@ def rows(source: Source) -> Iterator[Entry]:
     reader = csv.reader(
         lines(), delimiter=delimiter, skipinitialspace=spaced, quoting=_quoting(delimiter, head), strict=True
     )
-    header: list[str] = []
-    header_line = 0  # until the first row has been seen to fit it
     while True:
         try:
             row, problem = next(reader, None), ""
@@ -139,31 +156,43 @@ def rows(source: Source) -> Iterator[Entry]:
             row, problem = [], f"not valid CSV ({error}); check the quotes in this row"
         if row is None:
             return
-        for line, text in piece.take():
-            if problem and not header:
-                raise UsageError(f"{source.name}:{line}: {problem}")
-            if not problem and (not "".join(row).strip() or row == header):
-                continue
-            if not header:
-                header, header_line = _header(source, line, row), line
-                continue
-            if header_line and header[1:] == [""] and any(row[1:]):  # a title over two columns
-                raise _no_header(source, header_line)
-            header_line = 0
-            if problem := problem or _row_problem(header, row, text):
-                yield unreadable(text, source.name, line, problem)
-            else:
-                yield Record(_keyed(header, row), source.name, line, None, len(text))
+        for line, text, _ in piece.take():
+            yield _Row(line, row, text, problem or ("" if is_valid(text) else NOT_UTF8))
 
 
-def _row_problem(header: list[str], row: list[str], text: str) -> str:
+def _text(cell: Any) -> str:
+    return "" if cell is None else jsonio.as_text(cell).strip()
+
+
+def _records(table: Iterable[_Row], name: str) -> Iterator[Entry]:
+    """Blank rows and repeats of the header (`cat *.csv`) are not records."""
+    header: list[str] = []
+    header_line = 0  # until the first row has been seen to fit it
+    for line, row, text, problem in table:
+        if problem and not header:
+            raise UsageError(f"{name}:{line}: {problem}")
+        if not problem and (not any(map(_text, row)) or row == header):
+            continue
+        if not header:
+            header, header_line = _header(name, line, row), line
+            continue
+        if header_line and header[1:] == [""] and any(row[1:]):  # a title over two columns
+            raise _no_header(name, header_line)
+        header_line = 0
+        if problem := problem or _row_problem(header, row):
+            yield unreadable(text or jsonio.as_text(row), name, line, problem)
+        else:
+            yield Record(_keyed(header, row), name, line, None, len(text))
+
+
+def _row_problem(header: list[str], row: Sequence[Any]) -> str:
     if any(header[len(row) :]) or any(row[len(header) :]):
         return f"this row has {len(row)} cells and the header has {len(header)}; quote cells that hold the delimiter"
-    return "" if is_valid(text) else NOT_UTF8
+    return ""
 
 
-def _keyed(header: list[str], row: list[str]) -> dict[str, str]:
+def _keyed(header: list[str], row: Sequence[Any]) -> dict[str, Any]:
     pairs = zip(header, row, strict=False)
     if all(header):
         return dict(pairs)
-    return {name or f"column {index}": cell for index, (name, cell) in enumerate(pairs, 1) if name or cell}
+    return {name or f"column {index}": cell for index, (name, cell) in enumerate(pairs, 1) if name or _text(cell)}

@@ -164,3 +164,8 @@ def test_a_sample_is_in_order_and_follows_its_seed(provider):
     assert first.texts == again.texts == sorted(first.texts, key=WORDS.index) != other.texts
     assert len(first.texts) == 9
     assert provider.requests <= 18
+
+
+def test_a_few_records_with_text_do_not_make_the_rest_fail():
+    events = [{"event": "start"}, {"event": "say", "text": "hello"}, {"event": "stop"}]
+    assert run("ai-filter", "x", input=jsonl(events)).records == events

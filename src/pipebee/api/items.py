@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
+from pipebee.api.frames import rows_of
 from pipebee.core.errors import RecordError
 from pipebee.core.records import Batches, Entry, Failure, Record, Stream, batched
 from pipebee.llm.client import Client
@@ -41,7 +42,7 @@ def _records(items: Iterable[Any]) -> Iterator[Entry]:
 def batches_of(items: Iterable[Any]) -> Batches:
     if isinstance(items, str | bytes | Mapping):
         raise TypeError("items must be an iterable of strings or dicts, not one of them")
-    return batched(_records(items))
+    return batched(_records(rows_of(items)))
 
 
 def item_of(record: Record) -> Any:

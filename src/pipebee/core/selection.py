@@ -1,6 +1,7 @@
 """What of an input is used: a sample of its records, and the fields that the model is shown."""
 
 import random
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from pipebee.core.errors import RecordError, UsageError, suggest
@@ -8,6 +9,7 @@ from pipebee.core.records import Batches, Entry, Failure, Record, check_fields, 
 from pipebee.core.text import excerpt
 
 _RECORDS_TO_BE_SURE = 20
+_LACKS_TEXT = "it has no text, though the records around it do; name the fields to show with -f"
 
 
 def sampled(batches: Batches, size: int, seed: int) -> Iterator[list[Entry]]:
@@ -28,8 +30,8 @@ def sampled(batches: Batches, size: int, seed: int) -> Iterator[list[Entry]]:
 def checked(batches: Batches, fields: Sequence[str], also: Sequence[str] = ()) -> Iterator[list[Entry]]:
     """The input of an operator that shows the model `fields`, or else each record's text, and that reads `also`.
 
-    A name that none of the first records has is taken for a typo, and stops the run. Where a source's records have
-    `text`, one that lacks it fails, since the model would otherwise be shown all of its other fields.
+    A name that none of the first records has is taken for a typo, and stops the run. Where most of a source's records
+    have `text`, one that lacks it fails, since the model would otherwise be shown all of its other fields.
     """
     check_fields(fields)
     if names := [*fields, *also]:
@@ -65,18 +67,16 @@ def _has(record: Record, name: str) -> bool:
 
 
 def _with_text_throughout(batches: Batches) -> Iterator[list[Entry]]:
-    have_text: set[str] = set()
+    lead: Counter[tuple[str, bool]] = Counter()  # for each kind of record, how many more have `text` than lack it
     for batch in batches:
-        lacking = {id(entry) for entry in batch if type(entry) is Record and "text" not in entry.data}
-        if lacking:
-            have_text.update(entry.source for entry in batch if type(entry) is Record and id(entry) not in lacking)
-            batch = [_lacks_text(entry, have_text) if id(entry) in lacking else entry for entry in batch]
-        elif batch and isinstance(batch[-1], Record):
-            have_text.add(batch[-1].source)
-        yield batch
+        records = [entry for entry in batch if isinstance(entry, Record)]
+        lacking = [record for record in records if "text" not in record.data]
+        lead.update(map(_kind, records))
+        lead.subtract(map(_kind, lacking * 2))
+        odd = {id(record): Failure(record, _LACKS_TEXT) for record in lacking if lead[_kind(record)] >= 0}
+        yield [odd.get(id(entry), entry) for entry in batch] if odd else batch
 
 
-def _lacks_text(entry: Entry, have_text: set[str]) -> Entry:
-    if isinstance(entry, Record) and entry.source in have_text:
-        return Failure(entry, "it has no text, though other records do; name the fields to show with -f")
-    return entry
+def _kind(record: Record) -> tuple[str, bool]:
+    """Records of one kind should be alike. The plain lines in a JSON log are a kind of their own."""
+    return record.source, record.raw is None

@@ -35,7 +35,7 @@ test: lint
 	$(VENV)/pytest --quiet tests/llm/test_tiny.py  # alone, since its threads spin while they wait for a core
 	$(VENV)/pytest --quiet --numprocesses 4 --ignore tests/llm/test_tiny.py
 
-test-interop: setup $(PEERS)/llama.cpp $(PEERS)/ollama $(PEERS)/mcp $(PEERS)/dap $(PEERS)/playwright \
+test-interop: setup $(PEERS)/llama.cpp $(PEERS)/ollama $(PEERS)/mcp $(PEERS)/dap $(PEERS)/playwright $(PEERS)/frames \
 		$(if $(shell command -v chromium),,$(PEERS)/chromium)
 	PATH="$(PEERS)/llama.cpp/bin:$(PEERS)/ollama/bin:$(MCP_PATH):$(PEERS)/chromium/bin" \
 		$(VENV)/pytest --quiet --maxfail 3 -rs -m interop
@@ -59,6 +59,9 @@ $(PEERS)/chromium:
 
 $(PEERS)/playwright: | .venv/installed
 	$(VENV)/pip install --quiet --target $@ 'playwright>=1.50,<2' || { rm -rf $@; exit 1; }
+
+$(PEERS)/frames: | .venv/installed
+	$(VENV)/pip install --quiet --target $@ pandas polars pyarrow || { rm -rf $@; exit 1; }
 
 $(PEERS)/llm:
 	$(PYTHON) -m venv $@ && $@/bin/pip install --quiet llm || { rm -rf $@; exit 1; }

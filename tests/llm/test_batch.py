@@ -254,3 +254,11 @@ def test_what_waited_for_the_budget_is_not_sent_if_another_run_has_sent_it(batch
         short.send_signal(signal.SIGCONT)
         assert finish(short).texts == answered.texts == [item for item in many if "7" in item]
     assert (sorted(provider.items), spent()) == (sorted(many), provider.half_bill())
+
+
+def test_a_rerun_with_only_refused_records_left_finishes(batches, provider):
+    provider.script = lambda call: Http(400) if re.search(r"item [345]\b", call.prompt) else "fine"
+    for _ in range(2):
+        failed = []
+        done = pipebee.ai_map(ITEMS[:8], "x", batch=True, pack=1, on_error=lambda item, _, to=failed: to.append(item))
+        assert (len(list(done)), failed) == (5, ITEMS[3:6])

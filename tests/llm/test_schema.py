@@ -70,3 +70,56 @@ def test_a_broken_reply_is_not_guessed_at(text):
 def test_reasoning_is_dropped_alike_however_the_text_is_cut(pieces):
     answer = AnswerFilter()
     assert "".join(map(answer.feed, pieces)) + answer.finish() == without_thinking("".join(pieces))
+
+
+@pytest.mark.parametrize(
+    ("spec", "same"),
+    [
+        ("name string, age int", "name:string,age:int"),
+        ("name str; price number\ntags list of strings", "name:string,price:number,tags:string[]"),
+        ("name, age=int, first name", "name:string,age:int,first name:string"),
+        ("mood glad|sad, age int?", "mood:glad|sad,age:int?"),
+        ("age?: int, n: Optional[int], m: int | null", "age:int?,n:int?,m:int?"),
+        ("mood:enum(glad, sad), tags:array<string>", "mood:glad|sad,tags:string[]"),
+        ("ok:true|false", "ok:bool"),
+    ],
+)
+def test_other_spellings_of_the_short_form(spec, same):
+    assert Schema.parse(spec).document == Schema.parse(same).document
+
+
+def test_a_field_may_be_described():
+    assert Schema.parse("age int: in years, bio: a short life").document["properties"] == {
+        "age": {"type": "integer", "description": "in years"},
+        "bio": {"type": "string", "description": "a short life"},
+    }
+
+
+@pytest.mark.parametrize("spec", ["name, phone number", "name string, age integr"])
+def test_a_doubtful_spelling_is_refused(spec):
+    with pytest.raises(UsageError):
+        Schema.parse(spec)
+
+
+@pytest.mark.parametrize(
+    ("kind", "good", "bad"),
+    [
+        ("1|2|3", [2], [4, "2", True]),
+        ("0|0.5|1", [0, 0.5], [2]),
+        ("1|2|unknown|null", [1, "unknown", None], [3, "null"]),
+        ('"1"|"2"', ["2"], [2]),
+        ("3.9|3.10", ["3.9", "3.10"], [3.1]),
+        ("1..5", [1, 5], [0, 6, 2.5]),
+        ("(1|2)[]", [[2, 1]], [[3]]),
+        ("text|list", ["list"], [[]]),
+        ("none|low", ["none"], [None]),
+    ],
+)
+def test_choices_keep_their_types(kind, good, bad):
+    schema = Schema.parse(f"score:{kind}")
+    assert requires_all(schema.portable)
+    for value in good:
+        assert schema.check({"score": value}) == {"score": value}
+    for value in bad:
+        with pytest.raises(BadReply):
+            schema.check({"score": value})

@@ -34,7 +34,7 @@ def recordings(server, monkeypatch):
 def test_a_record_cannot_send_a_hidden_or_outside_file(server, command, path):
     result = run(*command, input=jsonl([{"path": path}]))
     assert result.status == 3
-    assert f"{path} {REFUSED[path]}; to permit it, name it as an argument" in result.err
+    assert f"{path} {REFUSED[path]}; " in result.err
     assert not server.calls
 
 
@@ -50,3 +50,20 @@ def test_an_argument_can_name_any_file(command):
 
 def test_a_path_passed_in_python_can_name_any_file():
     assert "text" in pipebee.ai_transcribe("../other/.hid/c.wav")
+
+
+@senders
+def test_allow_dir_permits_a_folder(command):
+    record = jsonl([{"path": "../other/.hid/c.wav"}])
+    assert run(*command, "--allow-dir", "../other/.hid", input=record).status == 0
+
+
+def test_a_dict_passed_in_python_is_a_record(server):
+    record = {"path": "../other/.hid/c.wav"}
+    for send in (pipebee.ai_transcribe, pipebee.Files().upload):
+        with pytest.raises(pipebee.PipebeeError, match="outside the working folder"):
+            send(record)
+        with pytest.raises(pipebee.PipebeeError, match="is hidden"):
+            send(record, allow_dirs="../other")
+    assert not server.calls
+    assert "text" in pipebee.ai_transcribe(record, allow_dirs="../other/.hid")

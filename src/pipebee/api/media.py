@@ -10,7 +10,7 @@ from typing import Any
 
 from pipebee.api.items import Operator, operate
 from pipebee.api.keywords import keywords, keywords_after
-from pipebee.service.base import Path, fspath, listed
+from pipebee.service.base import Names, Path, fspath, listed
 from pipebee.service.media import ImageOptions, ModerateOptions, SpeakOptions, TranscribeOptions
 from pipebee.service.options import RecordOptions
 
@@ -22,9 +22,11 @@ def _run(
     operation: str, operator: Operator, items: OneOrMany, options: RecordOptions, field: str = "text", count: int = 1
 ) -> Any:
     """`field` is where a bare item goes in its record. `count` is the number of results for each item."""
+    from pipebee.media.inputs import Argument
+
     is_one = isinstance(items, str | os.PathLike | Mapping)
     many: Any = [items] if is_one else items
-    records = ({field: os.fspath(item)} if isinstance(item, str | os.PathLike) else item for item in many)
+    records = (Argument({field: os.fspath(item)}) if isinstance(item, str | os.PathLike) else item for item in many)
     results = operate(operation, operator, records, options)
     if not is_one:
         return results
@@ -73,9 +75,11 @@ class Files:
     def __init__(self, options: _FilesArguments) -> None:
         self._options = dataclasses.replace(options, model=options.model or options.provider)
 
-    def upload(self, paths: OneOrMany, *, purpose: str | None = None, as_: str | None = None) -> Any:
+    def upload(
+        self, paths: OneOrMany, *, purpose: str | None = None, as_: str | None = None, allow_dirs: Names = ()
+    ) -> Any:
         """The description of a file, or a list of those of many."""
-        return self._each("upload", paths, "path", purpose=purpose, into=as_)
+        return self._each("upload", paths, "path", purpose=purpose, into=as_, allow_dirs=listed(allow_dirs))
 
     def get(self, ids: OneOrMany, *, output: Path | None = None, force: bool = False) -> Any:
         """Like `upload`, by id. With `output`, the content is saved at `path`."""

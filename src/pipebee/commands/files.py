@@ -7,7 +7,7 @@ import click
 from pipebee.commands import flags, media
 from pipebee.commands.base import Decorator, Group
 from pipebee.commands.run import Run
-from pipebee.service.media import SaveOptions
+from pipebee.service.media import SaveOptions, TranscribeOptions
 from pipebee.service.options import RecordOptions
 
 if TYPE_CHECKING:
@@ -38,9 +38,17 @@ def main() -> None:
 @click.argument("paths", nargs=-1, type=click.Path(readable=False, allow_dash=True))
 @_purpose
 @flags.as_
+@flags.named(TranscribeOptions, "allow_dirs")
 @_naming("the file's path")
 @_provider
-def upload(run: Run, paths: tuple[str, ...], purpose: str | None, as_: str | None, fields: tuple[str, ...]) -> int:
+def upload(
+    run: Run,
+    paths: tuple[str, ...],
+    purpose: str | None,
+    as_: str | None,
+    fields: tuple[str, ...],
+    allow_dirs: tuple[str, ...],
+) -> int:
     """Upload PATHS, or the file that each record on standard input names.
 
     A file that was uploaded before, and is still there, is not sent again.
@@ -48,7 +56,7 @@ def upload(run: Run, paths: tuple[str, ...], purpose: str | None, as_: str | Non
     from pipebee.media.files import FileStore
 
     uploaded = FileStore(run.client).upload(
-        media.paths_or_records(run, paths), purpose=purpose, fields=fields, into=as_
+        media.paths_or_records(run, paths), purpose=purpose, fields=fields, into=as_, allow_dirs=allow_dirs
     )
     return run.write(uploaded, raw_fields=[as_ or "id"])
 

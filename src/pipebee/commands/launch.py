@@ -6,6 +6,7 @@ import importlib
 import os
 import signal
 import sys
+import time
 from typing import TYPE_CHECKING, NoReturn
 
 from pipebee.core import shutdown
@@ -13,6 +14,8 @@ from pipebee.core.errors import EXIT_INTERRUPTED, EXIT_PIPE_CLOSED, PipebeeError
 
 if TYPE_CHECKING:
     import click
+
+_REPEATED_SIGNAL_SECONDS = 0.1
 
 
 def load(name: str) -> "click.Command":
@@ -42,10 +45,7 @@ def main() -> NoReturn:
     atexit.register(_stop_orphans)  # before any of a user's handlers, so that it runs after them
     status = run(name, arguments)
     if shutdown.steps:
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            signal.signal(number, signal.SIG_IGN)
-        for step in shutdown.steps:
-            step()
+        _run_shutdown_steps()
     if shutdown.needs_normal_exit:
         # The interpreter waits for a user's threads and exit handlers, so limit that in case one is stuck.
         def leave(*_: object) -> NoReturn:
@@ -60,8 +60,23 @@ def main() -> NoReturn:
             sys.stdout.flush()
     except BrokenPipeError:
         status = EXIT_PIPE_CLOSED
-    # Everything is written and committed. Workers may still be waiting on a provider, and are not worth waiting for.
+    # Everything is written and committed. Any worker that is still waiting on a provider is not worth waiting for.
     os._exit(status)
+
+
+def _run_shutdown_steps() -> None:
+    """A signal cannot break these off, but it hurries them."""
+    began = time.monotonic()
+
+    def hurry(*_: object) -> None:
+        # One signal can arrive twice: `timeout` sends it to its child, and then to the whole group.
+        shutdown.is_hurried = time.monotonic() - began > _REPEATED_SIGNAL_SECONDS
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, hurry)
+    for step in shutdown.steps:
+        step()
 
 
 def _stop_orphans() -> None:

@@ -28,10 +28,10 @@ def text_or_records(run: Run, text: str) -> "Batches":
 
 def paths_or_records(run: Run, paths: Sequence[str], *, lists: bool = False) -> "Batches":
     """A record for each path, else those on standard input. With `lists`, the paths may be files of records."""
-    from pipebee.media.inputs import check_named
+    from pipebee.media.inputs import Argument, check_named
 
     if not paths or list(paths) == ["-"] or (lists and all(path.lower().endswith(_RECORD_FILES) for path in paths)):
         run.files = paths
         return run.read()
     check_named(paths)
-    return run.given([{"path": path} for path in paths], also=paths)
+    return run.given([Argument(path=path) for path in paths], also=paths)

@@ -5,6 +5,8 @@ from collections.abc import Callable
 
 steps: list[Callable[[], None]] = []
 needs_normal_exit = False
+is_hurried = False
+"""Whether the user has interrupted the steps, so that those that only save money should give up."""
 
 
 def register(step: Callable[[], None]) -> None:

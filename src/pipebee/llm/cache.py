@@ -5,13 +5,15 @@ import enum
 import hashlib
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from pipebee.core import jsonio, limits
 from pipebee.core.config import Config
-from pipebee.core.state import Database, shared, state_path
+from pipebee.core.errors import UsageError
+from pipebee.core.state import DamagedDatabase, Database, delete_database, shared, state_path
 from pipebee.llm.claims import Claims
+from pipebee.llm.samples import Samples
 
 _MIGRATIONS = (
     "CREATE TABLE answers (key BLOB NOT NULL, alone INTEGER NOT NULL, value TEXT NOT NULL, UNIQUE (key, alone))",
@@ -24,6 +26,7 @@ _LOOK_UP = """
 """
 _CHECK_SHARE = 64  # the size is checked each time this share of the limit has been written
 _ROW_BYTES = 64
+_LOCK_SECONDS = 5.0
 
 
 class Origin(enum.IntEnum):
@@ -49,7 +52,8 @@ def caches(config: Config, *, read: bool = True, write: bool = True) -> tuple["C
 
 def _open(path: str) -> Database:
     # Keys are random, so each answer dirties an index page of its own. Small pages and rare checkpoints halve the cost.
-    return Database(path, _MIGRATIONS, "PRAGMA page_size = 1024; PRAGMA wal_autocheckpoint = 32000")
+    pragmas = "PRAGMA page_size = 1024; PRAGMA wal_autocheckpoint = 32000"
+    return Database(path, _MIGRATIONS, pragmas, lock_seconds=_LOCK_SECONDS, if_damaged="run `pipebee cache clear`")
 
 
 class Cache:
@@ -69,20 +73,37 @@ class Cache:
         self._askers_lock = threading.Lock()
         self._path = state_path(name, disposable=True)
         self.claims = Claims(f"{self._path}-claims") if read and write else None
+        self.samples = Samples(self._get_even_if_refreshing, self.put, self.claims)
 
     @property
     def _db(self) -> Database:
         return shared(_open, self._path)
 
-    def single_flight(self, key: bytes) -> contextlib.AbstractContextManager[object]:
-        """A lock under which equal questions wait for the first one's answer to be cached."""
+    @contextlib.contextmanager
+    def single_flight(self, key: bytes, pause: Callable[[float], None]) -> Iterator[None]:
+        """A lock under which equal questions, in any process, wait for the first one's answer to be cached.
+
+        `pause` passes the time while another process is asking, and may raise.
+        """
         with self._askers_lock:
-            return self._askers.setdefault(key, threading.Lock()) if self.reads else contextlib.nullcontext()
+            lock = self._askers.setdefault(key, threading.Lock()) if self.reads else contextlib.nullcontext()
+        with lock:
+            while self.claims and self._db:  # opening the file makes the folder, where claims are kept
+                with self.claims.taken([key]) as busy:
+                    if not busy:
+                        yield
+                        return
+                self.claims.wait([key], pause)
+            yield
 
     def get(self, keys: Sequence[bytes], origins: Sequence[Origin] = (Origin.ALONE,)) -> dict[bytes, Any]:
         """The known answers from any of `origins`. Where a key has several, the earliest origin wins."""
-        if not (self.reads and keys):
-            return {}
+        return self._look_up(keys, origins) if self.reads and keys else {}
+
+    def _get_even_if_refreshing(self, key: bytes) -> Any:
+        return self._look_up([key], [Origin.ALONE]).get(key) if self.writes else None
+
+    def _look_up(self, keys: Sequence[bytes], origins: Sequence[Origin]) -> dict[bytes, Any]:
         [(found,)] = self._db.run(_LOOK_UP, (b"".join(keys),))
         rows = found.split("\n") if found else []
         return {
@@ -93,8 +114,15 @@ class Cache:
         }
 
     def put(self, answers: Sequence[tuple[bytes, Any]], origin: Origin = Origin.ALONE) -> None:
+        """Store answers. They are paid for, so a cache that cannot take them is a warning and not an error."""
         if not (self.writes and answers):
             return
+        try:
+            self._put(answers, origin)
+        except UsageError as error:
+            self.warn(f"{error.cause}; answers are not being cached")
+
+    def _put(self, answers: Sequence[tuple[bytes, Any]], origin: Origin) -> None:
         self._has_written = True
         values: list[Any] = []
         for key, answer in answers:
@@ -109,7 +137,11 @@ class Cache:
             self._unchecked_bytes = 0
             self._trim()
 
+    def warn(self, message: str) -> None:
+        self._db.warn(message)
+
     def close(self) -> None:
+        self.samples.close()
         if self._has_written:
             self._db.shorten_log()
 
@@ -133,5 +165,8 @@ class Cache:
         return {"path": self._path, "answers": answers, "mb": size_mb, "max_mb": self._max_bytes // limits.MIB}
 
     def clear(self) -> None:
-        self._db.run("DELETE FROM answers")
-        self._db.compact()
+        try:
+            self._db.run("DELETE FROM answers")
+            self._db.compact()
+        except DamagedDatabase:
+            delete_database(_open, self._path)

@@ -104,9 +104,11 @@ def scripted(client: Client, model: Model, question: Question) -> Answer | None:
 
 
 def key_of(client: Client, model: Model, request: Request, question: Question) -> bytes:
-    return keyer(client.identity(model), request.system, request.max_tokens, request.temperature, *question.extras)(
+    """The cache key for one asking of a question. See `Answers.key_for_asking`."""
+    key = keyer(client.identity(model), request.system, request.max_tokens, request.temperature, *question.extras)(
         jsonio.dumps([[each.role, each.text, fingerprint(each.attachments).decode()] for each in request.messages])
     )
+    return Answers(client, model).key_for_asking(key, request.temperature)
 
 
 def cached(client: Client, model: Model, key: bytes, question: Question) -> Answer | None:

@@ -18,7 +18,14 @@ _TYPES = {
     "float": "number",
     "bool": "boolean",
     "list": "array",
+    "dict": "object",
+    "text": "string",
+    "double": "number",
 }
+_NULLS = ("null", "None")
+_ORDINARY_WORDS = ("number", "list", "object", "text", "double")  # types that may also end a name: "phone number"
+_LIST = r"(?i)(.+)\[\]|(?:list|array)?\[(.+)\]|(?:list|array)<(.+)>|(?:list|array) of (.+?)s?"
+_PART = r"""(?:\([^()]*\)|\[[^\[\]]*\]|"[^"]*"|[^,;\n])+"""
 _EVERYWHERE = ("type", "enum", "description", "required")  # keywords that every vendor takes
 
 
@@ -101,27 +108,120 @@ def closed_object(properties: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_short_form(text: str) -> dict[str, Any]:
-    properties = {}
-    for part in filter(str.strip, text.split(",")):
-        name, _, kind = (piece.strip() for piece in part.partition(":"))
-        if not name or name in properties:
-            raise UsageError(f"schema: {part.strip()!r} needs a name of its own, as in name:string,age:int")
-        properties[name] = short_type(kind or "string")
-    if not properties:
+    """Fields between commas or lines, each as NAME, NAME:TYPE or NAME TYPE, with an optional `: description`."""
+    parts = [part.strip() for part in re.findall(_PART, text) if part.strip()]
+    if not parts:
         raise UsageError("the schema is empty; write it as name:string,age:int")
+    spaced = [typed for part in parts if ":" not in part and (typed := _split_type(part))]
+    uses_spaces = any(kind.lower() not in _ORDINARY_WORDS for _, kind in spaced)
+    if spaced and not uses_spaces:
+        name, kind = spaced[0]
+        remedy = f"write {name}:{kind} for the type, or {name} {kind}:string for the name"
+        raise UsageError(f"{kind!r} may be a type or part of a name", place="schema", remedy=remedy)
+    properties = {}
+    for part in parts:
+        name, shape = _field(part, uses_spaces)
+        if name.endswith("?") and ":" in part and " " not in name:
+            name, shape = name[:-1], _or_null(shape)
+        if not name or name in properties:
+            raise UsageError(f"schema: {part!r} needs a name of its own, as in name:string,age:int")
+        properties[name] = shape
     return closed_object(properties)
 
 
+def _field(part: str, uses_spaces: bool) -> tuple[str, dict[str, Any]]:
+    """A field's name and schema. Where the others have a space before their type, a last word has to be one."""
+    head, colon, rest = (piece.strip() for piece in part.partition(":"))
+    kind, _, description = (piece.strip() for piece in rest.partition(":"))
+    name = head
+    if not _is_type(kind):
+        if typed := _split_type(head):
+            (name, kind), description = typed, rest
+        elif " " in rest and not description:
+            kind, description = "", rest
+        elif uses_spaces and not colon and " " in head:
+            name, kind = head.rsplit(None, 1)
+    return _unquoted(name), short_type(kind or "string") | ({"description": description} if description else {})
+
+
+def _split_type(words: str) -> tuple[str, str] | None:
+    """The name and the type in `age int` or `age=int`, if it ends with a type."""
+    for gap in re.finditer(r"\s*=\s*|\s+", words):
+        if _is_type(kind := words[gap.end() :]):
+            return words[: gap.start()], kind
+    return None
+
+
+def _is_type(kind: str) -> bool:
+    try:
+        short_type(kind)
+    except UsageError:
+        return False
+    return True
+
+
 def short_type(kind: str) -> dict[str, Any]:
-    if kind.endswith("?"):
-        return {"anyOf": [short_type(kind[:-1]), {"type": "null"}]}
-    if listed := re.fullmatch(r"(.+)\[\]|(?:list)?\[(.+)\]", kind):
-        return {"type": "array", "items": short_type(listed[1] or listed[2])}
+    """The schema of a type in the short form: `int`, `string?`, `string[]`, `low|high`, `1|2|3` or `1..5`."""
+    kind = kind.strip()
+    if optional := re.fullmatch(r"(?i)(.+)\?|optional\[(.+)\]", kind):
+        return _or_null(short_type(optional[1] or optional[2]))
+    if listed := re.fullmatch(_LIST, kind):
+        return {"type": "array", "items": short_type(next(filter(None, listed.groups())))}
+    if grouped := re.fullmatch(r"(enum)?\(([^()]+)\)", kind):
+        return _choices(re.split("[,|]", grouped[2])) if grouped[1] else short_type(grouped[2])
     if "|" in kind:
-        return {"type": "string", "enum": [choice.strip() for choice in kind.split("|")]}
+        return _choices(kind.split("|"))
+    if (ends := re.fullmatch(r"(-?\d{1,15})(?:\.\.|-)(-?\d{1,15})", kind)) and int(ends[1]) <= int(ends[2]):
+        return {"type": "integer", "minimum": int(ends[1]), "maximum": int(ends[2])}
     if kind.lower() not in _TYPES:
         raise UsageError(f"{kind!r} is not a type", place="schema", remedy=suggest(kind, _TYPES))
     return {"type": _TYPES[kind.lower()]}
+
+
+def _or_null(shape: dict[str, Any]) -> dict[str, Any]:
+    return {"anyOf": [shape, {"type": "null"}]}
+
+
+def _choices(written: list[str]) -> dict[str, Any]:
+    """One of some values, each of the type that it is written in; or one of some types, as in `int|null`."""
+    words = [word.strip() for word in written]
+    kinds = [word for word in words if word not in _NULLS]
+    if all(map(_is_plain_type, kinds)) and (kinds != words or not set(kinds) <= set(_ORDINARY_WORDS)):
+        return {"anyOf": [{"type": "null"} if word in _NULLS else short_type(word) for word in words]}
+    literals = list(map(_literal, words))
+    if any(kind == "string" and re.fullmatch(r"[\d.]+", word) for word, (kind, _) in zip(words, literals, strict=True)):
+        literals = [("string", _unquoted(word)) for word in words]  # codes or versions, such as 3.9|3.10
+    by_type: dict[str, list[Any]] = {}
+    for kind, value in literals:
+        by_type.setdefault(kind, []).append(value)
+    if "number" in by_type:
+        by_type["number"] = sorted(by_type["number"] + by_type.pop("integer", []))
+    options = [
+        {"type": kind} if kind == "null" or (kind == "boolean" and len(values) > 1) else {"type": kind, "enum": values}
+        for kind, values in by_type.items()
+    ]
+    return options[0] if len(options) == 1 else {"anyOf": options}
+
+
+def _is_plain_type(word: str) -> bool:
+    return word.removesuffix("[]") in _TYPES
+
+
+def _literal(word: str) -> tuple[str, Any]:
+    """A choice's type and value. One that would not be written back the same, such as 007 or 3.10, is text."""
+    if word.lower() in ("true", "false"):
+        return "boolean", word.lower() == "true"
+    if word == "null":
+        return "null", None
+    if re.fullmatch(r"0|-?[1-9]\d{0,14}", word):
+        return "integer", int(word)
+    if re.fullmatch(r"-?\d+\.\d+", word) and repr(float(word)) == word:
+        return "number", float(word)
+    return "string", _unquoted(word)
+
+
+def _unquoted(word: str) -> str:
+    return word[1:-1] if len(word) > 1 and word[0] == word[-1] in "\"'" else word
 
 
 class _NotPortable(Exception):

@@ -71,7 +71,13 @@ class FileStore:
             query["page" if self._is_anthropic else "after"] = cursor
 
     def upload(
-        self, batches: Batches, *, purpose: str | None = None, fields: Sequence[str] = (), into: str | None = None
+        self,
+        batches: Batches,
+        *,
+        purpose: str | None = None,
+        fields: Sequence[str] = (),
+        into: str | None = None,
+        allow_dirs: Sequence[str] = (),
     ) -> Stream:
         """Each record with a description of the file that it names. One that is still there is not sent again."""
         check_one_field(fields)
@@ -79,7 +85,7 @@ class FileStore:
 
         def plan(record: Record) -> RecordWork[File]:
             check_unused(record, [into] if into else _FIELDS)
-            path = path_or_id(record, fields, "path")
+            path = path_or_id(record, fields, "path", allow_dirs)
             return RecordWork(
                 lambda: self._upload(inspect_file(path, limits.UPLOAD_BYTES), purpose or "user_data"), (path,)
             )

@@ -65,6 +65,7 @@ def draw(
     force: bool = False,
     fields: Sequence[str] = (),
     into: str | None = None,
+    allow_dirs: Sequence[str] = (),
 ) -> Stream:
     """Each record, `count` times, with the `path` of a picture of it. Streams.
 
@@ -78,8 +79,8 @@ def draw(
     _check(edit, mask, vary, len(paths), count)
     settings = _settings(model, destination.ending, size, quality, transparent, bool(mask))
     words = Template(prompt)
-    pictures = [_Picture(path, limits.IMAGE_BYTES) for path in paths]
-    mask_picture = _Picture(mask, limits.MASK_BYTES) if mask else None
+    pictures = [_Picture(path, limits.IMAGE_BYTES, allow_dirs) for path in paths]
+    mask_picture = _Picture(mask, limits.MASK_BYTES, allow_dirs) if mask else None
 
     def plan(record: Record) -> RecordWork[str]:
         check_unused(record, [name])
@@ -121,8 +122,8 @@ def _copies(entry: Entry, count: int) -> list[Entry]:
 class _Picture:
     """A picture to send: the same one for all records, unless its path has a `{field}`."""
 
-    def __init__(self, path: str, most_bytes: int) -> None:
-        self._template, self._most_bytes = Template(path), most_bytes
+    def __init__(self, path: str, most_bytes: int, allow_dirs: Sequence[str]) -> None:
+        self._template, self._most_bytes, self._allow_dirs = Template(path), most_bytes, allow_dirs
         self._fixed: Input | None = None
         if not self._template.fields:
             try:
@@ -133,7 +134,7 @@ class _Picture:
     def of(self, data: dict[str, Any]) -> Input:
         path = self._template.fill(data)
         if self._template.fields:
-            resolve_record_path(path, remedy="run from a folder that holds the picture")
+            resolve_record_path(path, self._allow_dirs)
         found = self._fixed or inspect_file(path, self._most_bytes)
         if found.kind not in IMAGES:
             raise RecordError(f"{found.path}: not a PNG, JPEG or WebP picture")

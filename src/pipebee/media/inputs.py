@@ -21,7 +21,10 @@ AUDIO = {
 }
 _OTHER_NAMES = {"jpeg": "jpg", "apng": "png", "opus": "ogg", "oga": "ogg", "mpga": "mp3", "mpeg": "mp3"}
 _HEAD_BYTES = 8192
-_OWN_SOURCES = ("argument", "item")  # of records that stand for what the user typed, or passed in Python
+
+
+class Argument(dict[str, Any]):
+    """The data of a record that stands for an argument: the user wrote its path, so it may name any file."""
 
 
 def ending_of(path: str) -> str:
@@ -89,18 +92,18 @@ def check_named(paths: Sequence[str]) -> None:
         raise UsageError.wrapping(error) from None
 
 
-def path_or_id(record: Record, fields: Sequence[str], usual_field: str) -> str:
+def path_or_id(record: Record, fields: Sequence[str], usual_field: str, allow_dirs: Sequence[str] = ()) -> str:
     """The path or id in a record: its named field, else `usual_field`, else its text.
 
-    Raises RecordError for a path that is hidden or outside the working folder, unless the user gave it directly.
+    Raises RecordError for a path that `resolve_record_path` refuses, unless the record is an Argument.
     """
     name = fields[0] if fields else "text" if usual_field not in record.data and "text" in record.data else usual_field
     value: Any = field(record.data, name)
     if not isinstance(value, str | os.PathLike) or not value:
         raise RecordError(f"the field {name!r} holds no {usual_field}; name the right one with -f")
     named = str(os.fspath(value))
-    if usual_field == "path" and record.source not in _OWN_SOURCES:
-        resolve_record_path(named, remedy="to permit it, name it as an argument")
+    if usual_field == "path" and not isinstance(record.data, Argument):
+        resolve_record_path(named, allow_dirs)
     return named
 
 

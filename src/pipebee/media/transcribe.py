@@ -46,6 +46,7 @@ def transcribe(
     force: bool = False,
     fields: Sequence[str] = (),
     into: str | None = None,
+    allow_dirs: Sequence[str] = (),
 ) -> Stream:
     """Each record with the `text` of the recording that it names, and with `output` a `transcript` file. Streams."""
     check_one_field(fields)
@@ -55,9 +56,12 @@ def transcribe(
     runner = MediaRunner(client, model)
     destination = None if output is None else Destination(client, output, force, format="txt")
 
+    def path_of(record: Record) -> str:
+        return path_or_id(record, fields, "path", allow_dirs)
+
     def plan(record: Record) -> RecordWork[dict[str, str]]:
         check_unused(record, [name, *(["transcript"] if destination else [])])
-        path = path_or_id(record, fields, "path")
+        path = path_of(record)
         mock = runner.mocked(path, "the transcript")
         sound = recording(path)
         key = runner.key(sound.digest, language, hint, mock)
@@ -79,7 +83,7 @@ def transcribe(
     def result(record: Record, answer: dict[str, str]) -> Record:
         # A list of names arrives as text, which the transcript would replace.
         loses_path = name == "text" and list(fields or ["text"]) == ["text"]
-        return (_with(record, path=path_or_id(record, fields, "path")) if loses_path else record).adding(answer)
+        return (_with(record, path=path_of(record)) if loses_path else record).adding(answer)
 
     return runner.run(batches, plan, result)
 

@@ -10,6 +10,15 @@ if TYPE_CHECKING:
     from pipebee.llm.client import Client
 
 Format = Annotated[str | None, Flag("--format ENDING", "The file format, if -o does not show it.")]
+AllowDirs = Annotated[
+    Names,
+    Flag(
+        "--allow-dir DIR",
+        "Let records name files here, as well as in the working folder. Repeatable.",
+        INPUT,
+        is_path=True,
+    ),
+]
 
 
 class SaveOptions(RecordOptions):
@@ -39,6 +48,7 @@ class ImageOptions(SaveOptions):
     quality: Annotated[str | None, Flag("--quality LEVEL", "low, medium, high, xhigh or max.")] = None
     transparent: Annotated[bool, Flag("--transparent", "Leave the background transparent.")] = False
     format: Format = None
+    allow_dirs: AllowDirs = ()
 
     def apply(self, batches: "Batches", client: "Client") -> "Stream":
         from pipebee.media.image import draw
@@ -51,6 +61,7 @@ class ImageOptions(SaveOptions):
             mask=fspath(self.mask),
             vary=fspath(self.vary),
             references=listed(self.references),
+            allow_dirs=listed(self.allow_dirs),
             count=self.count,
             size=self.size,
             quality=self.quality,
@@ -100,6 +111,7 @@ class TranscribeOptions(SaveOptions):
         ),
     ] = None
     fields: Annotated[Names, Flag("-f --field NAME", "The field that holds the recording's path.", INPUT)] = ()
+    allow_dirs: AllowDirs = ()
 
     def apply(self, batches: "Batches", client: "Client") -> "Stream":
         from pipebee.media.transcribe import transcribe
@@ -109,6 +121,7 @@ class TranscribeOptions(SaveOptions):
             client,
             language=self.language,
             hint=self.hint,
+            allow_dirs=listed(self.allow_dirs),
             output=fspath(self.output),
             force=self.force,
             fields=listed(self.fields),

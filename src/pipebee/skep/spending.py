@@ -4,8 +4,6 @@ from pipebee.llm.client import Client
 from pipebee.llm.spending.budget import Budget
 from pipebee.skep.engine.bees import Usage
 
-_NO_CEILING_USD = 1e9
-
 
 class TreeSpending:
     """The total cost of a tree of bees, including what their tools and child processes spend.
@@ -15,7 +13,7 @@ class TreeSpending:
 
     def __init__(self, client: Client) -> None:
         self.client = client
-        self._shared_budget = Budget.new(_NO_CEILING_USD, "the tree's actions")
+        self._shared_budget = Budget.counter("the tree's actions")
         client.own_budgets += (self._shared_budget,)
 
     def usage(self) -> Usage:

@@ -67,7 +67,10 @@ class ResultCollector:
         outcomes = [(line.keys, self._outcome(line, *results[n])) for n, line in job.lines.items() if n in results]
         yield from outcomes
         refusals = [str(outcome) for _, outcome in outcomes if isinstance(outcome, Rejected)]
-        fault = status.fault or (refusals[0] if len(refusals) == job.requests > 2 else "")
+        totals = self._client.totals
+        # Once anything has been answered, now or in the cache, a refusal is about its record and not about the run.
+        is_hopeless = len(refusals) == job.requests > 2 and not (totals.cached or totals.requests)
+        fault = status.fault or (refusals[0] if is_hopeless else "")
         if self._client.cache.writes or fault:
             self._jobs.mark_collected(job)
         else:

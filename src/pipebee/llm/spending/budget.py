@@ -20,6 +20,7 @@ from pipebee.core.config import Config
 from pipebee.core.errors import BudgetError, UsageError
 from pipebee.core.state import shared, state_path
 from pipebee.core.text import dollars
+from pipebee.llm.spending.in_flight import InFlight
 from pipebee.llm.spending.store import STATE_FILE, open_store
 from pipebee.llm.types import WorstCase
 
@@ -40,6 +41,15 @@ class Budget:
     @property
     def is_default(self) -> bool:
         return self.name.startswith("ai.")
+
+    @property
+    def only_counts(self) -> bool:
+        return self.usd == math.inf
+
+    @staticmethod
+    def counter(name: str) -> "Budget":
+        """A budget that adds up what is spent under it. It neither sets a ceiling nor lifts one."""
+        return Budget(os.urandom(12).hex(), math.inf, name)
 
     @staticmethod
     def new(usd: float, name: str) -> "Budget":
@@ -73,7 +83,9 @@ def inherited() -> tuple[str, tuple[Budget, ...]]:
         return state_path(STATE_FILE), ()
     try:
         path, *budgets = jsonio.loads(text.encode())
-        return os.fspath(path), tuple(Budget(str(id), float(usd), str(name)) for id, usd, name in budgets)
+        return os.fspath(path), tuple(
+            Budget(str(id), math.inf if usd is None else float(usd), str(name)) for id, usd, name in budgets
+        )
     except (ValueError, TypeError):
         raise UsageError(f"{ENVIRONMENT} is damaged; leave it to `pipebee budget` to set") from None
 
@@ -87,6 +99,8 @@ class Ledger:
         self._owners_fd: int | None = None
         self._turn = threading.Lock()
         self._settled = threading.Event()
+        self._unsettled: list[tuple[Hold, float | None]] = []
+        self.in_flight = InFlight()
 
     @staticmethod
     def open() -> "Ledger":
@@ -94,7 +108,8 @@ class Ledger:
 
     def environment(self, budgets: Sequence[Budget]) -> dict[str, str]:
         """The variable that holds a child process to `budgets`, wherever its own state folder is."""
-        return {ENVIRONMENT: jsonio.as_text([self.store.path, *([b.id, b.usd, b.name] for b in budgets)])}
+        listed = [[each.id, None if each.only_counts else each.usd, each.name] for each in budgets]
+        return {ENVIRONMENT: jsonio.as_text([self.store.path, *listed])}
 
     def spent(self, budget: Budget) -> float:
         """USD counted against `budget`, requests in flight included."""
@@ -139,13 +154,15 @@ class Ledger:
             self._register()
             while True:
                 check()
+                self.in_flight.check()
                 self._settled.clear()
+                self._settle_late()
                 with self.store.transaction():
                     tightest, room = self.tightest(budgets)
                     room -= input_usd
                     affordable = most if room >= most * token_usd else int(room / token_usd) if token_usd else 0
                     affordable = affordable if room >= 0 else -1  # an embedding has input alone
-                    if affordable == most or not self._in_flight(tightest):
+                    if affordable == most or not self._may_get_back(tightest):
                         if affordable < least:
                             left = dollars(max(0, room + input_usd))
                             needed = dollars(input_usd + least * token_usd)
@@ -155,11 +172,28 @@ class Ledger:
                 self._settled.wait(_POLL_SECONDS)
 
     def settle(self, hold: Hold, usd: float | None) -> None:
-        """End a reservation at its true cost. With None the cost is unknown, and all of it stays spent."""
+        """End a reservation at its true cost. With None the cost is unknown, and all of it stays spent.
+
+        A ledger that cannot be written must not cost the caller its reply, so that is left to the next reservation.
+        """
+        try:
+            self._settle(hold, usd)
+        except UsageError as error:
+            self._unsettled.append((hold, usd))
+            self.store.warn(f"{error.cause}; requests that were in flight stay counted at their worst")
+        finally:
+            self.in_flight.remove(hold.id)
+        self._settled.set()
+
+    def _settle(self, hold: Hold, usd: float | None) -> None:
         with self.store.transaction():
             self.store.run("DELETE FROM holds WHERE id = ?", [hold.id])
             self.correct(hold.budget_ids, hold.nano_usd, usd)
-        self._settled.set()
+
+    def _settle_late(self) -> None:
+        while self._unsettled:
+            self._settle(*self._unsettled[0])
+            del self._unsettled[0]
 
     def correct(self, budget_ids: Sequence[str], held_nano_usd: int, usd: float | None) -> None:
         """Count the true cost, if it is known, in place of what was held."""
@@ -187,7 +221,7 @@ class Ledger:
                 self.store.run("DELETE FROM holds WHERE expires < ?", [time.time()])
                 self.store.run("DELETE FROM spend WHERE touched < ?", [time.time() - _KEEP_SECONDS])
 
-    def _in_flight(self, budget: Budget) -> bool:
+    def _may_get_back(self, budget: Budget) -> bool:
         """Whether a living process may yet give something back to `budget`."""
         sql = "SELECT DISTINCT owner FROM holds WHERE instr(budgets, ?) AND expires > ?"
         return any(self._is_alive(owner) for (owner,) in self.store.run(sql, (budget.id, time.time())))
@@ -204,7 +238,11 @@ class Ledger:
 
 
 class RunBudgets:
-    """The budgets that hold one run: its `own`, those of the commands that it runs under, and the day's."""
+    """The budgets that hold one run: its `own`, those of the commands that it runs under, and the day's.
+
+    An explicit ceiling replaces the run's default, which it either tightens or is meant to lift. It replaces the
+    day's only if it is higher, since many small runs add up.
+    """
 
     def __init__(self, config: Config, max_cost: float | None) -> None:
         outer, own = inherited()[1], SCOPED.get()
@@ -222,8 +260,9 @@ class RunBudgets:
     def ceilings(self) -> list[Budget]:
         """Every budget that a request counts against."""
         day = today(self._config)
-        if not any(each.is_default for each in self._budgets):  # the day's ceiling is replaced, but its total goes on
-            day = replace(day, usd=math.inf)
+        is_lifted = any(each.usd > day.usd and not each.only_counts for each in self._budgets)
+        if is_lifted and not any(each.is_default for each in self._budgets):
+            day = replace(day, usd=math.inf)  # its total goes on
         return [*self._budgets, day]
 
     def reserve(self, worst: WorstCase, seconds: float, check: Callable[[], None]) -> Hold | None:
@@ -231,7 +270,9 @@ class RunBudgets:
         if not (worst.input_usd or worst.token_usd):
             return None
         output = worst.min_tokens, worst.max_tokens
-        return self.ledger.reserve(self.ceilings(), worst.input_usd, worst.token_usd, output, seconds, check)
+        hold = self.ledger.reserve(self.ceilings(), worst.input_usd, worst.token_usd, output, seconds, check)
+        self.ledger.in_flight.add(hold.id)
+        return hold
 
 
 @contextlib.contextmanager

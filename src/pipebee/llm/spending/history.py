@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+from pipebee.core.errors import UsageError
 from pipebee.core.state import Database
 from pipebee.llm.models import Model
 from pipebee.llm.spending.budget import RunBudgets
@@ -48,7 +49,11 @@ class RequestLog:
         self._insert(model.spec, "cached", 0, 0, 0.0, 0, None, None)
 
     def _insert(self, *values: object) -> None:
-        self._budgets.ledger.store.run(_INSERT, (time.time(), self._operation, *values))
+        store = self._budgets.ledger.store
+        try:
+            store.run(_INSERT, (time.time(), self._operation, *values))
+        except UsageError as error:  # the reply is worth more than its line in the log
+            store.warn(f"{error.cause}; requests are missing from the history")
 
 
 def latest(store: Database, how_many: int) -> list[dict[str, Any]]:

@@ -77,7 +77,7 @@ def test_reasoning_is_dropped_alike_however_the_text_is_cut(pieces):
     [
         ("name string, age int", "name:string,age:int"),
         ("name str; price number\ntags list of strings", "name:string,price:number,tags:string[]"),
-        ("name, age=int, first name", "name:string,age:int,first name:string"),
+        ("name, age=int, full name str", "name:string,age:int,full name:string"),
         ("mood glad|sad, age int?", "mood:glad|sad,age:int?"),
         ("age?: int, n: Optional[int], m: int | null", "age:int?,n:int?,m:int?"),
         ("mood:enum(glad, sad), tags:array<string>", "mood:glad|sad,tags:string[]"),

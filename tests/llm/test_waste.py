@@ -33,7 +33,7 @@ def locked(name):
 
 def test_only_a_higher_ceiling_lifts_the_days(priced, configure):
     configure(f"[ai]\nmax_cost_day = 0.025\n{priced.prices}")
-    priced.script = lambda call: "x" * (call.limit * 4)
+    priced.script = lambda call: "x" * 800
     for number in range(2):
         pipebee.ai(f"q{number}", max_tokens=200, max_cost=0.02)
     for around in (contextlib.nullcontext(), pipebee.budget(0.02), scope((Budget.counter("a tree"),))):

@@ -53,7 +53,8 @@ def caches(config: Config, *, read: bool = True, write: bool = True) -> tuple["C
 def _open(path: str) -> Database:
     # Keys are random, so each answer dirties an index page of its own. Small pages and rare checkpoints halve the cost.
     pragmas = "PRAGMA page_size = 1024; PRAGMA wal_autocheckpoint = 32000"
-    return Database(path, _MIGRATIONS, pragmas, lock_seconds=_LOCK_SECONDS, if_damaged="run `pipebee cache clear`")
+    remedy = "run `pipebee cache clear`, or move the file away"
+    return Database(path, _MIGRATIONS, pragmas, lock_seconds=_LOCK_SECONDS, if_damaged=remedy)
 
 
 class Cache:

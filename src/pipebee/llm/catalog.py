@@ -31,6 +31,7 @@ class Provider(NamedTuple):
     keeps_text_local: bool = False
     alias_of: str = ""  # it stands for one model of that provider
     judges_by_similarity: bool = False
+    queues: bool = False  # it serves few requests at once, and makes the others wait
     may_truncate: bool = False  # its servers may drop input that overflows the window without saying so
     rejects_unknown_fields: bool = False
     wire_at_other_hosts: str = ""  # what the servers that imitate it speak
@@ -90,6 +91,7 @@ PROVIDERS = {
         keeps_text_local=True,
         may_truncate=True,
         takes_bare_host=True,
+        queues=True,
     ),
     "compat": Provider(
         wire="chat",
@@ -127,6 +129,9 @@ PROVIDERS = {
 }
 EMBEDDERS = {name: provider.embedder for name, provider in PROVIDERS.items() if provider.embedder}
 CHAT_WIRES = frozenset(provider.wire for provider in PROVIDERS.values() if provider.wire)
+
+# Defaults whose retirement has been announced, and what to use then.
+SUCCESSORS = {"gemini-3.1-flash-lite": "gemini-3.5-flash-lite"}
 
 ANTHROPIC_VERSION = "2026-10-21"
 DEFAULT_QUANT = "Q4_K_M"

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pipebee.core.config import Config
 from pipebee.core.errors import BudgetError, UsageError
-from pipebee.llm import models
+from pipebee.llm import models, versions
 from pipebee.llm.cache import caches
 from pipebee.llm.mock import SCOPED_MOCK, Mock
 from pipebee.llm.models import Model
@@ -21,6 +21,7 @@ from pipebee.llm.sending import checks
 from pipebee.llm.sending.calls import Call, ChatCall, R
 from pipebee.llm.sending.endpoint import Endpoint
 from pipebee.llm.sending.executor import ATTEMPTS, Executor
+from pipebee.llm.sending.notices import Notices
 from pipebee.llm.sending.stop import StopSignal
 from pipebee.llm.spending import budget, prices
 from pipebee.llm.spending.history import RequestLog
@@ -81,7 +82,9 @@ class Client:
         self.totals = self.log.totals
         self.stop = StopSignal(settings.guard)
         self.on_success: list[Callable[[], None]] = []
-        self._executor = Executor(self.budgets, self.log, self.stop, settings.dry_run)
+        self._notices = Notices(settings.report)
+        self._executor = Executor(self.budgets, self.log, self.stop, self._notices, settings.dry_run)
+        self._versions: dict[Model, object] = {}
         self._endpoints: dict[Model, Endpoint] = {}
         self._cluster: Cluster | None = None
         self._lock = threading.RLock()
@@ -141,7 +144,17 @@ class Client:
     def identity(self, model: Model) -> list[object]:
         """What to key a cached answer on, besides the question."""
         options = [self._options] if self._options and model.chats else []
-        return [*model.identity, self.config.get("ai", model.provider, "context"), *options]
+        context = self.config.get("ai", model.provider, "context")
+        return [model.provider, model.name, model.wire, model.base_url, self._version(model), context, *options]
+
+    def _version(self, model: Model) -> object:
+        if self.mock.only or self._runs_on_cluster(model):
+            return 0
+        with self._lock:
+            if model not in self._versions:
+                may_connect = not self.settings.dry_run
+                self._versions[model] = versions.version(model, self.config, self.ledger.store, may_connect=may_connect)
+            return self._versions[model]
 
     def execute(self, call: Call[R], attempts: int = ATTEMPTS) -> R:
         """The reply to a call that does not stream. See `Executor.execute`."""

@@ -55,13 +55,6 @@ class Model:
     def on_this_machine(self) -> bool:
         return not self.base_url or is_loopback(self.base_url)
 
-    @property
-    def identity(self) -> list[object]:
-        """What tells this model's answers from another's."""
-        is_file = self.embedded and os.path.exists(self.name)
-        version = os.stat(self.name).st_mtime_ns if is_file else 0
-        return [self.provider, self.name, self.wire, self.base_url, version]
-
 
 def _named(*choices: tuple[str | None, str]) -> tuple[str, str] | None:
     return next(((spec, chosen_by) for spec, chosen_by in choices if spec), None)

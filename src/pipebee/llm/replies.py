@@ -108,7 +108,10 @@ def _no_constant(name: str) -> None:
     raise ValueError(name)
 
 
-_DECODER = json.JSONDecoder(object_pairs_hook=_once_each, parse_constant=_no_constant)
+# Numbers keep their spelling, since a bare 3.10 may be meant as text.
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=_once_each, parse_float=jsonio.DECODER.parse_float, parse_constant=_no_constant
+)
 
 
 def parse_json(text: str) -> Any:

@@ -170,6 +170,7 @@ class Reply:
     citations: tuple[dict[str, Any], ...] = ()
     continuation: str = ""  # the reply is unfinished, and this resumes it
     probabilities: dict[str, float] = field(default_factory=dict)  # of the candidates for its first token
+    busy_seconds: float | None = None  # how long the server says that it worked on it
 
 
 @dataclass
@@ -225,6 +226,10 @@ class RateLimited(Transient):
 
 class Rejected(RecordError):
     """The provider will not take this request as it is, and did not charge for it."""
+
+
+class TooLarge(Rejected):
+    """The request has more tokens than the account may use in a minute."""
 
 
 class NotFound(UsageError):

@@ -14,7 +14,7 @@ from pipebee.llm.client import Client
 from pipebee.llm.models import Model
 from pipebee.llm.sending.calls import EmbeddingCall
 from pipebee.llm.spending import tokens
-from pipebee.llm.types import BadReply, EmbeddingRequest, Rejected, Truncated
+from pipebee.llm.types import BadReply, EmbeddingRequest, Rejected, TooLarge, Truncated
 from pipebee.vectors.arrays import Vectors, as_vector, unit
 from pipebee.vectors.chunks import sentence_spans
 
@@ -79,7 +79,13 @@ def _send(client: Client, model: Model, pieces: list[str], role: str) -> list[Ve
 
 def _answered(client: Client, model: Model, request: EmbeddingRequest) -> list[Vectors]:
     for _ in range(_TRIES):
-        listed = client.execute(EmbeddingCall(client.endpoint(model), request)).value
+        try:
+            listed = client.execute(EmbeddingCall(client.endpoint(model), request)).value
+        except TooLarge:
+            if not (half := len(request.texts) // 2):
+                raise
+            parts = (EmbeddingRequest(texts, request.role) for texts in (request.texts[:half], request.texts[half:]))
+            return [vector for part in parts for vector in _answered(client, model, part)]
         try:
             vectors = [unit(as_vector(values)) for values in listed]
         except RecordError:

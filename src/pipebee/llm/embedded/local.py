@@ -1,5 +1,6 @@
 """llama.cpp inside this process, behind a loopback port with a random key."""
 
+import glob
 import hashlib
 import os
 import sys
@@ -14,7 +15,7 @@ from pipebee.llm.models import Model
 _CHECKPOINT = ("*.safetensors", "config.json", "tokenizer.json", "tokenizer_config.json")
 _CHECKPOINTS = [(*_CHECKPOINT, "chat_template.jinja"), _CHECKPOINT]  # older ones have the template in the last file
 _CONVERTIBLE_QUANTS = ("Q8_0", "Q5_1", "Q5_0", "Q4_1", "Q4_0")  # the first is the default
-_servers: dict[tuple[str, int], tuple[Any, str]] = {}
+_servers: dict[tuple[str, int, int], tuple[Any, str]] = {}
 _starting = threading.Lock()
 
 
@@ -32,9 +33,18 @@ def _choices(quant: str) -> list[tuple[str, ...]]:
     return [gguf, *_CHECKPOINTS] if quant in ("", *_CONVERTIBLE_QUANTS) else [gguf]
 
 
-def is_downloaded(model: Model) -> bool:
+def source_files(model: Model) -> list[str]:
+    """The files on this machine that the model is made from. Empty if it is not downloaded."""
     source, quant = _source(model)
-    return os.path.exists(source) if os.path.isabs(source) else any(hub.cached(source, c) for c in _choices(quant))
+    if not os.path.isabs(source):
+        return next(filter(None, (hub.cached(source, choice) for choice in _choices(quant))), [])
+    if os.path.isdir(source):
+        return sorted(path for pattern in _CHECKPOINTS[0] for path in glob.glob(f"{glob.escape(source)}/{pattern}"))
+    return [source] if os.path.exists(source) else []
+
+
+def is_downloaded(model: Model) -> bool:
+    return bool(source_files(model))
 
 
 def pull(model: Model) -> list[str]:
@@ -92,10 +102,12 @@ def serve(model: Model, context_tokens: int, jobs: int) -> tuple[str, str]:
         remedy = missing_extra("local", error)
         raise (remedy if model.chosen_by else UsageError(f"no model is set up; {hub.WAYS_OUT} ({remedy})")) from None
     with _starting:
-        if (model.name, context_tokens) not in _servers:
+        path = weights(model)
+        loaded = path, os.stat(path).st_mtime_ns, context_tokens
+        if loaded not in _servers:
             key = os.urandom(24).hex()
             params = xllamacpp.CommonParams()
-            params.model.path = weights(model)
+            params.model.path = path
             params.api_keys = [key]
             params.n_parallel = jobs
             params.n_ctx = context_tokens * jobs
@@ -104,12 +116,12 @@ def serve(model: Model, context_tokens: int, jobs: int) -> tuple[str, str]:
             params.verbosity = -1
             params.warmup = params.ui = params.fit_params = False
             try:
-                _servers[model.name, context_tokens] = xllamacpp.Server(params), key
+                _servers[loaded] = xllamacpp.Server(params), key
             except RuntimeError:
                 raise UsageError(
                     f"{model.spec}: llama.cpp cannot load it; check the file and the free memory"
                 ) from None
-        server, key = _servers[model.name, context_tokens]
+        server, key = _servers[loaded]
     return f"{server.listening_address}/v1", key
 
 

@@ -71,6 +71,8 @@ def parse(body: Any, request: Request) -> Reply:
     finish_reason = "refusal" if message.get("refusal") else choice.get("finish_reason")
     reply = _reply(_text(message), _thinking(message), finish_reason, body.get("usage"))
     reply.probabilities = openai.first_token_probabilities((choice.get("logprobs") or {}).get("content"))
+    if "predicted_ms" in (timings := body.get("timings") or {}):  # llama.cpp
+        reply.busy_seconds = ((timings["predicted_ms"] or 0) + (timings.get("prompt_ms") or 0)) / 1000
     calls = message.get("tool_calls") or []
     for number, call in enumerate(calls):
         call["id"] = call.get("id") or f"call_{len(request.messages)}_{number}"  # some servers give none

@@ -105,6 +105,8 @@ def _reply(last: dict[str, Any], text: str, thinking: str, calls: list[Any], req
     if stop == "length" and usage.output_tokens < request.max_tokens and is_long:
         stop = "window"
     reply = Reply(text, "done" if stop == "stop" else stop, usage, thinking=thinking)
+    if "eval_duration" in last:
+        reply.busy_seconds = (last["eval_duration"] + last.get("prompt_eval_duration", 0)) / 1e9
     reply.probabilities = openai.first_token_probabilities(last.get("logprobs"))
     reply.calls = tuple(
         openai.tool_call(f"call_{len(request.messages)}_{number}", function["name"], function.get("arguments"))

@@ -21,6 +21,7 @@ from pipebee.llm.types import (
     Reply,
     Request,
     RouteReply,
+    TooLarge,
     Usage,
     WorstCase,
 )
@@ -160,6 +161,12 @@ class EmbeddingCall(Call[RouteReply[list[Any]]]):
 
     def worst_case(self) -> WorstCase:
         return WorstCase(*self.endpoint.info.worst_case(tokens.most_in_texts(self.texts)))
+
+    def prepare(self) -> None:
+        super().prepare()
+        most = self.endpoint.pacer.most_request_tokens
+        if most and tokens.estimate_input(self._request) > most // 2:  # the true count may be twice the estimate
+            raise TooLarge(f"the text is too long for a limit of {most:,} tokens a minute")
 
     def send(self, max_tokens: int | None) -> Generator[str, None, RouteReply[list[Any]]]:
         yield from ()

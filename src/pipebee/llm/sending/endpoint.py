@@ -12,6 +12,7 @@ from pipebee.core.errors import RecordError
 from pipebee.llm import models
 from pipebee.llm.models import Model
 from pipebee.llm.providers import chat_adapter, features, vendor_options
+from pipebee.llm.sending.pacer import Pacer
 from pipebee.llm.sending.throttle import Throttle
 from pipebee.llm.spending import tokens
 from pipebee.llm.spending.prices import ModelInfo
@@ -19,6 +20,10 @@ from pipebee.llm.types import EmbeddingRequest, Reply, Request, RouteReply, Usag
 
 if TYPE_CHECKING:
     from pipebee.llm.sending.transport import Transport
+
+_FIRST_JOBS = 4  # so that a paid run which is interrupted at once has little in flight
+_FIRST_QUEUED_JOBS = 2
+_LEAST_QUEUE_SECONDS = 1.0  # a shorter wait may be the network's
 
 
 class ChatSender(Protocol):
@@ -43,7 +48,9 @@ class Endpoint:
     workers: ChatSender | None = None
 
     def __post_init__(self) -> None:
-        self.throttle = Throttle(self.jobs)
+        first = _FIRST_QUEUED_JOBS if self.model.vendor.queues else None if self.info.free else _FIRST_JOBS
+        self.throttle = Throttle(self.jobs, first=first)
+        self.pacer = Pacer()
         self.corrections: Mapping[str, Any] = {}
         self._transport: Transport | None = None
         self._takes_attachments = False
@@ -61,7 +68,7 @@ class Endpoint:
                     address, key = local.serve(self.model, self.info.context_tokens or 0, self.jobs)
                 else:
                     address, key = self.model.base_url, models.api_key(self.config, self.model)
-                self._transport = Transport(self.model, address, key)
+                self._transport = Transport(self.model, address, key, self.pacer)
             return self._transport
 
     def sender(self, request: Request) -> ChatSender:
@@ -73,6 +80,15 @@ class Endpoint:
             chat_adapter(self.model).check_attachments(self.model, transport.call)
             self._takes_attachments = True
         return transport
+
+    def was_queued(self, reply: Reply | RouteReply[Any], seconds: float, timeout_seconds: float) -> bool:
+        """Whether a reply that took `seconds` shows that the server has more requests than it serves at once."""
+        if self.workers or self.model.embedded:  # their slots are known
+            return False
+        busy_seconds = reply.busy_seconds if isinstance(reply, Reply) else None
+        if busy_seconds is None:
+            return self.model.vendor.queues and seconds > timeout_seconds / 4
+        return seconds - busy_seconds > min(max(busy_seconds, _LEAST_QUEUE_SECONDS), timeout_seconds / 4)
 
     def remember(self, changes: Mapping[str, Any]) -> None:
         """Apply `changes` to later requests. Of two sizes that threads have found necessary, the larger stays."""

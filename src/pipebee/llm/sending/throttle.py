@@ -3,6 +3,7 @@
 import random
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 
 from pipebee.core import limits
@@ -19,10 +20,16 @@ _RATE_LIMITED_SECONDS = 90.0  # beyond any limit that is counted by the minute
 
 
 class Throttle:
-    """Shared by all workers. A 429 halves the requests in flight, and each success allows one more."""
+    """Shared by all workers. It allows `first` requests in flight, and at most `jobs`.
 
-    def __init__(self, jobs: int, clock: Callable[[], float] = time.monotonic) -> None:
-        self.limit = self._jobs = jobs
+    Each success allows one more, which doubles them with every round. A 429 halves them, and a request that waited in
+    the server's queue takes one away.
+    """
+
+    def __init__(self, jobs: int, clock: Callable[[], float] = time.monotonic, *, first: int | None = None) -> None:
+        self._jobs = jobs
+        self.limit = min(jobs, first or jobs)
+        self._answers: deque[tuple[float, float]] = deque(maxlen=limits.MAX_JOBS)  # when each came, and its seconds
         self._clock = clock
         self._changed = threading.Condition()
         self._in_flight = self._failures = 0
@@ -46,10 +53,25 @@ class Throttle:
         """How much longer the provider has asked everyone to wait."""
         return max(0.0, self._resume_at - self._clock())
 
-    def succeeded(self) -> None:
+    def succeeded(self, seconds: float = 0.0, *, was_queued: bool = False) -> None:
         with self._changed:
             self._has_answered, self._failures = True, 0
-            self.limit = min(self._jobs, self.limit + 1)
+            self._answers.append((self._clock(), seconds))
+            self.limit = max(1, self.limit - 1) if was_queued else min(self._jobs, self.limit + 1)
+
+    def shorten_queue(self, timeout_seconds: float) -> bool:
+        """Say whether a request that has just timed out was waiting its turn, and if so send fewer from now on.
+
+        It was if other answers took nearly as long. Beside a request that hangs, the others are quick.
+        """
+        with self._changed:
+            now = self._clock()
+            took = [seconds for at, seconds in self._answers if at > now - timeout_seconds]
+            if max(took, default=0) < timeout_seconds / 2:
+                return False
+            self._jobs = min(self._jobs, max(1, len(took) // 2))
+            self.limit = min(self.limit, self._jobs)
+            return True
 
     def failed(self, error: Transient, sent_at: float, attempt: int, attempts: int) -> float | None:
         """Seconds to pause before trying again, or None to give this request up.

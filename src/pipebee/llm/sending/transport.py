@@ -1,10 +1,7 @@
 """One HTTP exchange with a provider. Every way that it can go wrong becomes one of our errors, here."""
 
 import contextlib
-import functools
 import itertools
-import re
-import ssl
 import time
 from collections.abc import Generator, Iterator, Mapping
 from typing import IO, Any
@@ -12,17 +9,17 @@ from typing import IO, Any
 import httpx2
 
 from pipebee.core import __version__, jsonio, limits
-from pipebee.core.errors import PipebeeError, RecordError, UsageError
+from pipebee.core.errors import RecordError, UsageError
 from pipebee.core.state import shared
 from pipebee.core.text import excerpt, public_address
-from pipebee.llm.models import Model, is_loopback
+from pipebee.llm.models import Model
 from pipebee.llm.providers import body_for, chat_adapter, embedding_adapter, vendor_options
+from pipebee.llm.sending import refusals
+from pipebee.llm.sending.connections import Connections, proxy_variables
+from pipebee.llm.sending.pacer import Pacer
 from pipebee.llm.types import (
     MALFORMED,
     EmbeddingRequest,
-    NotFound,
-    RateLimited,
-    Rejected,
     Reply,
     Request,
     RouteReply,
@@ -31,43 +28,15 @@ from pipebee.llm.types import (
     Unreachable,
 )
 
-_CONNECT_SECONDS = 5.0
 _EVENT_STREAM = {"content-type": "text/event-stream"}
-# The fault of one request, though the status (403, 429 or 500) blames the key or the server.
-_THIS_REQUEST = (
-    "too large to process|exceeds the context length|Request too large|flagged"
-    "|input is not supported|[Uu]nsupported content|logprobs"
-)
-_OUT_OF_CREDIT = r'code": ?"\w*(insufficient_quota|spend_limit_reached)"|"Your credit balance is too low'
-
-
-class _Connections:
-    """Idle clients for one address, a connection each: one pool under many threads spends its time in a lock."""
-
-    def __init__(self, base_url: str) -> None:
-        self._idle: list[httpx2.Client] = []
-        self._use_proxies = not is_loopback(base_url)
-        # Loading the trusted certificates is slow, and a plain address has no use for them.
-        secure = base_url.startswith("https")
-        self._tls = httpx2.create_ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-
-    @contextlib.contextmanager
-    def client(self) -> Iterator[httpx2.Client]:
-        try:
-            client = self._idle.pop()
-        except IndexError:
-            client = httpx2.Client(verify=self._tls, trust_env=self._use_proxies)
-        try:
-            yield client
-        finally:
-            self._idle.append(client)
 
 
 class Transport:
     """Sends requests for one model. No error that it raises holds the key."""
 
-    def __init__(self, model: Model, base_url: str, key: str) -> None:
-        self._model = model
+    def __init__(self, model: Model, base_url: str, key: str, pacer: Pacer) -> None:
+        self._model, self._pacer = model, pacer
+        self._key_has_worked = False
         adapter = chat_adapter(model) if model.chats else embedding_adapter(model)
         address, mark, query = base_url.partition("?")
         self._base, self._query = address, mark + query
@@ -81,7 +50,7 @@ class Transport:
         self._address = public_address(base_url)
         secrets = (key, self._url.password, *self._url.params.values())
         self._secrets = [secret for secret in secrets if len(secret) >= 4]
-        self._connections = shared(_Connections, base_url)
+        self._connections = shared(Connections, base_url)
         self._headers = {"user-agent": f"pipebee/{__version__}", **adapter.headers(key)}
         self._json_headers = httpx2.Headers({"content-type": "application/json", **self._headers})
 
@@ -133,20 +102,22 @@ class Transport:
     def download(self, path: str, file: IO[bytes]) -> None:
         """Like a GET through `call`, for a body of any size."""
         url, seconds = httpx2.URL(self._base + path + self._query), limits.TIMEOUT_SECONDS
-        with self._opened("GET", url, seconds, time.monotonic() + seconds, headers=self._headers) as response:
+        with self._opened("GET", url, seconds, None, headers=self._headers) as response:
             file.writelines(response.iter_bytes())
 
     @contextlib.contextmanager
     def _opened(
-        self, method: str, url: httpx2.URL, seconds: float, deadline: float, **sent: Any
+        self, method: str, url: httpx2.URL, seconds: float, deadline: float | None, **sent: Any
     ) -> Iterator[httpx2.Response]:
         with (
             self.translating_errors(seconds),
-            self._connections.client() as client,
-            client.stream(method, url, timeout=_timeout(seconds), **sent) as response,
+            self._connections.open(method, url, seconds, deadline, **sent) as response,
         ):
+            self._pacer.read_headers(response.headers)
             if not response.is_success:
-                raise self._refusal(response, _read(response, deadline))
+                refusal = self._refusal(response, _read(response, deadline or time.monotonic() + seconds))
+                raise refusals.error_for(self._model, refusal, key_has_worked=self._key_has_worked)
+            self._key_has_worked = True
             yield response
 
     @contextlib.contextmanager
@@ -154,7 +125,12 @@ class Transport:
         try:
             yield
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
-            raise Unreachable(f"cannot reach {self._address}: {self._clean(str(error))}") from None
+            proxies = "" if self._model.on_this_machine else proxy_variables()
+            route = f"{self._address} (with {proxies} set)" if proxies else self._address
+            message = f"cannot reach {route}: {self._clean(str(error))}"
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise UsageError(message, remedy="name your network's CA certificates in SSL_CERT_FILE") from None
+            raise Unreachable(message) from None
         except httpx2.TimeoutException:
             raise TimedOut(f"no whole reply within {seconds:g} s; raise --timeout", billed=True) from None
         except httpx2.HTTPError as error:
@@ -183,46 +159,25 @@ class Transport:
 
     def _checked(self, body: Any) -> Any:
         """An error can follow a status of 200."""
-        if body.get("error") or body.get("type") == "error":
-            raise Transient(f"{self._model.provider} failed while answering: {self._message(body)}", billed=True)
+        failed = body["response"] if body.get("type") == "response.failed" else body
+        if failed.get("error") or "error" in (body.get("type"), body.get("object")):
+            detail = self._clean(refusals.message_in(failed))
+            raise refusals.error_while_answering(self._model, jsonio.as_text(failed.get("error") or failed), detail)
         return body
 
-    def _refusal(self, response: httpx2.Response, content: bytes) -> PipebeeError:
-        status, text = response.status_code, content.decode(errors="replace")
-        try:
-            detail = self._message(jsonio.loads(content))
-        except ValueError:
-            detail = self._clean(text)
-        message = f"{self._model.provider} answered {status}: {detail or response.reason_phrase}"
-        if status != 401 and re.search(_THIS_REQUEST, detail):
-            return Rejected(message)
-        if status in (401, 403) or "API_KEY_INVALID" in text:
-            return UsageError(message, remedy="check the key (`pipebee doctor` shows where it comes from)")
-        if status == 402 or re.search(_OUT_OF_CREDIT, text):
-            return UsageError(message, remedy="check the account's credit and limits")
-        if status in (404, 405) or status < 400:
-            remedy = f"check the model ({self._model.name}) and the address ({self._address})"
-            return NotFound(message, remedy=remedy, status=status)
-        should_retry = response.headers.get("x-should-retry")
-        if should_retry == "true" or (should_retry != "false" and (status in (408, 409, 429) or status >= 500)):
-            kind = RateLimited if status == 429 else Transient
-            return kind(message, wait_seconds=_retry_after(response.headers, text))
-        return Rejected(message)
-
-    def _message(self, body: Any) -> str:
-        while isinstance(body, dict) and (inner := body.get("error") or body.get("message") or body.get("detail")):
-            body = inner
-        return self._clean(jsonio.as_text(body))
+    def _refusal(self, response: httpx2.Response, content: bytes) -> refusals.Refusal:
+        detail = text = content.decode(errors="replace")
+        with contextlib.suppress(ValueError):
+            detail = refusals.message_in(jsonio.loads(content))
+        if response.status_code == 429:
+            self._pacer.read_refusal(detail)
+        detail = self._clean(detail) or response.reason_phrase
+        return refusals.Refusal(response.status_code, response.headers, text, detail)
 
     def _clean(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, "[secret]")
         return excerpt(text, 300).rstrip(".")
-
-
-@functools.lru_cache(maxsize=8)
-def _timeout(seconds: float) -> httpx2.Timeout:
-    return httpx2.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS))
 
 
 def _read(response: httpx2.Response, deadline: float) -> bytes:
@@ -238,15 +193,5 @@ def _chunks(response: httpx2.Response, deadline: float) -> Iterator[bytes]:
         if size > limits.REPLY_BYTES:
             raise RecordError(f"the reply is over the limit of {limits.REPLY_BYTES // limits.MIB} MiB; ask for less")
         yield chunk
-
-
-def _retry_after(headers: httpx2.Headers, body: str) -> float | None:
-    from email.utils import parsedate_to_datetime
-
-    for name, scale in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
-        with contextlib.suppress(ValueError):
-            return max(0.0, float(headers.get(name, "")) * scale)
-    with contextlib.suppress(ValueError):
-        return max(0.0, parsedate_to_datetime(headers.get("retry-after", "")).timestamp() - time.time())
-    delay = re.search(r'"retryDelay": ?"(\d+(\.\d+)?)s"', body)  # where Gemini says it
-    return float(delay[1]) if delay else None
+    if time.monotonic() > deadline:  # a connection that was cut can look like the end of the body
+        raise httpx2.ReadTimeout("too slow")

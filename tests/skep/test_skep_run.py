@@ -56,7 +56,7 @@ def test_events_tell_the_whole_run_on_any_provider(any_wire):
 
 
 def test_usage_adds_up_to_the_bill_and_siblings_ask_together(priced):
-    together = threading.Barrier(32, timeout=60)
+    together = threading.Barrier(4, timeout=60)  # a paid model starts with few in flight
 
     def script(call):
         if 'name="queen"' in call.prompt:

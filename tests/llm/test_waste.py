@@ -156,3 +156,10 @@ def test_a_sampling_run_that_did_not_finish_resumes(dice):
         five(jobs=1)
     dice.script = script
     assert five() == {f"sample {number}" for number in range(5)}
+
+
+def test_an_operator_samples_at_a_temperature(dice):
+    def texts(temperature):
+        return {str(each) for each in pipebee.ai_map(["a name"] * 3, "x", options={"temperature": temperature})}
+
+    assert (len(texts(1.5) | texts(1.5)), len(texts(0) | texts(0))) == (6, 1)

@@ -11,7 +11,7 @@ from pipebee.service.retrieval import ChunkOptions
         "ai-chunk --size 500 docs/*.md | ai-embed > index.jsonl",
     ]
 )
-@flags.records(ChunkOptions, without="dry_run")
+@flags.records(ChunkOptions)
 def main(run: Run, options: ChunkOptions) -> int:
     """Cut each record's text into chunks, between sentences where it can. Streams; uses no model.
 

@@ -18,7 +18,7 @@ from pipebee.core.errors import UsageError
 from pipebee.core.records import Failure, Record, without_vector
 from pipebee.core.source import Source
 from pipebee.core.text import escape_controls, one_line
-from pipebee.llm.questions import Question, request_for
+from pipebee.llm.questions import LIKELY_TOKENS, Answer, Question, request_for
 from pipebee.llm.replies import drain
 from pipebee.llm.spending import tokens
 from pipebee.llm.types import Attachment, NotSent, ToolSpec
@@ -112,6 +112,7 @@ class Asking:
         source = Source(0, "stdin", self.run.encoding)
         if not source.ready(_HINT_AFTER_SECONDS):
             self.run.say("waiting for standard input; use -n to ignore it")
+        self.run.expect_stdin()
         return source
 
     def _dialogue(self, conversation: "Conversation | None") -> contextlib.AbstractContextManager[Dialogue]:
@@ -138,7 +139,7 @@ class Asking:
                 run.read(source),
                 run.client,
                 defaults,
-                lambda asked: drain(dialogue.answer(asked)),
+                lambda asked: _whole_answer(dialogue, asked),
                 attachments=files,
                 with_usage=self.options.as_json,
             )
@@ -157,7 +158,9 @@ class Asking:
         run, options = self.run, self.options
         thoughts = _Thoughts()
         if options.events or options.as_json or run.csv or run.null or run.dry_run:
-            answer = drain(dialogue.answer(question))
+            answer = _whole_answer(dialogue, question)
+            if run.dry_run and not (options.as_json or run.csv):
+                run.raw = True  # the next stage is given what this one would print
             run.write([] if options.events else [[Record(answer.fields(with_data=bool(question.schema)))]])
             if not (options.events or options.as_json or run.csv):
                 thoughts.end(answer.thinking)
@@ -182,6 +185,18 @@ class Asking:
             run.output.write_text("\n" + "".join(map(_footnote, itertools.count(1), answer.citations)))
         elif options.citations:
             self.run.say("the model cited nothing")
+
+
+def _whole_answer(dialogue: Dialogue, question: Question) -> Answer:
+    """The answer, or in a dry run a placeholder for the next stage to count with."""
+    try:
+        return drain(dialogue.answer(question))
+    except NotSent:
+        from pipebee.llm.placeholders import placeholder
+
+        length = min(question.max_tokens or LIKELY_TOKENS, LIKELY_TOKENS)
+        made_up = placeholder(question.messages[-1].text, length, question.schema)
+        return Answer(jsonio.as_text(made_up), "", data=made_up if question.schema else None, **question.extras)
 
 
 class _Thoughts:

@@ -39,7 +39,7 @@ def budget(run: Run, usd: float | None, argv: tuple[str, ...], config: str | Non
     """Hold every process under COMMAND to one ceiling of USD.
 
     Budgets nest. The exit status is 4 if this budget stopped anything, else that of COMMAND. With no
-    arguments, show the budgets in force.
+    arguments, show the budgets that this runs under, else the day's.
     """
     from pipebee.core.config import Config
     from pipebee.core.errors import BudgetError
@@ -101,9 +101,12 @@ def sessions(run: Run) -> None:
 @flags.config
 def cache(run: Run, action: str, config: str | None) -> None:
     """Show the size of the caches of answers and embeddings, or clear them."""
+    from pipebee.commands.dry_pipe import sweep
     from pipebee.core.config import Config
     from pipebee.llm.cache import caches
 
+    if action == "clear":
+        sweep(0)
     for each in caches(Config(config)):
         if action == "clear":
             each.clear()

@@ -17,10 +17,11 @@ from pipebee.core.errors import EXIT_NO, RecordError, UsageError
 from pipebee.service.options import ModelOptions, StreamOptions
 
 if TYPE_CHECKING:
+    from pipebee.commands.dry_pipe import DryPipe
     from pipebee.core.reader import Reader
     from pipebee.core.records import Batches, Entry, Failure
     from pipebee.core.source import Source
-    from pipebee.core.writer import JsonWriter, Rejects
+    from pipebee.core.writer import JsonWriter, Output, Rejects
     from pipebee.llm.client import Client
 
 _PROGRESS_AFTER_SECONDS = 1.0
@@ -48,6 +49,11 @@ class Run(StreamOptions):
         self._bar: Any = None
         self._started = time.monotonic()
         self._client: Client | None = None
+        self._dry_pipe: DryPipe | None = None
+        if self.dry_run:
+            from pipebee.commands import dry_pipe
+
+            self._dry_pipe = dry_pipe.DryPipe()
 
     @property
     def client(self) -> Client:
@@ -69,6 +75,7 @@ class Run(StreamOptions):
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: Any) -> None:
         if self._client:
+            self._client.cache.samples.are_wanted_again = bool(self.status)
             self._client.__exit__(kind, error, traceback)
         if self._bar is not None:
             self._bar.close()
@@ -78,6 +85,22 @@ class Run(StreamOptions):
         silent = isinstance(error, KeyboardInterrupt | BrokenPipeError) or (error and not has_spent)
         if (self.dry_run or self._shows_progress) and not silent:
             self.say(self._summary())
+        if self._dry_pipe and not silent:
+            self._estimate_pipeline(self._dry_pipe)
+
+    def _estimate_pipeline(self, pipe: DryPipe) -> None:
+        from pipebee.commands.dry_pipe import PipelineEstimate
+
+        totals = self._client.totals if self._client else None
+        own = PipelineEstimate(1, totals.requests, totals.usd, totals.worst_usd) if totals else PipelineEstimate(1)
+        pipe.send(own, has_results=bool(self._written))
+        if pipe.earlier.stages:
+            self.say(f"dry run: {pipe.earlier + own}")
+
+    def expect_stdin(self) -> None:
+        """Call before reading standard input. In a dry run it becomes the records of a dry stage that feeds it."""
+        if self._dry_pipe:
+            self._dry_pipe.receive()
 
     def hint_or_file(self, word: str | None) -> str:
         """An optional first argument, unless it names a file: then it is the first input."""
@@ -103,6 +126,8 @@ class Run(StreamOptions):
         for name in self.files:
             if re.fullmatch(r"[\w ]+", name) and not os.path.lexists(name):
                 raise UsageError(f"{name}: No such file or directory; put a prompt in quotes, before the files")
+        if not source and "-" in (self.files or ["-"]):
+            self.expect_stdin()
         self._reader = Reader([source] if source else self.files, self.split, self.encoding, whole_text)
         self._open_rejects([*(self.files or ["-"]), *also])
         if not self.files and os.isatty(0):
@@ -121,13 +146,14 @@ class Run(StreamOptions):
         self.files = [word for word in words if "=" not in word]
         return [word for word in words if "=" in word]
 
-    def writer(self, raw_fields: Sequence[str] = ()) -> contextlib.closing[JsonWriter]:
+    def writer(self, raw_fields: Sequence[str] = (), output: Output | None = None) -> contextlib.closing[JsonWriter]:
         """The writer that the flags ask for."""
         from pipebee.core.writer import CsvWriter, JsonWriter, TextWriter
 
+        output = output or self.output
         if self.raw or self.null:
-            return contextlib.closing(TextWriter(self.output, "\0" if self.null else "\n", raw_fields))
-        return contextlib.closing((CsvWriter if self.csv else JsonWriter)(self.output))
+            return contextlib.closing(TextWriter(output, "\0" if self.null else "\n", raw_fields))
+        return contextlib.closing((CsvWriter if self.csv else JsonWriter)(output))
 
     def show(self, items: Iterable[dict[str, Any]], raw_fields: Sequence[str] = ()) -> int:
         """Write records that the command made itself."""
@@ -138,14 +164,16 @@ class Run(StreamOptions):
     def write(self, batches: Batches, raw_fields: Sequence[str] = ()) -> int:
         """Write records, report failures, and return the exit status. `--raw` prints `raw_fields`."""
         from pipebee.core.records import Failure
+        from pipebee.core.writer import Output
 
-        with self.writer(raw_fields) as writer:
+        spool = self._dry_pipe and self._dry_pipe.records_fd()
+        with self.writer(raw_fields, Output(spool) if spool else None) as writer:
             for batch in batches:
                 encoded = []
                 for entry in batch:
                     if isinstance(entry, Failure):
                         self.fail(entry)
-                    elif not self.dry_run:
+                    elif spool or not self.dry_run:
                         try:
                             encoded.append(writer.encode(entry))
                         except RecordError as error:

@@ -15,8 +15,9 @@ from pipebee.llm import catalog
 from pipebee.llm.answers import Answers
 from pipebee.llm.client import Client
 from pipebee.llm.models import Model
+from pipebee.llm.placeholders import placeholder
 from pipebee.llm.spending import tokens
-from pipebee.llm.types import Http
+from pipebee.llm.types import Http, NotSent
 from pipebee.media import gemini
 from pipebee.media.billing import MediaReply, MediaUsage, send_paid
 from pipebee.media.inputs import AUDIO, Input, check_one_field, path_or_id
@@ -34,6 +35,7 @@ _WRITTEN_TOKENS_PER_SECOND = 16
 _MOST_TOKENS = 65_536
 _LARGE_BYTES = 4_000_000
 _LARGE_PIECES = threading.Semaphore(6)  # each is held in memory while it is sent
+_SPOKEN_TOKENS_PER_SECOND = 4
 
 
 def transcribe(
@@ -78,7 +80,14 @@ def transcribe(
             with open(file, encoding="utf-8", errors="replace", newline="") as transcript:
                 return {name: transcript.read().removesuffix("\n"), "transcript": file}
 
-        return RecordWork(work, (saved, key.hex()))
+        def work_or_placeholder() -> dict[str, str]:
+            try:
+                return work()
+            except NotSent:
+                seconds = pieces(sound, sound.size)[0].seconds
+                return {name: placeholder(sound.digest, int(seconds * _SPOKEN_TOKENS_PER_SECOND))}
+
+        return RecordWork(work_or_placeholder, (saved, key.hex()))
 
     def result(record: Record, answer: dict[str, str]) -> Record:
         # A list of names arrives as text, which the transcript would replace.

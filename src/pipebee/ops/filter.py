@@ -44,6 +44,9 @@ def keep(
         item = view(record.data, fields) if attaching else filled_view(record, fields)
         return f"{jsonio.as_text(item)}\n\n{own_question.fill(record.data)}" if template.fields else item
 
+    def kept(record: Record, is_met: bool) -> Record | None:
+        return record if is_met != invert else None
+
     if approx is not None:
         from pipebee.ops.approx import keep_approximately
 
@@ -59,10 +62,20 @@ def keep(
         if not 0.5 <= approx < 1:
             raise UsageError("--approx takes a target from 0.5 up to, but not including, 1")
         return keep_approximately(batches, client, question, fields, invert, pack, approx, seed)
-    run = judge(client, question, item_of, pack=pack, threshold=threshold, attaching=attaching)
+    run = judge(
+        client, question, item_of, pack=pack, threshold=threshold, attaching=attaching, assumed=lambda _: not invert
+    )
+    if client.settings.dry_run and limit:  # any record may be the last to be kept, so all are counted
+        return _first_of_all(written(run(batches), kept), limit)
     outcomes = run_until(run, batches, limit, lambda is_met: is_met != invert)
     outcomes = audited(outcomes, client, question.task, item_of, audit, attaches=bool(attaching))
-    return written(outcomes, lambda record, is_met: record if is_met != invert else None)
+    return written(outcomes, kept)
+
+
+def _first_of_all(stream: Stream, limit: int) -> Stream:
+    for batch in stream:
+        yield batch[:limit]
+        limit = max(0, limit - len(batch))
 
 
 def _question(criterion: str, template: Template) -> ClosedQuestion:

@@ -20,7 +20,7 @@ from pipebee.ops.choices import BLANK_TEXTS, Choices
 from pipebee.ops.criteria import question_for
 from pipebee.ops.engine import ItemOf
 from pipebee.ops.limit import Runner
-from pipebee.ops.packed import engine_for
+from pipebee.ops.runner import runner_for
 from pipebee.ops.task import Packing, Prompt, Task
 
 THRESHOLD = 0.25
@@ -138,8 +138,9 @@ def judge(
     pack: int | None = None,
     threshold: float | None = None,
     attaching: Attaching | None = None,
+    assumed: Callable[[Any], Any] = lambda item: True,
 ) -> Runner:
-    """What gives each record its answer."""
+    """What gives each record its answer. A dry run takes the `assumed` one for an item that it would ask about."""
     task = question.task
     if client.model().judges_by_similarity:
         from pipebee.ops.embed import similarity_engine
@@ -154,10 +155,7 @@ def judge(
         engine = similarity_engine(
             client, question.topics, lambda scores: question.from_scores(scores, least), task.check
         )
-    elif threshold is not None:
+        return lambda batches: engine.run(batches, item_of)
+    if threshold is not None:
         raise UsageError("--threshold is for -m tiny, which judges by similarity")
-    elif attaching:
-        return attaching.runner(client, task, item_of, pack)
-    else:
-        engine = engine_for(client, task, pack)
-    return lambda batches: engine.run(batches, item_of)
+    return runner_for(client, task, item_of, pack, attaching, assumed)

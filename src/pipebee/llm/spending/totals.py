@@ -15,7 +15,7 @@ class Totals:
         self.cache_read_tokens = 0
         self.usd: float | None = 0.0
         self.models: dict[str, None] = {}
-        self._worst_usd = 0.0
+        self.worst_usd = 0.0
         self._lock = threading.Lock()
 
     def add(self, model: Model, usage: Usage, usd: float | None) -> None:
@@ -30,7 +30,7 @@ class Totals:
             self.cache_read_tokens += usage.cache_read_tokens
             self.output_tokens += usage.output_tokens
             self.usd = None if usd is None or self.usd is None else self.usd + usd
-            self._worst_usd += worst_usd
+            self.worst_usd += worst_usd
 
     def describe(self, dry_run: bool = False) -> str:
         about = "about " if dry_run else ""
@@ -41,4 +41,4 @@ class Totals:
         if self.cache_read_tokens:
             parts.append(f"{self.cache_read_tokens:,} of the input at the provider's cached rate")
         parts.append("price unknown" if self.usd is None else about + dollars(self.usd))
-        return ", ".join(parts) + (f" (at most {dollars(self._worst_usd)} before retries)" if dry_run else "")
+        return ", ".join(parts) + (f" (at most {dollars(self.worst_usd)} before retries)" if dry_run else "")

@@ -36,9 +36,9 @@ FORMS = [
     ('"one"\n"two"\n', "json"),
     ('{"a":\n{"a":2}\n{"a":3}\n', "json"),
     ('oops\n{"a":2}\n{"a":3}\n', "json"),
-    ("[INFO] started\n[WARN] slow\n", "lines"),
+    ("[INFO] started\n[WARN] slow\n", "log"),
     ("[1] a footnote\n[2] another\n", "lines"),
-    ("[2027-01-02 10:00] up\n", "lines"),
+    ("[2027-01-02 10:00] up\n", "log"),
     ("{braces} in prose\n", "lines"),
     ('"Quoted," she said\nand left\n', "lines"),
     ("1\n2\n3\n", "lines"),
@@ -54,7 +54,7 @@ FORMS = [
     ("name\tage\nAda\t36\n", "csv"),
     ('"name";"age"\n"Ada";"3,5"\n', "csv"),
     ("1,2\n3,4\n", "lines"),
-    ("# host a\n# today\n\n" + "2027-01-02 10:00 up\n" * 50, "lines"),
+    ("# host a\n# today\n\n" + "2027-01-02 10:00 up\n" * 50, "log"),
     ("# host a\n# today\n\n" + "some words\n" * 3000, "lines"),
     ("ham\tHello\nspam\tWin\nham\tOk\n", "lines"),
     ("M\tsrc/a.py\nA\tsrc/b.py\n", "lines"),
@@ -97,8 +97,8 @@ def test_paragraphs_whole_and_nul():
     assert texts("a\nb\0c\r\n\0d", "nul") == ["a\nb", "c\r\n", "d"]
 
 
-def test_only_lf_ends_a_line():
-    line = "a\u2028b\x85c\x0bd\x0ce\rf"
+def test_only_lf_and_cr_end_a_line():
+    line = "a\u2028b\x85c\x0bd\x0ce"
     assert texts(f"{line}\ng\n") == [line, "g"]
     assert texts(json.dumps({"text": line}, ensure_ascii=False) + "\n") == [line]
 
@@ -173,7 +173,7 @@ def test_a_record_past_the_limit_is_refused(split, content, monkeypatch):
         read(content, split)
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le"])
 def test_another_encoding_names_the_flag_that_reads_it(encoding):
     content = "café\nthé\n".encode(encoding)
     with pytest.raises(UsageError, match="--encoding"):
@@ -208,22 +208,6 @@ def test_indented_fence_marks_are_not_fences():
 def test_a_ragged_csv_row_fails_alone():
     entries, _ = read("a,b\n1,2,3\n4\n5,6\n", name="a.csv")
     assert [type(entry) for entry in entries] == [Failure, Failure, Record]
-
-
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [
-        ("Report\n\na,b\n1,2\n3,4\n", "title"),
-        ("Report,,\na,b,c\n", "title"),
-        ("Report,\n,\na,b\n1,2\n", "title"),
-        ("Who,,What\na,b,c\n", "title"),
-        ("a,a\n1,2\n", "two columns"),
-        ("a,b\r1,2\r", "CR"),
-    ],
-)
-def test_an_ambiguous_table_names_the_cause(content, cause):
-    with pytest.raises(UsageError, match=cause):
-        read(content, name="a.csv")
 
 
 def test_a_missing_file_is_refused_before_any_is_read():

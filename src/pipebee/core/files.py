@@ -1,6 +1,7 @@
 """Reading settings files, writing files atomically, and lock files."""
 
 import contextlib
+import io
 import os
 import re
 from collections.abc import Iterator
@@ -8,22 +9,24 @@ from typing import Any
 
 from pipebee.core import jsonio, limits
 from pipebee.core.errors import UsageError, path_error
-from pipebee.core.text import byte_length
 
 
 def read_text(path: str) -> str:
-    """A configuration, schema or key file: UTF-8, with or without a byte-order mark."""
+    """A configuration, schema, label or key file, with LF line ends: UTF-8, or UTF-16 with a byte-order mark."""
+    import webencodings
+
     try:
-        with open(os.path.expanduser(path), encoding="utf-8-sig") as file:
-            text = file.read(limits.SETTINGS_FILE_BYTES + 1)
+        with open(os.path.expanduser(path), "rb") as file:
+            content = file.read(limits.SETTINGS_FILE_BYTES + 1)
+        if len(content) > limits.SETTINGS_FILE_BYTES:
+            size = limits.SETTINGS_FILE_BYTES // limits.MIB
+            raise UsageError(f"over the limit of {size} MiB", place=path, remedy="name a smaller file")
+        text, _ = webencodings.decode(content, "utf-8", errors="strict")
     except OSError as error:
         raise path_error(path, error) from None
     except UnicodeDecodeError:
         raise UsageError("not UTF-8", place=path, remedy="save it as UTF-8") from None
-    if byte_length(text) > limits.SETTINGS_FILE_BYTES:
-        size = limits.SETTINGS_FILE_BYTES // limits.MIB
-        raise UsageError(f"over the limit of {size} MiB", place=path, remedy="name a smaller file")
-    return text
+    return io.StringIO(text, newline=None).read()
 
 
 def parse_toml(text: str, path: str) -> dict[str, Any]:

@@ -6,6 +6,7 @@ text that holds one goes through the standard module.
 
 import json
 import resource
+from collections.abc import Iterable
 from typing import Any
 
 import orjson
@@ -22,6 +23,8 @@ _LONG_TEXT = limits.MIB
 
 class _ExactFloat(float):
     """A number that a float cannot hold, with its original spelling."""
+
+    __slots__ = ("spelling",)
 
     def __init__(self, spelling: str) -> None:
         self.spelling = spelling
@@ -60,10 +63,10 @@ def check_depth(value: Any) -> None:
     """Raise ValueError if `value` is nested beyond the limit."""
     level = [value]
     for _ in range(limits.NESTING + 1):
-        containers = [item.values() if type(item) is dict else item for item in level if type(item) in (dict, list)]
-        if not containers:
+        if not any(type(item) in (dict, list) for item in level):
             return
-        level = [item for container in containers for item in container]
+        contents = (item.values() if type(item) is dict else item for item in level)
+        level = [item for items in contents for item in items if type(item) in (dict, list)]
     raise ValueError(TOO_DEEP)
 
 
@@ -93,12 +96,20 @@ def _dumps_exact(value: Any) -> bytes:
         starts = range(0, len(value), _LONG_TEXT)
         return b'"%s"' % b"".join([dumps(value[start : start + _LONG_TEXT])[1:-1] for start in starts])
     if isinstance(value, dict):
-        return b"{%s}" % b",".join([dumps(str(key)) + b":" + dumps(item) for key, item in value.items()])
+        return b"{%s}" % _joined(dumps(str(key)) + b":" + dumps(item) for key, item in value.items())
     if isinstance(value, list | tuple):
-        return b"[%s]" % b",".join([dumps(item) for item in value])
+        return b"[%s]" % _joined(map(dumps, value))
     if isinstance(value, _ExactFloat):
         return value.spelling.encode()
     return json.dumps(value, default=str).encode()
+
+
+def _joined(parts: Iterable[bytes]) -> bytearray:
+    """Like `join`, but without holding every part at once."""
+    joined = bytearray()
+    for part in parts:
+        joined += b"," + part if joined else part
+    return joined
 
 
 def as_text(value: Any) -> str:

@@ -1,3 +1,16 @@
 """What a record is: one module for each family of input forms."""
 
-FORMS = ("auto", "json", "sections", "lines", "csv", "paragraphs", "whole", "nul")
+FORMS = (
+    "auto",
+    "json",
+    "json-log",
+    "csv",
+    "sections",
+    "code",
+    "log",
+    "cues",
+    "paragraphs",
+    "lines",
+    "whole",
+    "nul",
+)

@@ -1,14 +1,30 @@
-"""Plain text as pieces."""
+"""Plain text as pieces, and pieces as records."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pipebee.core import limits
-from pipebee.core.source import Source, too_large
+from pipebee.core.records import Entry, Record, unreadable
+from pipebee.core.source import Source, is_valid, too_large
 from pipebee.core.text import byte_length
 
 # The number of the first line, the text, and any fields that say more about where it is.
-Pieces = Iterator[tuple[int, str, dict[str, Any] | None]]
+Piece = tuple[int, str, dict[str, Any] | None]
+Pieces = Iterator[Piece]
+
+
+def records(pieces: Iterable[Piece], source: Source, named: bool) -> Iterator[Entry]:
+    """A record for each piece. Text from a `named` file also says where in the file it is."""
+    name = source.name
+    for line, text, fields in pieces:
+        if not (text.isascii() or is_valid(text)):
+            yield unreadable(text, name, line, source.bad_bytes)
+        elif not named:
+            yield Record({"text": text}, name, line)
+        elif fields:
+            yield Record({"text": text, "source": name, "line": line, **fields}, name, line)
+        else:
+            yield Record({"text": text, "source": name, "line": line}, name, line)
 
 
 class LineBuffer:
@@ -28,6 +44,12 @@ class LineBuffer:
         if self._size > limits.RECORD_BYTES:
             raise too_large(self._source_name, self._first)
         self.lines.append(line)
+
+    def absorb(self, other: "LineBuffer") -> None:
+        """Move the lines of `other`, which come next in the input, to the end of this piece."""
+        for number, line in enumerate(other.lines, other._first):
+            self.add(number, line)
+        other.lines = []
 
     def take(self, fields: dict[str, Any] | None = None) -> Pieces:
         """The piece so far, if there is one; the next line starts another."""
@@ -54,7 +76,7 @@ def paragraphs(source: Source) -> Pieces:
 
 def whole(source: Source) -> Pieces:
     """The input as one piece, unless it is blank."""
-    text = source.text().removesuffix("\n")
+    text = source.text(strict=False).removesuffix("\n")
     if text.strip():
         yield 1, text, None
 

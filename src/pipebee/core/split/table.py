@@ -1,123 +1,17 @@
-"""CSV and TSV rows as records."""
+"""The rows of a table as records."""
 
-import csv
 import itertools
-import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from pipebee.core import jsonio, limits
+from pipebee.core import jsonio
 from pipebee.core.errors import UsageError
 from pipebee.core.records import Entry, Record, unreadable
-from pipebee.core.source import NOT_UTF8, Source, is_valid
-from pipebee.core.split.plain import LineBuffer
+from pipebee.core.source import Source, is_valid
+from pipebee.core.split import delimited, header
+from pipebee.core.split.delimited import Row
 
-_DELIMITERS = ",\t;|"
-_SEP_LINE = re.compile(r'"?sep=(.)"?$')  # Excel's way to name the delimiter
-_NAME = re.compile(r"[^\W\d][\w#%$/().-]*( [\w#%$/().-]+){0,3}(?<!\.)$")
-_VALUE = re.compile(r"^[-+$]?\d|\w[/@]\S*\.\w")  # a number, a date, a path or an address
-_NUMBER = re.compile(r"\s*[-+$]?\d[\d.,]*\s*$")
-_YEAR = re.compile(r"(19|20)\d\d$")
-_QUOTED = re.compile(r'"([^"]|"")*"')
-_SAMPLE_ROWS = 200
-
-
-def _sample(lines: list[str], delimiter: str) -> list[list[str]]:
-    rows: list[list[str]] = []
-    filled = (
-        row
-        for row in csv.reader(lines, delimiter=delimiter, quoting=_quoting(delimiter, lines))
-        if "".join(row).strip()
-    )
-    try:
-        rows.extend(itertools.islice(filled, _SAMPLE_ROWS))
-    except csv.Error:
-        return rows  # a malformed row is reported when it is read
-    return rows
-
-
-def _fit(rows: list[list[str]]) -> float:
-    """The share of rows that are as wide as the first, if that has several columns."""
-    if not rows or len(rows[0]) < 2:
-        return 0
-    return sum(len(row) == len(rows[0]) for row in rows) / len(rows)
-
-
-def is_table(lines: list[str]) -> bool:
-    """Whether text is plainly a table: a header of names, then rows of its width."""
-    if _SEP_LINE.match(lines[0]):
-        return True
-    for delimiter in ",\t;":
-        rows = _sample(lines, delimiter)
-        if len(rows) > 1 and _fit(rows) >= 0.9 and _is_header(rows[0], [row for row in rows[1:] if row != rows[0]]):
-            return True
-    return False
-
-
-def _is_header(header: list[str], body: list[list[str]]) -> bool:
-    """Taking a first record for a header would lose it, so the row must be unlike those below."""
-    names = [cell.strip() for cell in header if cell.strip()]
-    columns = list(itertools.zip_longest(header, *body, fillvalue=""))
-    if len(set(names)) != len(names) or any(name and name in cells for name, *cells in columns):
-        return False
-    if sum(bool(_YEAR.match(name)) for name in names) > 1:
-        names = ["year" if _YEAR.match(name) else name for name in names]
-    if len(names) < 2 or any(_VALUE.search(name) for name in names):
-        return False
-    has_numbers = any(cells and all(_NUMBER.match(cell) for cell in cells) for _, *cells in columns)
-    if header[1].startswith(" ") and not has_numbers:  # prose with commas
-        return False
-    named = sum(bool(_NAME.match(name)) for name in names)
-    if len(names) == 2:
-        return named == 2 and (has_numbers or all(name.count(" ") < 2 for name in names))
-    return named * 3 >= len(names) and bool(_NAME.match(names[0].rstrip(".")))
-
-
-def _quoting(delimiter: str, lines: list[str]) -> Any:
-    """Most TSV has no quoting, and a stray quote in it must not swallow the rows that follow."""
-    whole = [line for line in lines[:-1] or lines if line]
-    if delimiter != "\t" or len({line.count("\t") for line in whole}) > 1:
-        return csv.QUOTE_MINIMAL
-    quoted = [cell for line in whole for cell in line.split("\t") if cell.startswith('"')]
-    return csv.QUOTE_MINIMAL if quoted and all(map(_QUOTED.fullmatch, quoted)) else csv.QUOTE_NONE
-
-
-def _delimiter(source: Source, lines: list[str]) -> str:
-    samples = {delimiter: _sample(lines, delimiter) for delimiter in _DELIMITERS}
-    best = max(samples, key=lambda delimiter: (_fit(samples[delimiter]), len(next(iter(samples[delimiter]), ()))))
-    if _fit(samples[best]):
-        return best
-    for rows in samples.values():
-        widths = Counter(len(row) for row in rows[1:]).most_common(1)
-        if widths and widths[0][0] > 1 and widths[0][1] >= max(2, 0.8 * (len(rows) - 3)):
-            raise _no_header(source.name, 1)
-    return "\t" if source.name.lower().endswith(".tsv") else ","
-
-
-def _no_header(source_name: str, line: int) -> UsageError:
-    return UsageError(
-        f"{source_name}:{line}: this row does not name the columns below it; "
-        "name each column and remove any title above the header"
-    )
-
-
-def _header(source_name: str, line: int, row: Sequence[Any]) -> list[str]:
-    names = [_text(cell) for cell in row]
-    named = "".join("x" if name else " " for name in names)
-    if " " in named.strip() or (len(names) > 2 and not any(names[1:])):  # a title, or headings over groups of columns
-        raise _no_header(source_name, line)
-    for name, times in Counter(names).items():
-        if name and times > 1:
-            raise UsageError(f"{source_name}:{line}: two columns are named {name!r}; rename one")
-    return names
-
-
-class _Row(NamedTuple):
-    line: int
-    cells: Sequence[Any]
-    text: str = ""
-    problem: str = ""
+_OPENING_ROWS = 60  # the header is among these
 
 
 def records(cells: Iterable[Sequence[Any]], source_name: str, first_line: int = 1) -> Iterator[Entry]:
@@ -125,74 +19,106 @@ def records(cells: Iterable[Sequence[Any]], source_name: str, first_line: int = 
 
     Pass blank rows too, so that rows keep their numbers.
     """
-    return _records((_Row(line, row) for line, row in enumerate(cells, first_line)), source_name)
+    return _records((Row(line, row) for line, row in enumerate(cells, first_line)), source_name, _OPENING_ROWS)
 
 
 def rows(source: Source) -> Iterator[Entry]:
     """A record for each row of CSV or TSV."""
-    return _records(_parse(source), source.name)
+    head = source.head_text().split("\n")
+    dialect = delimited.choose_dialect(head, "\t" if source.suffix == ".tsv" else ",")
+    skipped = 1 if delimited.SEP_LINE.match(head[0]) else 0
+    parsed = delimited.parse(itertools.islice(source.lines(), skipped, None), dialect, source.name, 1 + skipped)
+    checked = (row if is_valid(row.text) else row._replace(problem=source.bad_bytes) for row in parsed)
+    at_hand = sum(map(any, delimited.sample(head[skipped:], dialect)))  # a live producer may have no more yet
+    return _records(checked, source.name, min(max(at_hand, 2), _OPENING_ROWS))
 
 
-def _parse(source: Source) -> Iterator[_Row]:
-    csv.field_size_limit(limits.RECORD_BYTES)
-    head = source.head_text().replace("\r\n", "\n").split("\n")
-    declared = _SEP_LINE.match(head[0])
-    delimiter = declared[1] if declared else _delimiter(source, head)
-    piece = LineBuffer(source.name)
+def is_table(lines: list[str]) -> bool:
+    """Whether text is plainly a table: a header of names, then rows of its width."""
+    if delimited.SEP_LINE.match(lines[0]):
+        return True
+    opening = "".join(lines[:_OPENING_ROWS])
+    return any(delimiter in opening and _is_table(lines, delimiter) for delimiter in ",\t;")
 
-    def lines() -> Iterator[str]:
-        for number, line in itertools.islice(enumerate(source.lines(), 1), 1 if declared else 0, None):
-            piece.add(number, line)
-            yield line + "\n"
 
-    spaced = delimiter != "\t" and head[0].count(delimiter + " ") == head[0].count(delimiter) > 0
-    reader = csv.reader(
-        lines(), delimiter=delimiter, skipinitialspace=spaced, quoting=_quoting(delimiter, head), strict=True
-    )
-    while True:
-        try:
-            row, problem = next(reader, None), ""
-        except csv.Error as error:
-            row, problem = [], f"not valid CSV ({error}); check the quotes in this row"
-        if row is None:
-            return
-        for line, text, _ in piece.take():
-            yield _Row(line, row, text, problem or ("" if is_valid(text) else NOT_UTF8))
+def _is_table(lines: list[str], delimiter: str) -> bool:
+    dialect = delimited.dialect_for(delimiter, lines)
+    sampled = delimited.sample(lines, dialect)
+    if not any(map(any, sampled[:_OPENING_ROWS])) or (index := header.find(sampled[:_OPENING_ROWS])) is None:
+        return False
+    names, body = sampled[index], [row for row in sampled[index + 1 :] if any(row)]
+    titles = [row[0] for row in sampled[:index] if any(row)]
+    if len(titles) >= min(len(body), 8) or any(title.startswith("```") for title in titles):
+        return False
+    misfits = sum(len(row) < len(names) or any(row[len(names) :]) for row in body)
+    if misfits > (len(body) + 1) // 10:
+        return False
+    is_prose = dialect.skipinitialspace and not any(cell[:1].isdigit() for cell in body[0])
+    return not is_prose and header.is_evident(names, body)
 
 
 def _text(cell: Any) -> str:
     return "" if cell is None else jsonio.as_text(cell).strip()
 
 
-def _records(table: Iterable[_Row], name: str) -> Iterator[Entry]:
+def _records(table: Iterator[Row], name: str, opening_rows: int) -> Iterator[Entry]:
     """Blank rows and repeats of the header (`cat *.csv`) are not records."""
-    header: list[str] = []
-    header_line = 0  # until the first row has been seen to fit it
-    for line, row, text, problem in table:
-        if problem and not header:
-            raise UsageError(f"{name}:{line}: {problem}")
-        if not problem and (not any(map(_text, row)) or row == header):
+    opening, texts = _opening(table, opening_rows)
+    if not opening:
+        return
+    index = header.find(texts) if any(map(any, texts)) else 0
+    for row in opening[: (index or 0) + 1]:
+        if row.problem:
+            raise UsageError(row.problem, place=f"{name}:{row.line}")
+    if index is None:
+        raise UsageError(
+            "cannot tell whether this row is the header or a title above it",
+            place=f"{name}:{opening[0].line}",
+            remedy="name each column, or leave a blank row under a title",
+        )
+    names = header.names(texts[index], texts[index - 1] if index else ())
+    repeat, is_complete = opening[index].cells, all(names)
+    for line, cells, text, problem in itertools.chain(opening[index + 1 :], table):
+        if not problem and (not any(map(_text, cells)) or cells == repeat):
             continue
-        if not header:
-            header, header_line = _header(name, line, row), line
-            continue
-        if header_line and header[1:] == [""] and any(row[1:]):  # a title over two columns
-            raise _no_header(name, header_line)
-        header_line = 0
-        if problem := problem or _row_problem(header, row):
-            yield unreadable(text or jsonio.as_text(row), name, line, problem)
+        if not problem and len(cells) != len(names):
+            problem = _width_problem(names, cells)
+        if problem:
+            yield unreadable(text or jsonio.as_text(cells), name, line, problem)
         else:
-            yield Record(_keyed(header, row), name, line, None, len(text))
+            data = dict(zip(names, cells, strict=False)) if is_complete else _keyed(names, cells)
+            yield Record(data, name, line, None, len(text))
 
 
-def _row_problem(header: list[str], row: Sequence[Any]) -> str:
-    if any(header[len(row) :]) or any(row[len(header) :]):
-        return f"this row has {len(row)} cells and the header has {len(header)}; quote cells that hold the delimiter"
+def _opening(table: Iterator[Row], most: int) -> tuple[list[Row], list[list[str]]]:
+    """Enough rows to find the header in, and their cells as text. A run of blank rows is kept as one."""
+    opening: list[Row] = []
+    texts: list[list[str]] = []
+    filled = 0
+    for row in table:
+        cells = [_text(cell) for cell in row.cells]
+        if any(cells) or row.problem or (texts and any(texts[-1])):
+            opening.append(row)
+            texts.append(cells)
+            filled += any(cells) or bool(row.problem)
+        if filled >= most:
+            break
+    return opening, texts
+
+
+def _width_problem(names: list[str], cells: Sequence[Any]) -> str:
+    if any(names[len(cells) :]) or any(map(_text, cells[len(names) :])):
+        return f"this row has {len(cells)} cells and the header has {len(names)}; quote cells that hold the delimiter"
     return ""
 
 
-def _keyed(header: list[str], row: Sequence[Any]) -> dict[str, Any]:
-    pairs = zip(header, row, strict=False)
-    if all(header):
-        return dict(pairs)
-    return {name or f"column {index}": cell for index, (name, cell) in enumerate(pairs, 1) if name or _text(cell)}
+def _keyed(names: list[str], cells: Sequence[Any]) -> dict[str, Any]:
+    """An unnamed column is a field only where it has a value."""
+    data = {}
+    for index, (name, cell) in enumerate(zip(names, cells, strict=False), 1):
+        if name or _text(cell):
+            key = name or f"column {index}"
+            while not name and key in names:
+                key += "_"
+            data[key] = cell
+    return data

@@ -2,24 +2,26 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pipebee.core import jsonio, limits
 from pipebee.core.errors import UsageError
 from pipebee.core.records import Entry, Record, unreadable
-from pipebee.core.source import NOT_UTF8, Source, is_valid, tidy, too_large
+from pipebee.core.source import NOT_UTF8, Source, is_valid, too_large
+from pipebee.core.split import logs, plain
 from pipebee.core.text import byte_length
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 _VALUE_ENDS = re.compile(r'[ \t\r]*[\n{\["]')
+_OPENS_VALUE = re.compile(rb'\{\s*(?:"|\}|$)|\[\s*(?:[{"]|$)|"[^\n]*"$')
 _UNINDENTED_LINE = re.compile(r"\n(?=[^\s}\]])")
 
 
 def values(source: Source) -> Iterator[Entry]:
     """Each value. A malformed one fails alone; reading goes on at the next unindented line."""
     name, number, among_lines = source.name, 1, False
-    blocks = map(tidy, source.blocks(cut_long_at=b","))
+    blocks = source.blocks(cut_long_at=b",")
     for block in blocks:
         *lines, rest = block.split(b"\n")
         for index, line in enumerate(lines):
@@ -38,6 +40,61 @@ def values(source: Source) -> Iterator[Entry]:
             scanner = _Scanner(name, number, rest, blocks, among_lines)
             yield from scanner.scan()
             number = scanner.line
+
+
+def log_values(source: Source, named: bool) -> Iterator[Entry]:
+    """Each line that is a JSON object, and each entry of plain text between them, such as a crash and its trace."""
+    gathered = logs.Entries(source, stamped=False)
+    name, number, has_text = source.name, 0, False
+    for block in source.blocks():
+        for line in block.split(b"\n")[:-1]:
+            number += 1
+            if _OPENS_VALUE.match(line):
+                if has_text and (piece := gathered.take()):
+                    yield from plain.records([piece], source, named)
+                has_text = False
+                yield from _line_values(name, number, line)
+            else:
+                has_text = True
+                if piece := gathered.add(number, line.decode(errors="surrogateescape")):
+                    yield from plain.records([piece], source, named)
+        yield from plain.records(gathered.take_if_paused(), source, named)
+    if piece := gathered.take():
+        yield from plain.records([piece], source, named)
+
+
+def _line_values(name: str, number: int, line: bytes) -> Iterable[Entry]:
+    if len(line) > limits.RECORD_VALUES and _ValueCounter().add(line) > limits.RECORD_VALUES:
+        raise _too_many_values(name, number)
+    try:
+        if type(data := jsonio.loads(line)) is dict:
+            return [Record(data, name, number, line)]
+    except ValueError:
+        data = None  # the scanner says what is wrong
+    return _Scanner(name, number, line + b"\n", iter(()), among_lines=True).scan()
+
+
+class _ValueCounter:
+    """Counts the keys and values in JSON text without parsing it. Each takes up to 100 bytes once it is parsed."""
+
+    def __init__(self) -> None:
+        self._count = 0
+        self._in_string = False
+
+    def add(self, text: bytes) -> int:
+        """The count so far. `text` must not end inside an escape."""
+        text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+        for start in range(0, len(text), limits.MIB):
+            parts = text[start : start + limits.MIB].split(b'"')
+            outside = b"".join(parts[self._in_string :: 2])
+            self._count += sum(map(outside.count, b",:[{"))
+            self._in_string ^= len(parts) % 2 == 0
+        return self._count
+
+
+def _too_many_values(name: str, line: int) -> UsageError:
+    cause = f"a record is over the limit of {limits.RECORD_VALUES:,} keys and values"
+    return UsageError(cause, place=f"{name}:{line}", remedy="cut it up")
 
 
 class _Scanner:
@@ -143,11 +200,17 @@ class _Scanner:
         held = self._text[self._at :]
         if len(held) > limits.RECORD_BYTES:
             raise too_large(self._name, self.line)
+        counter = _ValueCounter()
+        is_large = len(held) >= limits.MIB
+        if is_large and counter.add(held.encode(errors="surrogateescape")) > limits.RECORD_VALUES:
+            raise _too_many_values(self._name, self.line)
         parts, size = [held], 0
         for block in self._blocks:
             parts.append(block.decode(errors="surrogateescape"))
             size += len(block)
-            if len(held) < limits.MIB or size >= len(held) or size + len(held) > limits.RECORD_BYTES:
+            if not is_large or size >= len(held) or size + len(held) > limits.RECORD_BYTES:
+                break
+            if counter.add(block) > limits.RECORD_VALUES:
                 break
         self._text, self._at = "".join(parts), 0
         return len(parts) > 1

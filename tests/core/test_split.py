@@ -164,7 +164,7 @@ def test_wrapped_prose_is_paragraphs_and_a_list_is_lines():
 
 PYTHON = [
     '"""A module.\n\ndef not_code():\n"""\n\nimport os\nimport re\n\n# Settings\nSIZE = 1',
-    '# About f\n\n@cached\ndef f():\n    text = """\n\nat the margin\n"""\n\n    # inside\n    return text',
+    '# About f\n\n@cached\ndef f():\n    text = """\n\nat the margin\n"""\n\n# inside\n    return text',
     "class C:\n    def a(self): ...\n\n    def b(self): ...",
 ]
 C = [

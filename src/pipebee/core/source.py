@@ -15,7 +15,8 @@ import webencodings
 from pipebee.core import limits
 from pipebee.core.errors import UsageError, path_error
 
-_SUFFIX = re.compile(r"(\.[a-z]\w*)(?:[.-][\d-]+)?(?:\.(?:gz|bz2|xz|zst))?$")
+_SUFFIX = re.compile(r"(\.[a-z]\w*)(?:(?<=\.log)[.-][\d-]+)?$")
+_COMPRESSED = re.compile(r"\.(?:gz|bz2|xz|zst)$")
 _CHUNK_BYTES = 64 << 10
 NOT_UTF8 = "not UTF-8; name the encoding with --encoding (such as cp1252 or utf-16)"
 
@@ -186,7 +187,7 @@ def _without_marks(block: bytes) -> bytes:
 
 def suffix_of(name: str) -> str:
     """The suffix that tells a file's format, in lower case: `.log` for `app.log.2.gz`."""
-    found = _SUFFIX.search(name.lower())
+    found = _SUFFIX.search(_COMPRESSED.sub("", name.lower()))
     return found[1] if found else ""
 
 

@@ -7,7 +7,6 @@ from typing import Any
 
 from pipebee.core import jsonio
 from pipebee.core.errors import UsageError
-from pipebee.core.files import parse_json, read_text
 from pipebee.core.records import Batches, Record, Stream, check_unused, filled_view, view
 from pipebee.core.selection import checked
 from pipebee.core.template import Template
@@ -20,6 +19,7 @@ from pipebee.ops.audit import audited
 from pipebee.ops.choices import BLANK_TEXTS, Choices
 from pipebee.ops.engine import written
 from pipebee.ops.judging import ClosedQuestion, for_filled_prompts, judge, only_value
+from pipebee.ops.label_file import described, read_labels
 from pipebee.ops.limit import run_until
 from pipebee.ops.task import Packing, Prompt, Task
 
@@ -35,7 +35,7 @@ _CATCH_ALL = r"(?i)\b(?:other|others|none|neither|neutral|unknown|unclear|misc|m
 def parse_labels(spec: str | Iterable[str] | Mapping[str, str]) -> Labels:
     """From "a,b,c", "@file", a list or a mapping. In text, a description follows ": " or a tab."""
     if isinstance(spec, str):
-        pairs = _from_file(spec[1:]) if spec.startswith("@") else _described(spec.split(","))
+        pairs = read_labels(spec[1:]) if spec.startswith("@") else described(spec.split(","))
     else:
         pairs = list(spec.items()) if isinstance(spec, Mapping) else [(label, "") for label in spec]
     if not all(isinstance(text, str) for pair in pairs for text in pair) or not all(
@@ -46,20 +46,6 @@ def parse_labels(spec: str | Iterable[str] | Mapping[str, str]) -> Labels:
         labels = [label for label, _ in pairs]
         raise UsageError(f"the label {max(labels, key=labels.count)!r} is listed twice")
     return dict(pairs)
-
-
-def _from_file(path: str) -> list[Any]:
-    text = read_text(path)
-    if not text.lstrip().startswith(("{", "[")):
-        lines = [line for line in text.split("\n") if line.strip() and not line.startswith("# ")]
-        return _described(lines[0].split(",") if len(lines) == 1 and not re.search(": |\t", lines[0]) else lines)
-    listed = parse_json(text, path)
-    return list(listed.items()) if isinstance(listed, dict) else [(label, "") for label in listed]
-
-
-def _described(parts: list[str]) -> list[tuple[str, str]]:
-    pairs = (part.strip().partition("\t" if "\t" in part.strip() else ": ") for part in parts if part.strip())
-    return [(label.strip(), description.strip()) for label, _, description in pairs]
 
 
 def classify(

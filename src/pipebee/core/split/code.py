@@ -68,6 +68,9 @@ def definitions(source: Source) -> Pieces:
 
     for number, (line, is_quoted) in enumerate(_marked(source.lines(), _marks(source)), 1):
         at_margin = bool(line[:1].strip()) and not is_quoted
+        if line[:1].isspace() and line.strip() and not has_code and piece.lines:  # the comments were inside a body
+            piece.absorb(block)
+            block, piece, has_code, block_defines, piece_defines = piece, block, True, piece_defines, False
         if at_margin and after_blank and has_code and not in_body and not _GOES_ON.match(line):
             yield from end_block()
             piece_defines, block_defines, has_code = block_defines, False, False

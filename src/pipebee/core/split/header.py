@@ -54,7 +54,9 @@ def names(row: Cells, above: Cells = ()) -> list[str]:
     groups = above if _count(above) > 1 and len(above) == len(row) else ()
     cleaned = [_ODD_SPACE.sub(" ", _INVISIBLE.sub("", name)).strip() for name in _merged(groups, row)]
     times = Counter(cleaned)
-    for index, group in enumerate(itertools.accumulate(groups, lambda last, cell: cell or last)):
+    group = ""
+    for index, cell in enumerate(groups):
+        group = cell or group
         if group and row[index] and times[cleaned[index]] > 1:
             cleaned[index] = f"{group} {cleaned[index]}"
     taken = set(cleaned)

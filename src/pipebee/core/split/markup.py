@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from pipebee.core.source import Source
 from pipebee.core.split import markdown
@@ -57,7 +57,8 @@ def _is_title_next(following: str, after: str) -> bool:
     return not following.strip() and 0 < len(after) < 80 and not after.startswith("..") and after.count(" ") < 6
 
 
-class _Prefixed(NamedTuple):
+@dataclass(frozen=True)
+class _Prefixed:
     """A markup whose heading is one line, with the groups `level` and `title`. `literal` opens a block of code."""
 
     heading: str
@@ -136,6 +137,8 @@ def other_than_markdown(suffix: str, lines: list[str]) -> Markup | None:
     """The markup of an input, if it is known not to be Markdown."""
     if suffix in _BY_SUFFIX:
         return None if _BY_SUFFIX[suffix] is _markdown else _BY_SUFFIX[suffix]
+    if suffix not in ("", ".txt", ".text", ".in"):
+        return None
     sample = lines[:_SAMPLE_LINES]
     is_man = any(line.startswith(".TH ") for line in sample[:50])
     if not is_man and any(line.startswith(("```", "## ")) for line in sample):

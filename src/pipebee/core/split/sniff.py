@@ -34,10 +34,10 @@ def sniff(name: str, head: str) -> str:
         return "json-log"
     if suffix in (".jsonl", ".ndjson") or is_json(head):
         return "json"
-    return "log" if suffix == ".log" else _by_content(lines)
+    return "log" if suffix == ".log" else _by_content(suffix, lines)
 
 
-def _by_content(lines: list[str]) -> str:
+def _by_content(suffix: str, lines: list[str]) -> str:
     if subtitles.is_subtitles(lines):
         return "cues"
     if table.is_table(lines):
@@ -46,7 +46,7 @@ def _by_content(lines: list[str]) -> str:
         return "log"
     opening = markdown.classify(lines[:_CLOSE_LOOK_LINES])
     is_code = code.is_code([line for kind, line in opening if kind == markdown.TEXT])
-    if markup.other_than_markdown("", lines) and not (is_code and code.opens_as_code(lines)):
+    if markup.other_than_markdown(suffix, lines) and not (is_code and code.opens_as_code(lines)):
         return "sections"
     if is_code:
         return "code"

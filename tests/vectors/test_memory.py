@@ -1,3 +1,4 @@
+import hashlib
 import shutil
 import sqlite3
 
@@ -102,3 +103,52 @@ def test_any_sequence_of_changes_recalls_exactly(tmp_path, monkeypatch):
         assert {each["id"]: each["score"] for each in found} == pytest.approx(expected, abs=1e-5)
 
     check()
+
+
+def passages(path, *texts):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text("\n\n".join(texts))
+    return [
+        {"text": text, "source": path.name, "line": 2 * number + 1, "chunk": number, "start": 0, "end": 1}
+        for number, text in enumerate(texts)
+    ]
+
+
+def stored_texts(store):
+    return sorted(each["text"] for each in store.recall("any", top=100))
+
+
+def test_saving_a_file_again_replaces_it_and_no_other(tmp_path, monkeypatch):
+    with pipebee.Memory(tmp_path / "m.db") as store:
+        store.save([{"text": "a note", "source": "c.md"}])
+        for folder, texts in [("a", ["one", "60 minutes"]), ("b", ["other"]), ("a", ["new", "one", "5 minutes"])]:
+            records = passages(tmp_path / folder / "c.md", *texts)
+            monkeypatch.chdir(tmp_path / folder)
+            store.save(records[:1])
+            store.save(records[1:])
+        assert stored_texts(store) == ["5 minutes", "a note", "new", "one", "other"]
+
+
+def test_a_file_saved_with_bare_digests_is_replaced_too(tmp_path):
+    [old] = passages(tmp_path / "c.md", "old")
+    digest = hashlib.sha256(b'{"text":"old","source":"c.md"}').hexdigest()[:16]
+    with pipebee.Memory("m.db") as store:
+        store.save([{"id": digest, **old}, {"id": "sixteen letters!", **old, "text": "mine"}])
+        store.save(passages(tmp_path / "c.md", "new"))
+        assert stored_texts(store) == ["mine", "new"]
+
+
+def test_a_shorter_version_leaves_no_old_chunks():
+    with pipebee.Memory("m.db") as store:
+        for text in ("One. Two. Six.", "Ten."):
+            store.save(pipebee.ai_chunk([{"id": "d", "text": text}], size=5))
+        assert stored_texts(store) == ["Ten."]
+
+
+def test_blank_ids_are_kept_apart_and_equal_ones_are_reported():
+    said = []
+    with pipebee.Memory("m.db", report=said.append) as store:
+        store.save({"id": id, "text": f"text {n}"} for n, id in enumerate(["", " ", "", 7, "7"]))
+        assert store.count() == 4
+    assert len(said) == 1
+    assert "1 record replaced an earlier one of this input with the same id (first at item:5, id 7)" in said[0]

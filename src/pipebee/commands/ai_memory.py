@@ -46,8 +46,9 @@ def main(db: str | None) -> None:
 def save(run: Run, options: VectorOptions, db: str | None) -> int:
     """Store records, and write the id of each. Streams.
 
-    A record replaces one of the same id; one with no id gets a digest of itself. Records may come from
-    ai-embed. They come from FILES, else from standard input.
+    A record replaces one of the same id; one with no id gets a digest of itself. The passages of a file
+    replace those that were stored of it. Records may come from ai-embed. They come from FILES, else from
+    standard input.
     """
     from pipebee.ops import memory
 

@@ -1,19 +1,18 @@
 """Saving records to a memory, and recalling them."""
 
-import hashlib
 from collections.abc import Sequence
 
 import numpy as np
 
-from pipebee.core import jsonio
 from pipebee.core.errors import UsageError
-from pipebee.core.records import Batches, Entry, Failure, Record, Stream, check_unused, gather, view, without_vector
+from pipebee.core.records import Batches, Entry, Failure, Record, Stream, check_unused, gather, view
 from pipebee.core.selection import checked
 from pipebee.llm.client import Client
 from pipebee.ops.embed import Embeddings, model_for, peek
 from pipebee.ops.search import TOP
 from pipebee.vectors.arrays import Vectors
 from pipebee.vectors.memory import MemoryStore
+from pipebee.vectors.saving import SavedInput
 
 _QUERIES_AT_ONCE = 64
 
@@ -27,27 +26,22 @@ def _embeddings(
     return Embeddings(client, model, role)
 
 
-def _identified(record: Record) -> Record:
-    data = without_vector(record.data)
-    if data.get("id") is None:
-        data.pop("id", None)
-        # Without its place in a file, so that text that has only moved is not stored twice.
-        moving = ("line", "chunk", "start", "end") if "chunk" in data else ("line",) if "source" in data else ()
-        content = {name: value for name, value in data.items() if name not in moving}
-        data = {"id": hashlib.sha256(jsonio.dumps(content)).hexdigest()[:16], **data}
-    return Record(data, record.source, record.line)
-
-
 def save(batches: Batches, store: MemoryStore, client: Client, *, fields: Sequence[str] = ()) -> Stream:
-    """Store records, and yield the id of each once it is on disk. One with no `id` gets a digest of itself."""
+    """Store records, and yield the id of each once it is on disk. See SavedInput for what they replace."""
     first, batches = peek(checked(batches, fields))
     embeddings = _embeddings(store, client, first, fields, "document")
+    saved = SavedInput(store)
     for outcomes in embeddings.of_records(batches, fields):
-        entries = [outcome if isinstance(outcome, Failure) else _identified(outcome[0]) for outcome in outcomes]
+        entries = [outcome if isinstance(outcome, Failure) else saved.add(outcome[0]) for outcome in outcomes]
+        for entry in entries:
+            if isinstance(entry, Failure):
+                saved.add_failed(entry.record)
         vectors = [outcome[1] for outcome in outcomes if not isinstance(outcome, Failure)]
         if vectors and not client.settings.dry_run:
             store.save(embeddings.model.spec, [e.data for e in entries if isinstance(e, Record)], np.stack(vectors))
         yield [e if isinstance(e, Failure) else Record({"id": e.data["id"]}, e.source, e.line) for e in entries]
+    if not client.settings.dry_run:
+        saved.finish(client.settings.report)
 
 
 def nearest(store: MemoryStore, model: str, queries: Vectors, top: int | None, into: str | None) -> list[list[Record]]:

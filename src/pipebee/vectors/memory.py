@@ -1,7 +1,7 @@
 """A SQLite file of records and their vectors, searched exactly."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -54,7 +54,7 @@ class MemoryStore:
             self.check_model(model, vectors.shape[1])
             count = self.count()
             for record, vector in zip(records, unit(vectors).astype("<f4"), strict=True):
-                key = _key(record)
+                key = key_of(record)
                 if (slot := self._slot(key)) is None:
                     slot, count = count, count + 1
                     if slot % _BLOCK_ROWS == 0:
@@ -64,27 +64,48 @@ class MemoryStore:
                 self._swap(slot, vector.tobytes())
 
     def forget(self, ids: Sequence[Any]) -> int:
-        """Remove records, each given as itself or by an id, which takes its chunks too. Returns how many went.
-
-        The last record fills each gap.
-        """
+        """Remove records, each given as itself or by an id, which takes its chunks too. Returns how many went."""
         with self._db.transaction():
-            before = self.count()
-            sql = "SELECT id FROM items WHERE id >= ? AND id < ?"
-            for key in [key for given in map(_key, ids) for (key,) in self._db.run(sql, (given, given + b"\1"))]:
-                if (slot := self._slot(key)) is None:
-                    continue
-                last = self.count() - 1
-                [(width,)] = self._db.run("SELECT width FROM model")
-                moved = self._swap(last, bytes(4 * width))
-                self._db.run("DELETE FROM items WHERE slot = ?", [slot])
-                if slot != last:
-                    self._swap(slot, moved)
-                    self._db.run("UPDATE items SET slot = ? WHERE slot = ?", (slot, last))
-                self._db.run("DELETE FROM blocks WHERE number >= ?", [-(-last // _BLOCK_ROWS)])
-            if not self.count():
-                self._db.run("DELETE FROM model")
-            return before - self.count()
+            return self._remove([key for given in map(key_of, ids) for key in self._keys(given, given + b"\1")])
+
+    def prune(self, ids: Iterable[Any], id_prefixes: Iterable[str], kept: Container[bytes]) -> None:
+        """Remove the records and chunks of `ids`, and of ids that begin with `id_prefixes`, except the `kept` keys."""
+        ranges = [(key, key + b"\1") for key in map(key_of, ids)]
+        ranges += [(key, key + b"\xff") for key in map(key_of, id_prefixes)]
+        with self._db.transaction():
+            self._remove([key for each in ranges for key in self._keys(*each) if key not in kept])
+
+    def from_sources(self, names: Iterable[str], id_length: int) -> list[dict[str, Any]]:
+        """The records whose `source` is one of `names`, among those whose id has `id_length` bytes."""
+        rows = self._db.run(
+            "SELECT record FROM items"
+            " WHERE slot IN (SELECT slot FROM items WHERE ?1 IN (length(id), instr(id, x'00') - 1))"
+            " AND json_valid(CAST(record AS TEXT))"
+            " AND json_extract(CAST(record AS TEXT), '$.source') IN (SELECT value FROM json_each(?2))",
+            (id_length, jsonio.as_text(list(names))),
+        )
+        return [jsonio.loads(record) for (record,) in rows]
+
+    def _keys(self, first: bytes, end: bytes) -> list[bytes]:
+        return [key for (key,) in self._db.run("SELECT id FROM items WHERE id >= ? AND id < ?", (first, end))]
+
+    def _remove(self, keys: Sequence[bytes]) -> int:
+        """The last record fills each gap."""
+        before = self.count()
+        for key in keys:
+            if (slot := self._slot(key)) is None:
+                continue
+            last = self.count() - 1
+            [(width,)] = self._db.run("SELECT width FROM model")
+            moved = self._swap(last, bytes(4 * width))
+            self._db.run("DELETE FROM items WHERE slot = ?", [slot])
+            if slot != last:
+                self._swap(slot, moved)
+                self._db.run("UPDATE items SET slot = ? WHERE slot = ?", (slot, last))
+            self._db.run("DELETE FROM blocks WHERE number >= ?", [-(-last // _BLOCK_ROWS)])
+        if not self.count():
+            self._db.run("DELETE FROM model")
+        return before - self.count()
 
     def clear(self) -> int:
         with self._db.transaction():
@@ -134,12 +155,17 @@ class MemoryStore:
         return previous
 
 
-def _key(given: Any) -> bytes:
+def key_of(given: Any) -> bytes:
     """The key of a record or of an id. Chunks share their record's id, so their number follows it.
 
     7 and "7" are one id, since a command line cannot tell them apart.
     """
     if not isinstance(given, dict):
         return jsonio.as_text(given).encode(errors="surrogatepass")
-    places = (each for each in (given, *given.values()) if isinstance(each, dict) and {"chunk", "start"} <= each.keys())
-    return _key(jsonio.as_text(given.get("id"))) + b"".join(b"\0" + jsonio.dumps(place["chunk"]) for place in places)
+    return key_of(jsonio.as_text(given.get("id"))) + b"".join(b"\0" + jsonio.dumps(n) for n in chunk_numbers(given))
+
+
+def chunk_numbers(record: dict[str, Any]) -> list[Any]:
+    """A chunk's number, with that of each chunk that it was cut from. Any other record has none."""
+    places = (record, *record.values())
+    return [each["chunk"] for each in places if isinstance(each, dict) and {"chunk", "start"} <= each.keys()]

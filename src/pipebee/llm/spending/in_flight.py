@@ -3,6 +3,7 @@
 One that is abandoned stays counted at its worst case, and its answer has to be bought again.
 """
 
+import os
 import threading
 import time
 import weakref
@@ -10,7 +11,8 @@ import weakref
 from pipebee.core import shutdown
 from pipebee.core.errors import UsageError
 
-_ASSUMED_SECONDS = 2.0
+_ASSUMED_SECONDS = 4.0
+_NOTICE_SECONDS = 0.5
 _LONGEST_WAIT_SECONDS = 5.0
 _CACHING_SECONDS = 0.5
 _POLL_SECONDS = 0.01
@@ -47,9 +49,10 @@ class InFlight:
         if not self._seconds_until_overdue():
             return
         self._is_exiting = True
-        deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
-        while self._seconds_until_overdue() and time.monotonic() < deadline and not shutdown.is_hurried:
-            time.sleep(_POLL_SECONDS)
+        if not self._end_within(_NOTICE_SECONDS):
+            if os.isatty(2):
+                os.write(2, b"pipebee: waiting a moment for answers that are paid for; Ctrl-C leaves now\n")
+            self._end_within(_LONGEST_WAIT_SECONDS - _NOTICE_SECONDS)
         with self._lock:
             self._sent_at.clear()
             workers = [thread for thread in self._senders if thread.daemon]
@@ -57,6 +60,14 @@ class InFlight:
         for worker in workers:  # the pool of a run that has ended is closed, so each ends with its job
             worker.join(max(0, deadline - time.monotonic()))
         self._is_exiting = False  # a later exit handler may have something to ask
+
+    def _end_within(self, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while self._seconds_until_overdue() and not shutdown.is_hurried:
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(_POLL_SECONDS)
+        return True
 
     def _seconds_until_overdue(self) -> float:
         with self._lock:

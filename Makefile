@@ -5,7 +5,7 @@ SHELL := bash
 
 PYTHON ?= python3
 PREFIX ?= $(HOME)/.local
-EXTRAS ?= local,fetch,web
+EXTRAS ?= local,formats,web
 VENV := .venv/bin
 PEERS := $(CURDIR)/.peers
 MCP_PATH := $(PEERS)/nodejs/bin:$(PEERS)/mcp/node_modules/.bin:$$PATH:$(PEERS)/mcp/bin
@@ -16,7 +16,7 @@ setup: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "pipebee needs Python 3.11 or later; set PYTHON")'
 	test -x $(VENV)/pip || $(PYTHON) -m venv .venv
-	$(VENV)/pip install --quiet --constraint constraints.txt --editable '.[local,fetch,web,cluster,dev]'
+	$(VENV)/pip install --quiet --constraint constraints.txt --editable '.[local,formats,web,cluster,dev]'
 	$(VENV)/python -m compileall -q src
 	touch $@
 
@@ -40,7 +40,7 @@ test-interop: setup $(PEERS)/llama.cpp $(PEERS)/ollama $(PEERS)/mcp $(PEERS)/dap
 	PATH="$(PEERS)/llama.cpp/bin:$(PEERS)/ollama/bin:$(MCP_PATH):$(PEERS)/chromium/bin" \
 		$(VENV)/pytest --quiet --maxfail 3 -rs -m interop
 
-bench: setup $(PEERS)/aichat $(PEERS)/llm $(PEERS)/mcp $(PEERS)/structured-skills
+bench: setup $(PEERS)/aichat $(PEERS)/llm $(PEERS)/markitdown $(PEERS)/mcp $(PEERS)/structured-skills
 	PYTHONPATH=tests PATH="$(PEERS)/aichat/bin:$(MCP_PATH):$(PEERS)/llm/bin:$(PEERS)/structured-skills/bin" \
 		$(VENV)/python -m bench $(BENCH)
 
@@ -65,6 +65,9 @@ $(PEERS)/frames: | .venv/installed
 
 $(PEERS)/llm:
 	$(PYTHON) -m venv $@ && $@/bin/pip install --quiet llm || { rm -rf $@; exit 1; }
+
+$(PEERS)/markitdown:
+	$(PYTHON) -m venv $@ && $@/bin/pip install --quiet 'markitdown[pdf,docx,pptx,xlsx]' || { rm -rf $@; exit 1; }
 
 # LOTUS needs Python 3.12 or earlier. It imports torch but runs nothing on it here, so a CPU build is enough.
 $(PEERS)/lotus:

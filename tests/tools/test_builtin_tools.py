@@ -123,8 +123,8 @@ def test_run_code_has_no_secrets_and_is_bounded(monkeypatch):
     assert "stopped after" in run_code.call({"code": "while 1: pass"}).text
 
 
-@pytest.mark.parametrize("module", ["bs4", "lxml", "markdownify"])
+@pytest.mark.parametrize("module", ["selectolax", "html_to_markdown"])
 def test_a_web_tool_names_its_missing_extra_before_any_call(monkeypatch, module):
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(UsageError, match=rf"{module} is not installed; run: .*pipebee\[fetch\]"):
+    with pytest.raises(UsageError, match=rf"{module} is not installed; run: .*pipebee\[formats\]"):
         builtin_tool("fetch_url", ())

@@ -6,6 +6,7 @@ from pipebee.api.housekeeping import cache, cost, history, models, ping
 from pipebee.api.mcp import connect, serve
 from pipebee.api.media import Files, ai_image, ai_moderate, ai_speak, ai_transcribe
 from pipebee.api.operators import ai_classify, ai_dedupe, ai_filter, ai_join, ai_map, ai_match, ai_reduce, ai_sort
+from pipebee.api.reading import read
 from pipebee.api.retrieval import Memory, ai_chunk, ai_embed, ai_search
 from pipebee.api.scopes import budget, mock
 from pipebee.api.scripts import Script
@@ -58,6 +59,7 @@ __all__ = [
     "models",
     "ping",
     "prompt",
+    "read",
     "resource",
     "serve",
     "ss_create",

@@ -22,7 +22,7 @@ from pipebee.service.options import StreamOptions
 @click.argument("words", nargs=-1, metavar="[PROMPT]")
 @flags.named(AiOptions, "no_stdin system template attachments citations thinking as_json schema max_tokens temperature")
 @flags.named(AiOptions, "count_tokens tools mcp skills working_dir servers attach allow_hosts max_turns events session")
-@flags.of(AiOptions, StreamOptions, also="batch cluster", without="split")
+@flags.of(AiOptions, StreamOptions, also="batch cluster", without="split glob sheet records")
 def main(run: Run, options: AiOptions) -> int:
     """Answer PROMPT in prose, as it is written. Standard input is context, unless it is a terminal.
 

@@ -26,9 +26,7 @@ def main(run: Run, options: JoinOptions, file: str, other_split: str) -> int:
     Each pair is written as the record, with the one from FILE under match. CRITERION may call them a and
     b. Records come from FILES, else from standard input.
     """
-    from pipebee.core.reader import Reader
-
     if file == "-" and "-" in (run.files or ["-"]):
         raise click.UsageError("standard input cannot be both sides of the join")
-    others = Reader([file], other_split, run.encoding)
+    others = run.reader([file], other_split)
     return run.write(options.apply(run.read(also=[file]), run.client, others))

@@ -39,6 +39,8 @@ class Asking:
 
     def main(self) -> int:
         options = self.options
+        if self.run.output_file and (options.events or options.count_tokens or options.export):
+            raise click.UsageError("-o saves answers; redirect --events, --count-tokens or --export with >")
         conversation = self._conversation()
         may_be_done = bool(options.export or options.import_from or options.reset) and not (
             options.words or options.template
@@ -157,7 +159,7 @@ class Asking:
     def _answer(self, dialogue: Dialogue, question: Question) -> None:
         run, options = self.run, self.options
         thoughts = _Thoughts()
-        if options.events or options.as_json or run.csv or run.null or run.dry_run:
+        if options.events or options.as_json or run.csv or run.null or run.dry_run or run.output_file:
             answer = _whole_answer(dialogue, question)
             if run.dry_run and not (options.as_json or run.csv):
                 run.raw = True  # the next stage is given what this one would print

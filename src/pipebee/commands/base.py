@@ -31,8 +31,11 @@ class Command(click.Command):
         super().__init__(*arguments, **options)
         self.examples = examples
         by_name: dict[str | None, click.Parameter] = {}
-        for param in self.params:
-            by_name.setdefault(param.name, param)
+        taken: set[str] = set()
+        for param in self.params:  # a command's own flag comes first, and hides a shared one that is spelt the same
+            if param.name not in by_name and taken.isdisjoint(param.opts):
+                by_name[param.name] = param
+                taken.update(param.opts)
         self.params = list(by_name.values())
         self._has_summary = summary and "verbose" in by_name
         if self.callback:

@@ -145,7 +145,7 @@ def jobs(what: str, default: object) -> Decorator:
 
 
 files = click.argument("files", nargs=-1, type=click.Path(readable=False, allow_dash=True))
-reading = named(StreamOptions, _in_sections(Section.INPUT))
+reading = named(StreamOptions, "split encoding")
 writing = named(StreamOptions, "raw null csv")
 streaming = named(StreamOptions, _in_sections(Section.INPUT, Section.OUTPUT))
 verbose = named(StreamOptions, "verbose")

@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from pipebee.core.errors import EXIT_NO, RecordError, UsageError
+from pipebee.service.base import listed
 from pipebee.service.options import ModelOptions, StreamOptions
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from pipebee.llm.client import Client
 
 _PROGRESS_AFTER_SECONDS = 1.0
-_FILE_NAME = r"\S+\.(jsonl?|csv|tsv|md|txt|log)"
+_FILE_NAME = r"\S+\.(jsonl?|csv|tsv|md|txt|log|pdf|docx|pptx|xlsx?|html|parquet|gz)"
 
 
 class Run(StreamOptions):
@@ -42,7 +43,8 @@ class Run(StreamOptions):
         super().__post_init__()
         self.output = Output()
         self.failures = self._written = 0
-        self._writes = True
+        self._check_output_file()
+        self._writes = not self.output_file
         self._shows_progress = self.verbose or os.isatty(2)
         self._reader: Reader | None = None
         self._rejects: Rejects | None = None
@@ -54,6 +56,15 @@ class Run(StreamOptions):
             from pipebee.commands import dry_pipe
 
             self._dry_pipe = dry_pipe.DryPipe()
+
+    def _check_output_file(self) -> None:
+        if self.output_file == "-":
+            self.output_file = None
+        if self.output_file is not None:
+            from pipebee.core.formats.saving import check_target
+
+            self.raw = self.raw or (self.output_file.lower().endswith((".txt", ".md")) and not self.csv)
+            check_target(self.output_file, raw=self.raw or self.null, csv=self.csv)
 
     @property
     def client(self) -> Client:
@@ -106,12 +117,32 @@ class Run(StreamOptions):
         """An optional first argument, unless it names a file: then it is the first input."""
         if word and (
             word == "-"
-            or (os.path.exists(word) and (word.endswith("/") or not os.path.isdir(word)))
+            or (os.path.exists(word) and (not os.path.isdir(word) or self._means_folder(word)))
             or re.fullmatch(_FILE_NAME, word)
         ):
             self.files = [word, *self.files]
             return ""
         return word or ""
+
+    def _means_folder(self, word: str) -> bool:
+        """A plain word such as `tests` may be a hint that happens to name a folder, if there is other input."""
+        return "/" in word or word in (".", "..") or (not self.files and os.isatty(0))
+
+    def reader(self, paths: Sequence[str | Source], split: str, whole_text: bool = False) -> Reader:
+        """A reader of `paths` with this run's flags."""
+        from pipebee.core.reader import Reader
+
+        return Reader(
+            paths,
+            split,
+            self.encoding,
+            whole_text,
+            globs=listed(self.glob),
+            sheet=self.sheet,
+            records=self.records,
+            outputs=[path for path in (self.output_file, self.rejects, "/dev/stdout") if path],
+            report=self.say,
+        )
 
     def read(
         self, source: Source | None = None, *, whole_text: bool = False, also: Sequence[str] = ()
@@ -120,7 +151,6 @@ class Run(StreamOptions):
 
         `also` names other files that the command reads.
         """
-        from pipebee.core.reader import Reader
         from pipebee.core.selection import sampled
 
         for name in self.files:
@@ -128,7 +158,7 @@ class Run(StreamOptions):
                 raise UsageError(f"{name}: No such file or directory; put a prompt in quotes, before the files")
         if not source and "-" in (self.files or ["-"]):
             self.expect_stdin()
-        self._reader = Reader([source] if source else self.files, self.split, self.encoding, whole_text)
+        self._reader = self.reader([source] if source else self.files, self.split, whole_text)
         self._open_rejects([*(self.files or ["-"]), *also])
         if not self.files and os.isatty(0):
             self.say("reading records from the terminal; end them with Ctrl-D")
@@ -146,14 +176,35 @@ class Run(StreamOptions):
         self.files = [word for word in words if "=" not in word]
         return [word for word in words if "=" in word]
 
-    def writer(self, raw_fields: Sequence[str] = (), output: Output | None = None) -> contextlib.closing[JsonWriter]:
-        """The writer that the flags ask for."""
+    @contextlib.contextmanager
+    def writer(self, raw_fields: Sequence[str] = (), output: Output | None = None) -> Iterator[JsonWriter]:
+        """The writer that the flags ask for. The file of `-o` is replaced only if the block ends well."""
+        if self.output_file and not self.dry_run:
+            from pipebee.core.formats.saving import saving
+
+            with saving(self.output_file) as file:
+                writer = self._writer_to(file, raw_fields, self.output_file)
+                yield writer
+                writer.close()
+        else:
+            with contextlib.closing(self._writer_to(output or self.output, raw_fields)) as writer:
+                yield writer
+
+    def _writer_to(self, output: Output, raw_fields: Sequence[str], path: str | None = None) -> JsonWriter:
         from pipebee.core.writer import CsvWriter, JsonWriter, TextWriter
 
-        output = output or self.output
         if self.raw or self.null:
-            return contextlib.closing(TextWriter(output, "\0" if self.null else "\n", raw_fields))
-        return contextlib.closing((CsvWriter if self.csv else JsonWriter)(output))
+            return TextWriter(output, "\0" if self.null else "\n", raw_fields)
+        if self.csv:
+            return CsvWriter(output, self._input_columns)
+        if not path:
+            return JsonWriter(output)
+        from pipebee.core.formats.saving import writer_for
+
+        return writer_for(path, output, self._input_columns)
+
+    def _input_columns(self) -> Sequence[str]:
+        return self._reader.columns if self._reader and not self.dry_run else ()
 
     def show(self, items: Iterable[dict[str, Any]], raw_fields: Sequence[str] = ()) -> int:
         """Write records that the command made itself."""
@@ -210,6 +261,10 @@ class Run(StreamOptions):
     def _open_rejects(self, inputs: Sequence[str]) -> None:
         from pipebee.core.writer import Rejects
 
+        if self.output_file:
+            from pipebee.core.formats.saving import check_apart
+
+            check_apart(self.output_file, [*inputs, *([self.rejects] if self.rejects else [])])
         if self.rejects and not self.dry_run:
             self._rejects = Rejects(self.rejects, inputs)
 

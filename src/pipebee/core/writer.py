@@ -4,7 +4,7 @@ import errno
 import os
 import re
 import select
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import IO, Any
 
 from pipebee.core import jsonio
@@ -27,6 +27,10 @@ class Output:
         """Move to a new descriptor, so that what a user's code or its children print goes to standard error."""
         shared, self._fd = self._fd, os.dup(self._fd)
         os.dup2(2, shared)
+
+    def as_file(self) -> IO[bytes]:
+        """The descriptor as a file, for a library to write to. Closing that leaves the descriptor open."""
+        return open(self._fd, "wb", closefd=False)
 
     def write(self, data: bytes) -> None:
         if self.is_terminal:
@@ -85,13 +89,34 @@ class TextWriter(JsonWriter):
         return (text + self._end).encode(errors="backslashreplace")
 
 
-class CsvWriter(JsonWriter):
-    """A table with a column for every field. Rows wait in a temporary file until all columns are known."""
+class ArrayWriter(JsonWriter):
+    """One JSON array, with a record on each line."""
 
     def __init__(self, output: Output) -> None:
+        super().__init__(output)
+        self._has_records = False
+
+    def write(self, encoded: list[bytes]) -> None:
+        if encoded:
+            records = b",\n".join(line.removesuffix(b"\n") for line in encoded)
+            self._output.write((b",\n" if self._has_records else b"[\n") + records)
+            self._has_records = True
+
+    def close(self) -> None:
+        self._output.write(b"\n]\n" if self._has_records else b"[]\n")
+
+
+class TableWriter(JsonWriter):
+    """A table with a column for every field. Rows wait in a temporary file until all columns are known.
+
+    A table with no rows takes its header from `input_columns`.
+    """
+
+    def __init__(self, output: Output, input_columns: Callable[[], Sequence[str]] = list) -> None:
         import tempfile
 
         super().__init__(output)
+        self._input_columns = input_columns
         self._columns: dict[str, Any] = {}
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115
 
@@ -103,20 +128,40 @@ class CsvWriter(JsonWriter):
         self._spool.writelines(encoded)
 
     def close(self) -> None:
+        with self._spool:
+            self._write_table(list(self._columns or self._input_columns()))
+
+    def _write_table(self, columns: list[str]) -> None:
+        raise NotImplementedError
+
+    def _batches(self, size_bytes: int = 1 << 16) -> Iterator[list[dict[str, Any]]]:
+        self._spool.seek(0)
+        while lines := self._spool.readlines(size_bytes):
+            yield [jsonio.loads(line) for line in lines]
+
+
+class CsvWriter(TableWriter):
+    """CSV in which no text can be taken for a formula."""
+
+    delimiter = ","
+
+    def _write_table(self, columns: list[str]) -> None:
+        if columns:
+            self._write_rows([columns])
+        for batch in self._batches():
+            self._write_rows(map(row.get, columns) for row in batch)
+
+    def _write_rows(self, rows: Iterable[Iterable[Any]]) -> None:
         import csv
         import io
 
         text = io.StringIO()
-        table = csv.writer(text, lineterminator="\r\n")
-        with self._spool as spool:
-            spool.seek(0)
-            if self._columns:
-                table.writerow(map(_cell, self._columns))
-            while lines := spool.readlines(1 << 16):
-                table.writerows([_cell(row.get(name)) for name in self._columns] for row in map(jsonio.loads, lines))
-                self._output.write_text(text.getvalue())
-                text.seek(0)
-                text.truncate()
+        csv.writer(text, delimiter=self.delimiter, lineterminator="\r\n").writerows(map(_cell, row) for row in rows)
+        self._output.write_text(text.getvalue())
+
+
+class TsvWriter(CsvWriter):
+    delimiter = "\t"
 
 
 def _cell(value: Any) -> str:

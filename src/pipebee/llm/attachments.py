@@ -1,5 +1,6 @@
-"""Images, PDFs and texts for a model to read: what each is, and how many tokens it can take."""
+"""Images, documents and texts for a model to read: what each is, and how many tokens it can take."""
 
+import dataclasses
 import hashlib
 import io
 import re
@@ -8,7 +9,7 @@ from collections.abc import Iterable
 from pipebee.core import jsonio, limits
 from pipebee.core.errors import RecordError, UsageError
 from pipebee.llm.spending import tokens
-from pipebee.llm.types import Attachment
+from pipebee.llm.types import Attachment, Request
 
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 # Vendors count by area or by the page, each in its own way. The upper figures are set above all that they publish.
@@ -25,13 +26,40 @@ def attachment(name: str, data: bytes) -> Attachment:
     check_size(name, len(data))
     media_type = _media_type(data)
     if media_type == "text/plain":
-        data = _text(name, data).encode()
+        data = (_office_text(name, data) or _text(name, data)).encode()
+        check_size(name, len(data))
         # Text that can be cited is sent in numbered sentences, which takes more.
         likely, most = len(data) // 4, len(data) * 3 // 2
     else:
         likely, most = _pdf_tokens(data) if media_type == "application/pdf" else _image_tokens(data)
     most += tokens.byte_length(name) + _WRAPPING_TOKENS
     return Attachment(name, media_type, data, hashlib.sha256(data).hexdigest(), likely, most)
+
+
+def with_pdfs_as_text(request: Request) -> Request:
+    """The request for a model that cannot read PDFs. Raises RecordError if a page would be lost."""
+    messages = tuple(
+        dataclasses.replace(message, attachments=tuple(map(_pdf_as_text, message.attachments)))
+        for message in request.messages
+    )
+    return dataclasses.replace(request, messages=messages)
+
+
+def _pdf_as_text(given: Attachment) -> Attachment:
+    if given.kind != "pdf":
+        return given
+    from pipebee.core.formats import pdf
+
+    try:
+        pages = list(pdf.pages(given.data))
+    except RecordError as error:
+        raise RecordError(error.cause, place=given.name, remedy=error.remedy) from None
+    without_text = [page for page in pages if not page.text]
+    lost = without_text if without_text == pages else [page for page in without_text if not page.is_blank]
+    if lost:
+        cause = f"page {lost[0].number} has no text, and this model cannot look at a PDF"
+        raise RecordError(cause, place=given.name, remedy="choose one that can with -m")
+    return attachment(given.name, pdf.labelled_text(pages).encode(errors="replace"))
 
 
 def quotable(name: str, context: str) -> Attachment:
@@ -64,13 +92,24 @@ def _media_type(data: bytes) -> str:
     return found if found in _IMAGE_TYPES and not is_prose else "text/plain"
 
 
+def _office_text(name: str, data: bytes) -> str | None:
+    from pipebee.core.formats.documents import office_text
+
+    try:
+        return office_text(data)
+    except RecordError as error:
+        raise RecordError(error.cause, place=name, remedy=error.remedy) from None
+
+
 def _text(name: str, data: bytes) -> str:
     try:
         text = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
     except UnicodeDecodeError:
         text = "\0"
     if "\0" in text:
-        raise RecordError(f"{name}: not PNG, JPEG, GIF, WebP, PDF or UTF-8 text; convert it to one of those")
+        raise RecordError(
+            f"{name}: not PNG, JPEG, GIF, WebP, PDF, an office document or UTF-8 text; convert it to one of those"
+        )
     if not text.strip():
         raise RecordError(f"{name}: it is empty")
     return text.replace("\r\n", "\n")

@@ -30,7 +30,7 @@ class AskOptions(AnswerOptions, ToolOptions, ModelOptions):
     template: Template = None
     values: Mapping[str, Any] | None = None
     attachments: Annotated[
-        Any, Flag("-a --attach FILE|URL", "An image, PDF or text; - is standard input. Repeatable.")
+        Any, Flag("-a --attach FILE|URL", "An image, document or text; - is standard input. Repeatable.")
     ] = ()
     citations: Annotated[
         bool, Flag("--citations", "Follow the answer with the passages of the attachments that support it.")

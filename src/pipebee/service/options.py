@@ -102,7 +102,7 @@ class AttachOptions(Options):
         Names,
         Flag(
             "-a --attach FIELD",
-            "Show the model the image, PDF or text whose path or URL is in this field. Repeatable.",
+            "Show the model the image, document or text whose path or URL is in this field. Repeatable.",
             ATTACHMENTS,
         ),
     ] = ()
@@ -161,15 +161,31 @@ class ToolOptions(Options):
     servers: Annotated[str | None, Flag("--servers FILE", "A JSON file that names MCP servers.", is_path=True)] = None
 
 
-class StreamOptions(Options):
-    """How a command reads records, writes them and reports on its work. Python callers pass values instead."""
+class ReadOptions(Options):
+    """How files and folders become records."""
 
     split: Annotated[str, Flag("--split FORM", f"What a record is: {', '.join(FORMS)}.", INPUT, choices=FORMS)] = "auto"
     encoding: Annotated[str | None, Flag("--encoding NAME", "The input's encoding, if not UTF-8.", INPUT)] = None
+    glob: Annotated[
+        Names, Flag("--glob PATTERN", "In folders, read only such files; !PATTERN leaves out. Repeatable.", INPUT)
+    ] = ()
+    sheet: Annotated[str | None, Flag("--sheet NAME", "The sheet or SQLite table to read; * is all.", INPUT)] = None
+    records: Annotated[
+        str | None, Flag("--records PATH", "The list of records inside a JSON object, such as data.items.", INPUT)
+    ] = None
+
+
+class StreamOptions(ReadOptions):
+    """How a command reads records, writes them and reports on its work. Python callers pass values instead."""
+
     sample: Annotated[
         int | None, Flag("--sample N", "Take a random N of the records, the same in each run. Buffers.", INPUT, whole())
     ] = None
     seed: Seed = 0
+    output_file: Annotated[
+        str | None,
+        Flag("-o --output FILE", "Save as .jsonl, .json, .csv, .tsv, .xlsx, .parquet or .txt.", OUTPUT, is_path=True),
+    ] = None
     raw: Annotated[bool, Flag("-r --raw", "Print just the text of each record.", OUTPUT)] = False
     null: Annotated[bool, Flag("-0 --null", "Like --raw, but end each with NUL.", OUTPUT)] = False
     csv: Annotated[bool, Flag("--csv", "Print a CSV table, when the input ends.", OUTPUT)] = False

@@ -1,7 +1,6 @@
 """Fetching and searching the web, with URLs that are not trusted."""
 
 import contextlib
-import importlib.util
 import ipaddress
 import os
 import socket
@@ -13,23 +12,18 @@ from urllib.parse import parse_qs, urlsplit
 import httpx2
 
 from pipebee.core import __version__, jsonio, limits
-from pipebee.core.errors import RecordError, missing_extra
+from pipebee.core.errors import RecordError
+from pipebee.core.formats import html
+from pipebee.core.formats.html import check_html_libraries as check_html_libraries
 from pipebee.tools.tool import CUT_NOTE
 
 BRAVE = "https://api.search.brave.com/res/v1/web/search"
 DUCKDUCKGO = "https://html.duckduckgo.com/html/"
 
 _NAT64 = ipaddress.IPv6Network("64:ff9b::/96")
-_NOT_CONTENT = ("script", "style", "noscript", "template", "svg", "nav", "iframe", "head")
 _TEXT_TYPES = ("text/", "json", "xml", "javascript", "yaml")
+_DOCUMENT_TYPES = ("/pdf", "officedocument", "opendocument", "msword", "ms-excel", "ms-powerpoint", "epub")
 _RESULTS = 8
-
-
-def check_html_libraries() -> None:
-    """Raise UsageError unless the `fetch` extra is installed. This imports none of it."""
-    for name in ("bs4", "lxml", "markdownify"):
-        if not importlib.util.find_spec(name):
-            raise missing_extra("fetch", ImportError(name=name))
 
 
 def resolve(host: str) -> list[str]:
@@ -63,7 +57,7 @@ class Web:
         self._transport = transport
 
     def fetch_url(self, url: str) -> str:
-        """Read a web page or a text file at an http or https URL, as Markdown or plain text."""
+        """Read a web page, a document or a text file at an http or https URL, as Markdown or plain text."""
         deadline = time.monotonic() + limits.FETCH_SECONDS
         with self._opened(url) as response:
             return _readable(response, deadline)
@@ -89,13 +83,14 @@ class Web:
                 headers = {"x-subscription-token": key, "accept": "application/json"}
                 body = jsonio.loads(_ok(client.get(BRAVE, params={"q": query}, headers=headers)).content)
                 found = (body.get("web") or {}).get("results", [])[:_RESULTS]
-                return [_result(_soup(r["title"]), r["url"], _soup(r.get("description", ""))) for r in found]
-            page = _soup(_ok(client.get(DUCKDUCKGO, params={"q": query})).text)
+                return [_result(html.parse(r["title"]), r["url"], html.parse(r.get("description", ""))) for r in found]
+            page = html.parse(_ok(client.get(DUCKDUCKGO, params={"q": query})).text)
         results = []
-        for block in page.select(".result:not(.result--ad)"):
-            if link := block.select_one("a.result__a"):
-                target = parse_qs(urlsplit(link["href"]).query).get("uddg", [link["href"]])[0]
-                results.append(_result(link, target, block.select_one(".result__snippet")))
+        for block in page.css(".result:not(.result--ad)"):
+            if link := block.css_first("a.result__a"):
+                href = link.attributes.get("href") or ""
+                target = parse_qs(urlsplit(href).query).get("uddg", [href])[0]
+                results.append(_result(link, target, block.css_first(".result__snippet")))
         return results[:_RESULTS]
 
     @contextlib.contextmanager
@@ -153,35 +148,36 @@ def _ok(response: httpx2.Response) -> httpx2.Response:
 
 def _readable(response: httpx2.Response, deadline: float) -> str:
     kind = response.headers.get("content-type", "text/plain").lower()
-    if not any(part in kind for part in _TEXT_TYPES):
+    is_document = any(part in kind for part in _DOCUMENT_TYPES)
+    if not (is_document or any(part in kind for part in _TEXT_TYPES)):
         raise RecordError(f"it is {kind}, not text")
+    limit_bytes = limits.ATTACHMENT_BYTES if is_document else limits.FETCH_BYTES
     content, note = bytearray(), ""
     for chunk in response.iter_bytes():
         content += chunk
-        if len(content) > limits.FETCH_BYTES or time.monotonic() > deadline:
+        if len(content) > limit_bytes or time.monotonic() > deadline:
             note = CUT_NOTE
             break
-    del content[limits.FETCH_BYTES :]
-    if "html" not in kind:
-        return content.decode(response.encoding or "utf-8", errors="replace") + note
-    check_html_libraries()
-    from markdownify import MarkdownConverter
-
-    page = _soup(bytes(content), response.charset_encoding)
-    for element in page(_NOT_CONTENT):
-        element.extract()
-    try:
-        return str(MarkdownConverter(heading_style="ATX", strip=["img"]).convert_soup(page)).strip() + note
-    except RecursionError:  # tags that are never closed nest without end
-        return str(page.get_text(" ", strip=True)) + note
+    del content[limit_bytes:]
+    if is_document:
+        if note:
+            raise RecordError(f"the document is over {limit_bytes // limits.MIB} MiB, or came too slowly")
+        return _document_text(bytes(content))
+    if "html" in kind and not response.charset_encoding:
+        return html.to_markdown(bytes(content)) + note
+    text = content.decode(response.encoding or "utf-8", errors="replace")
+    return (html.to_markdown(text) if "html" in kind else text) + note
 
 
-def _soup(html: str | bytes, encoding: str | None = None) -> Any:
-    check_html_libraries()
-    from bs4 import BeautifulSoup
+def _document_text(data: bytes) -> str:
+    from pipebee.core.formats import documents, pdf
 
-    return BeautifulSoup(html if isinstance(html, bytes) else f"<p>{html}", "lxml", from_encoding=encoding)
+    if data.lstrip().startswith(b"%PDF-"):
+        return pdf.labelled_text(pdf.pages(data))
+    if (text := documents.office_text(data)) is None:
+        raise RecordError("it is not the document that the server says it is")
+    return text
 
 
 def _result(title: Any, url: str, snippet: Any) -> dict[str, str]:
-    return {"title": title.get_text().strip(), "url": url, "snippet": snippet.get_text().strip() if snippet else ""}
+    return {"title": title.text().strip(), "url": url, "snippet": snippet.text().strip() if snippet else ""}

@@ -2,6 +2,7 @@
 
 from pipebee.api.asking import ai, ai_requests, ai_stream, ask, estimate
 from pipebee.api.creating import ss_create
+from pipebee.api.evaluation import ai_eval
 from pipebee.api.housekeeping import cache, cost, history, models, ping
 from pipebee.api.mcp import connect, serve
 from pipebee.api.media import Files, ai_image, ai_moderate, ai_speak, ai_transcribe
@@ -35,6 +36,7 @@ __all__ = [
     "ai_classify",
     "ai_dedupe",
     "ai_embed",
+    "ai_eval",
     "ai_filter",
     "ai_image",
     "ai_join",

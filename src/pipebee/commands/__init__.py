@@ -13,6 +13,7 @@ NAMES = (
     "ai-reduce",
     "ai-join",
     "ai-moderate",
+    "ai-eval",
     "ai-chunk",
     "ai-embed",
     "ai-search",

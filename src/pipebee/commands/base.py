@@ -87,9 +87,9 @@ class Group(Command, click.Group):
 _version = click.version_option(__version__, message="pipebee %(version)s")
 
 
-def command(examples: Sequence[str], summary: bool = True) -> Callable[[Any], Command]:
+def command(examples: Sequence[str], summary: bool = True, cls: type[Command] = Command) -> Callable[[Any], Command]:
     """Declare a command of the suite."""
-    return lambda function: click.command(cls=Command, examples=examples, summary=summary)(_version(function))
+    return lambda function: click.command(cls=cls, examples=examples, summary=summary)(_version(function))
 
 
 def group(examples: Sequence[str]) -> Callable[[Any], Group]:

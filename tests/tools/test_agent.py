@@ -43,9 +43,10 @@ def test_the_loop_works_on_every_adapter_and_is_never_cached(any_wire):
         assert [turn["tool_name"] for turn in sent_back["messages"][2:]] == ["add", "count_words"]
 
 
-def test_calls_of_one_turn_run_together(provider):
+def test_read_only_calls_of_one_turn_run_together(provider):
     together = threading.Barrier(3, timeout=30)
 
+    @pipebee.tool(read_only=True)
     def meet(n: int):
         together.wait()
         return n

@@ -168,6 +168,7 @@ def test_a_restarted_http_server_gets_a_new_session_and_the_token(monkeypatch):
 
     monkeypatch.setenv("MCP_BEARER_TOKEN", "t0ken")
     with web_server(respond) as url, pipebee.connect(url) as server:
+        monkeypatch.setenv("MCP_BEARER_URL", url)
         echo = server.tools()["echo"]
         assert echo.call({"id": "1"}).text == '{"id": "1"}'
         sessions.clear()

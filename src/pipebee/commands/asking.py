@@ -169,7 +169,8 @@ class Asking:
             return
         if options.thinking:
             question = dataclasses.replace(question, on_thought=thoughts.show)
-        last, pieces = "", dialogue.answer(question, stream=True)
+        # A stream cannot take back what a model says before it calls a tool, and a pipe should get only the answer.
+        last, pieces = "", dialogue.answer(question, stream=run.output.is_terminal or not dialogue.tools)
         try:
             while True:
                 last = next(pieces)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
         "mcp-call --servers servers.json notes count_words --each -j 8 tickets.jsonl",
     ]
 )
-@click.argument("server")
+@click.argument("server", required=False, metavar="SERVER")
 @click.argument("words", nargs=-1, metavar="[TOOL [KEY=VALUE]...]")
 @flags.each
 @flags.jobs("Calls", "1; for a read-only TOOL, 16")
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 @flags.flag("--prompts", help="List the prompts.")
 @click.option("--prompt", metavar="NAME", help="Get a prompt, as a request for ai. It takes KEY=VALUE too.")
 @flags.named(ToolOptions, "servers")
+@flags.flag("--list-servers", help="List the servers of the configuration and of --servers.")
 @click.option(
     "-H",
     "--header",
@@ -43,6 +44,15 @@ if TYPE_CHECKING:
 @click.option(
     "-e", "--env", multiple=True, metavar="NAME[=VALUE]", help="Give a stdio server this variable. Repeatable."
 )
+@click.option(
+    "--root",
+    "roots",
+    multiple=True,
+    type=click.Path(exists=True, file_okay=False),
+    metavar="DIR",
+    help="Offer the server this folder as a root. Repeatable.",
+)
+@click.option("--client-id", metavar="ID", help="A registered OAuth client. Its secret is MCP_CLIENT_SECRET.")
 @flags.flag("--login", help="Sign in through a browser if the server asks.")
 @flags.timeout
 @flags.as_
@@ -51,7 +61,7 @@ if TYPE_CHECKING:
 @flags.verbose
 def main(
     run: Run,
-    server: str,
+    server: str | None,
     words: tuple[str, ...],
     each: bool,
     resources: bool,
@@ -60,6 +70,9 @@ def main(
     prompts: bool,
     prompt: str | None,
     servers: str | None,
+    list_servers: bool,
+    roots: tuple[str, ...],
+    client_id: str | None,
     headers: tuple[str, ...],
     env: tuple[str, ...],
     login: bool,
@@ -77,9 +90,16 @@ def main(
     from pipebee.core.errors import RecordError
     from pipebee.tools import arguments, calls
     from pipebee.tools.mcp.connection import Connection
-    from pipebee.tools.mcp.servers import Servers
+    from pipebee.tools.mcp.servers import OAuthClient, Servers
 
-    found = _with_extras(Servers(Config(run.options.config), servers).find(server), headers, env)
+    known = Servers(Config(run.options.config), servers)
+    if list_servers == (server is not None):
+        raise click.UsageError("give either SERVER or --list-servers")
+    if server is None:
+        return run.show(known.describe())
+    found = _with_extras(known.find(server), headers, env)
+    oauth = OAuthClient(client_id, os.environ.get("MCP_CLIENT_SECRET", "")) if client_id else found.oauth
+    found = dataclasses.replace(found, oauth=oauth, roots=(*found.roots, *map(os.path.abspath, roots)))
     lists = [
         name for name, wanted in [("resources", resources), ("templates", templates), ("prompts", prompts)] if wanted
     ]
@@ -88,7 +108,8 @@ def main(
     if as_ and not each:
         raise click.UsageError("--as goes with --each")
     on_log = (lambda line: say(found.name, line)) if run.verbose else None
-    with Connection(found, run.options.timeout, may_log_in=login, on_log=on_log) as connection:
+    progress = run.say if run.verbose or (os.isatty(2) and not each) else None
+    with Connection(found, run.options.timeout, may_log_in=login, on_log=on_log, on_progress=progress) as connection:
         records: list[dict[str, Any]]
         if read:
             records = connection.read(read)

@@ -64,6 +64,7 @@ class SkepOptions(ToolOptions, ModelOptions):
 @click.argument("goal")
 @flags.named(SkepOptions, "cells folders mcp skills records keys mind context raw")
 @flags.named(SkepOptions, "max_depth max_bees max_steps max_turns max_tokens servers working_dir")
+@flags.named(SkepOptions, "only except_ read_only yes approve")
 @flags.reading
 @flags.asking(SkepOptions)
 def main(run: Run, options: SkepOptions, goal: str) -> int:
@@ -73,8 +74,9 @@ def main(run: Run, options: SkepOptions, goal: str) -> int:
     """
     from pipebee.core import jsonio
     from pipebee.llm.types import NotSent
-    from pipebee.skep import Limits, Skep
+    from pipebee.skep import Cell, Limits, Skep
     from pipebee.skep.builtin.loader import load_cells
+    from pipebee.skep.builtin.policy import restrict
     from pipebee.skep.spending import TreeSpending
     from pipebee.tools import arguments
 
@@ -90,7 +92,10 @@ def main(run: Run, options: SkepOptions, goal: str) -> int:
         loaded = [load_cells(path) for path in options.cells]
         cells = [*(cell for found, _ in loaded for cell in found), *_ready_made(run, options), *served]
         roles = {name: keys for _, found in loaded for name, keys in found.items()}
-        skep = Skep(cells, mind, keys=["read", *options.keys], roles=roles, limits=bounds)
+        restrict([each if isinstance(each, Cell) else each.cell for each in cells], options.policy())
+        skep = Skep(
+            cells, mind, keys=["read", *(() if options.read_only else options.keys)], roles=roles, limits=bounds
+        )
         try:
             result = skep.run(goal, context=context, on_event=on_event, bill=bill).result
         except NotSent:
@@ -123,11 +128,15 @@ def _servers(run: Run, options: SkepOptions) -> "Iterator[list[Cell]]":
     from pipebee.skep import tools_cell
     from pipebee.tools.toolbox import toolbox
 
-    with toolbox(run.client, (), listed(options.mcp), options.servers, attach=False) as tools:
-        if not tools:
+    with toolbox(run.client, (), listed(options.mcp), options.servers, attach=False) as box:
+        if not (tools := box.tools):
             raise UsageError(f"{', '.join(listed(options.mcp))}: offers no tools")
         yield [
-            tools_cell(name, [tool for tool in tools.values() if tool.origin == name], f"The tools of {name}.")
+            tools_cell(
+                name,
+                [tool for tool in tools.values() if tool.origin == name],
+                f"The tools of {name}. {box.instructions.get(name, '')}".strip(),
+            )
             for name in dict.fromkeys(tool.origin for tool in tools.values())
         ]
 

@@ -2,8 +2,10 @@
 
 import contextlib
 import contextvars
+import fnmatch
 import math
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -30,6 +32,12 @@ _INHERITED_VARIABLES = (
     "PIPEBEE_HOME",
     "PIPEBEE_BUDGET",
 )
+# How to reach the network, and our own settings, which a skill or a server needs to call pipebee.
+_SETTING = re.compile(
+    r"(?i:(HTTPS?|ALL|NO)_PROXY)|SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|REQUESTS_CA_BUNDLE|VIRTUAL_ENV|CONDA_PREFIX"
+    r"|(AI|PIPEBEE)_(?!.*(KEY|TOKEN|SECRET|PASSWORD)).*|HF_HOME|HF_HUB_OFFLINE|OLLAMA_HOST"
+    r"|(OPENAI|ANTHROPIC|GOOGLE_GEMINI)_BASE_URL"
+)
 _POLL_SECONDS = 0.02
 _LOG_LINE_BYTES = 2000
 
@@ -47,6 +55,19 @@ def minimal_environment() -> dict[str, str]:
         name: value
         for name, value in os.environ.items()
         if name in _INHERITED_VARIABLES or name.startswith(("LC_", "XDG_"))
+    }
+
+
+def third_party_environment() -> dict[str, str]:
+    """The environment of code that may be a stranger's: a skill or a stdio server.
+
+    It has no keys, but for the variables that the user names in PIPEBEE_PASS_ENV.
+    """
+    globs = os.environ.get("PIPEBEE_PASS_ENV", "").replace(",", " ").split()
+    return minimal_environment() | {
+        name: value
+        for name, value in os.environ.items()
+        if _SETTING.fullmatch(name) or any(fnmatch.fnmatchcase(name, glob) for glob in globs)
     }
 
 

@@ -118,6 +118,8 @@ class AskOptions(AnswerOptions, ToolOptions, ModelOptions):
                     listed(self.skills), self.working_dir, client.settings.report
                 )
                 sources += skill_tools
-            with toolbox(client, sources, mcp, self.servers, listed(self.allow_hosts), attach=self.attach) as tools:
-                dialogue.tools = tools
+            hosts = listed(self.allow_hosts)
+            with toolbox(client, sources, mcp, self.servers, hosts, attach=self.attach, policy=self.policy()) as box:
+                notes = [f"The tool server {name} says:\n{text}" for name, text in box.instructions.items()]
+                dialogue.tools, dialogue.briefing = box.tools, "\n\n".join([dialogue.briefing, *notes]).strip()
                 yield dialogue

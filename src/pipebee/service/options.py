@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from pipebee.llm.client import Client, Settings
     from pipebee.llm.schema import Schema
     from pipebee.ops.attached import Attaching
+    from pipebee.tools.policy import ToolPolicy
 
 _, INPUT, OUTPUT, ATTACHMENTS, MODEL, COST, GENERAL = Section
 OnError = Callable[[Any, RecordError], object]
@@ -158,7 +159,25 @@ class ToolOptions(Options):
     working_dir: Annotated[
         str | None, Flag("--working-dir DIR", "Where skills and the scheduler keep their state.", is_path=True)
     ] = None
-    servers: Annotated[str | None, Flag("--servers FILE", "A JSON file that names MCP servers.", is_path=True)] = None
+    servers: Annotated[
+        str | None,
+        Flag(
+            "--servers FILE", "A file of MCP servers, or claude-desktop, claude-code, cursor or vscode.", is_path=True
+        ),
+    ] = None
+    only: Annotated[Names, Flag("--only GLOB", "Offer only the tools that match. Repeatable.")] = ()
+    except_: Annotated[Names, Flag("--except GLOB", "Leave out the tools that match. Repeatable.")] = ()
+    read_only: Annotated[bool, Flag("--read-only", "Offer only the tools that are marked read-only.")] = False
+    yes: Annotated[bool, Flag("--yes", "Do not ask at the terminal before a destructive tool runs.")] = False
+    approve: Annotated[
+        str | Callable[[dict[str, Any]], object] | None,
+        Flag("--approve COMMAND", "Pipe each call that is not read-only to this; status 0 lets it run."),
+    ] = None
+
+    def policy(self) -> "ToolPolicy":
+        from pipebee.tools.policy import ToolPolicy
+
+        return ToolPolicy(listed(self.only), listed(self.except_), self.read_only, self.yes, self.approve)
 
 
 class ReadOptions(Options):

@@ -44,14 +44,21 @@ class Dialogue:
         return self.conversation.continued(named, with_tools=bool(self.tools))
 
     def answer(self, question: Question, *, stream: bool = False) -> Generator[str, None, Answer]:
-        """Yield the answer's text, and return the answer. With tools it comes whole, since any turn may be the last."""
+        """Yield the answer's text, and return the answer. A run whose tools have acted is saved even if it fails."""
         whole = self.whole(question)
         if self.tools:
-            from pipebee.tools.agent import run_agent
+            from pipebee.tools.agent import Agent
 
             briefed = dataclasses.replace(whole, system=f"{whole.system}\n\n{self.briefing}".strip())
-            answer, turns = run_agent(self.client, briefed, self.tools, max_turns=self.max_turns, on_event=self._emit)
-            yield answer.text
+            agent = Agent(self.client, briefed, self.tools, self._emit)
+            try:
+                answer = yield from agent.run(self.max_turns, stream=stream)
+            except BaseException:
+                if self.conversation and any(turn.calls for turn in agent.turns):
+                    ending = Message("assistant", "[The run stopped here, without an answer.]")
+                    self.conversation.add([*question.messages, *agent.turns, ending], whole.system, whole.model)
+                raise
+            turns = agent.turns
         else:
             answer = yield from ask(self.client, whole, stream=stream)
             turns = [Message("assistant", answer.text)]

@@ -54,9 +54,8 @@ def function_tool(function: Callable[..., Any], origin: str = "") -> Tool:
             kind = "" if isinstance(error, PipebeeError) else f"{type(error).__name__}: "
             return ToolResult(f"{kind}{error}", is_error=True)
 
-    return Tool(
-        name, mark.description or (docstring.description or "").strip(), parameters, run, mark.read_only, origin
-    )
+    description = mark.description or (docstring.description or "").strip()
+    return Tool(name, description, parameters, run, mark.read_only, origin, mark.destructive)
 
 
 def result_of(value: Any) -> ToolResult:

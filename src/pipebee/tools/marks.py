@@ -15,6 +15,7 @@ class Mark:
     read_only: bool = False
     uri: str = ""
     mime_type: str | None = None
+    destructive: bool = False
 
 
 def mark_of(value: object) -> Mark | None:
@@ -33,7 +34,9 @@ def _marker(mark: Mark) -> Callable[[F], F]:
 @overload
 def tool(function: F, /) -> F: ...
 @overload
-def tool(*, name: str | None = None, description: str | None = None, read_only: bool = False) -> Callable[[F], F]: ...
+def tool(
+    *, name: str | None = None, description: str | None = None, read_only: bool = False, destructive: bool = False
+) -> Callable[[F], F]: ...
 def tool(function: Any = None, /, **options: Any) -> Any:
     """Mark a tool. Its signature gives the schema, and its docstring the description."""
     marker = _marker(Mark("tool", **options))

@@ -21,6 +21,7 @@ _KEYS = {
     "timeout": int | float,
     "ok_status": list,
     "read_only": bool,
+    "destructive": bool,
 }
 _INTERPRETER = re.compile(r"(ba|da|z|k|fi|a)?sh|python[\d.]*|perl|ruby|node")
 _TAKES_CODE = re.compile(r"-[a-zA-Z]*[ceEp]|--eval|--print")
@@ -85,7 +86,13 @@ class _Command:
         declared = self._declared
         read_only = declared.get("read_only", False)
         return Tool(
-            self._name, declared.get("description", ""), self._schema.document, self._run, read_only, self._path
+            self._name,
+            declared.get("description", ""),
+            self._schema.document,
+            self._run,
+            read_only,
+            self._path,
+            declared.get("destructive", False),
         )
 
     def _run(self, arguments: dict[str, Any]) -> ToolResult:

@@ -39,6 +39,7 @@ class Tool:
     run: Callable[[dict[str, Any]], ToolResult]
     read_only: bool = False
     origin: str = ""
+    destructive: bool = False
 
     def call(self, arguments: dict[str, Any]) -> ToolResult:
         """The result, failed or not. Raises UsageError only if no call to this tool could work."""
@@ -49,7 +50,8 @@ class Tool:
 
     def describe(self) -> dict[str, Any]:
         """The tool as a record."""
-        return {"name": self.name, "text": self.description, "parameters": self.parameters, "read_only": self.read_only}
+        marks = {"read_only": self.read_only, **({"destructive": True} if self.destructive else {})}
+        return {"name": self.name, "text": self.description, "parameters": self.parameters, **marks}
 
 
 def outcome(finished: "Finished", ok_statuses: Any = (0,)) -> ToolResult:

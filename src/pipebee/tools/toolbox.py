@@ -4,17 +4,20 @@ import contextlib
 import dataclasses
 import os
 import re
+import threading
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from types import ModuleType
 from typing import Any
 
+from pipebee.core import limits
 from pipebee.core.errors import UsageError, suggest
 from pipebee.llm.client import Client
 from pipebee.tools.marks import mark_of
 from pipebee.tools.mcp.connection import Connection
 from pipebee.tools.mcp.servers import Servers
-from pipebee.tools.tool import Tool
+from pipebee.tools.policy import ToolPolicy
+from pipebee.tools.tool import Tool, ToolResult
 
 Source = str | os.PathLike[str] | Tool | ModuleType | Callable[..., Any]
 
@@ -72,6 +75,28 @@ def _plain(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]", "_", name)[-64:]
 
 
+def _one_writer_at_a_time(tools: Iterable[Tool]) -> list[Tool]:
+    """A server's tools, for agents that work side by side. Servers lose changes that are made at the same time."""
+    writing = threading.Lock()
+
+    def alone(tool: Tool) -> Tool:
+        def run(arguments: dict[str, Any]) -> ToolResult:
+            with writing:
+                return tool.run(arguments)
+
+        return dataclasses.replace(tool, run=run)
+
+    return [tool if tool.read_only else alone(tool) for tool in tools]
+
+
+@dataclasses.dataclass
+class Toolbox:
+    """Tools by name, and the instructions of each server that has any."""
+
+    tools: dict[str, Tool]
+    instructions: dict[str, str]
+
+
 @contextlib.contextmanager
 def toolbox(
     client: Client,
@@ -81,7 +106,8 @@ def toolbox(
     allowed_hosts: Collection[str] = (),
     *,
     attach: bool = True,
-) -> Iterator[dict[str, Tool]]:
+    policy: ToolPolicy | None = None,
+) -> Iterator[Toolbox]:
     """The named tools, those of the named servers and, if `attach`, those of servers marked `attach = true`."""
     config, seconds = client.config, client.settings.timeout
     servers = Servers(config, servers_file)
@@ -90,6 +116,21 @@ def toolbox(
     hosts = [*allowed_hosts, *(config.get("tools", "allow_hosts") or ())]
     with contextlib.ExitStack() as stack:
         with client.share_budget():
-            connections = [stack.enter_context(Connection(server, seconds)) for server in wanted]  # all start at once
+            progress = client.settings.report if os.isatty(2) else None
+            connections = [  # all start at once
+                stack.enter_context(Connection(server, seconds, on_progress=progress)) for server in wanted
+            ]
         tools = [each for source in dict.fromkeys(sources) for each in offered(source, hosts) if isinstance(each, Tool)]
-        yield by_name([*tools, *(tool for connection in connections for tool in connection.tools().values())])
+        named = by_name(
+            [*tools, *(tool for each in connections for tool in _one_writer_at_a_time(each.tools().values()))]
+        )
+        if policy:
+            policy.check(list(named.values()))
+            named = {name: policy.guarded(tool) for name, tool in named.items() if policy.offers(tool)}
+        origins = {tool.origin for tool in named.values()}
+        instructions = {
+            server.name: connection.instructions[: limits.TOOL_TEXT_CHARACTERS]
+            for server, connection in zip(wanted, connections, strict=True)
+            if connection.instructions and server.name in origins
+        }
+        yield Toolbox(named, instructions)

@@ -23,7 +23,7 @@ from pipebee.tools.folder import Folder
 def folder_cell(path: str | os.PathLike[str], name: str = "files") -> Cell:
     """Browse, grep and read under `path` with the key `read`, and change files there with `write`.
 
-    What is hidden there, such as .env and .git, is out of reach.
+    What is hidden there, such as .env and what git ignores, is out of reach.
     """
     check_folder(os.fspath(path))
     files = _Files(Folder(os.fspath(path), "this cell's folder"))
@@ -48,21 +48,23 @@ class _Files:
 
     def browse(self, path: str = ".", start: int = 1) -> str:
         """List a folder, from its name number `start`."""
-        if not os.path.isdir(full := self._resolve(path)):
+        if not os.path.isdir(full := self.folder.resolve_visible(path)):
             raise RecordError(f"there is no folder {path}")
         start = max(start, 1)
-        entries = sorted(entry.name + "/" * os.path.isdir(entry) for entry in os.scandir(full) if entry.name[0] != ".")
+        entries = self.folder.names(full)
         names, has_more = page(map(_quoted, entries[start - 1 :]))
         return "\n".join(names) + (f"\n[More from start {start + len(names)}.]" if has_more else "") or "(empty)"
 
     def grep(self, pattern: str, path: str = ".", ignore_case: bool = False) -> str:
         """Find the lines that match a Python regular expression, in a text file or in all under a folder."""
-        if not os.path.isdir(full := self._resolve(path)):
+        if not os.path.isdir(full := self.folder.resolve_visible(path)):
             self._text_file(path)
+        inner = os.path.relpath(full, self.folder.root)
+        files = self.folder.files(inner) if os.path.isdir(full) else [inner]
         found = run_bounded(
             [sys.executable, "-ISWerror", search.__file__],
             limits.GREP_SECONDS,
-            text=json.dumps([self.folder.root, full, pattern, ignore_case]),
+            text=json.dumps([self.folder.root, files, pattern, ignore_case]),
             env=minimal_environment(),
             most_bytes=16 * limits.PAGE_CHARACTERS,  # over a page, however it is escaped
         )
@@ -84,7 +86,7 @@ class _Files:
 
     def write(self, ctx: Context, path: str, text: str) -> str:
         """Create a text file, or replace all of one."""
-        full = self._resolve(path)
+        full = self.folder.resolve_visible(path)
         if os.path.exists(full) and not (os.path.isfile(full) and os.access(full, os.W_OK)):
             raise RecordError(f"{path} is not a file that can be written")
         content = text.encode()
@@ -108,15 +110,8 @@ class _Files:
                 raise RecordError(f"the old text occurs {places} times in {path}, and must occur once")
             return self.write(ctx, path, text.replace(old, new))
 
-    def _resolve(self, path: str) -> str:
-        """The real path, unless it is outside or hidden: hidden files hold secrets and settings that run commands."""
-        full = self.folder.resolve(path)
-        if self.folder.hides(full):
-            raise RecordError(f"{path} is hidden, and can be reached only if its hidden folder is given as --dir")
-        return full
-
     def _text_file(self, path: str) -> str:
-        if not os.path.isfile(full := self._resolve(path)):
+        if not os.path.isfile(full := self.folder.resolve_visible(path)):
             raise RecordError(f"there is no file {path}")
         try:
             search.open_text(full).close()

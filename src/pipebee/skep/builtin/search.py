@@ -1,6 +1,6 @@
 """grep, as a process of its own, so that a pattern which never ends can be stopped. It imports nothing of ours.
 
-It reads [root, path, pattern, ignore_case], and writes [file, line, text] for each match, until it is stopped.
+It reads [root, files, pattern, ignore_case], and writes [file, line, text] for each match, until it is stopped.
 """
 
 import contextlib
@@ -12,7 +12,6 @@ import sys
 from collections.abc import Iterator
 from typing import TextIO
 
-_SKIPPED_FOLDERS = ("node_modules", "__pycache__")
 _BLOCK_CHARACTERS = 1 << 20
 _SHOWN_CHARACTERS = 300
 
@@ -23,14 +22,6 @@ def open_text(path: str) -> TextIO:
         if b"\0" in file.read(8192):
             raise ValueError("it is not UTF-8 text")
     return open(path, encoding="utf-8-sig", errors="replace", newline="\n")
-
-
-def _files(folder: str) -> Iterator[str]:
-    """In order of name, less what is hidden, unreadable or a link."""
-    with contextlib.suppress(OSError):
-        for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-            if entry.name[0] != "." and entry.name not in _SKIPPED_FOLDERS and not entry.is_symlink():
-                yield from _files(entry.path) if entry.is_dir() else [entry.path] * entry.is_file()
 
 
 def _matches(path: str, pattern: re.Pattern[str]) -> Iterator[tuple[int, str]]:
@@ -47,14 +38,15 @@ def _matches(path: str, pattern: re.Pattern[str]) -> Iterator[tuple[int, str]]:
             first += block.count("\n")
 
 
-def _main(root: str, path: str, expression: str, ignore_case: bool) -> None:
+def _main(root: str, files: list[str], expression: str, ignore_case: bool) -> None:
     try:
         pattern = re.compile(expression, re.IGNORECASE * ignore_case)
     except (re.error, Warning, OverflowError, RecursionError) as error:  # [[:digit:]] gets only a warning
         sys.exit(f"the pattern is not a Python regular expression: {error}")
-    for file in _files(path) if os.path.isdir(path) else [path]:
-        for number, text in _matches(file, pattern):
-            print(json.dumps([os.path.relpath(file, root), number, text]), flush=True)
+    for file in sorted(files, key=lambda file: file.split("/")):
+        if not os.path.islink(path := os.path.join(root, file)):  # what it leads to is searched under its own name
+            for number, text in _matches(path, pattern):
+                print(json.dumps([file, number, text]), flush=True)
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ class ScriptFolder:
     """No name leads out of the folder, or to a hidden file. With `commits`, a save is also a git commit."""
 
     def __init__(self, folder: str, *, commits: bool) -> None:
-        self._folder = Folder(folder, "the served folder")
+        self._folder = Folder(folder, "the served folder", hides_ignored=False)
         self.root, self._commits = self._folder.root, commits
         self._committing = threading.Lock()
         if commits and git(self.root, "rev-parse", "--is-inside-work-tree").out.strip() != "true":

@@ -23,11 +23,15 @@ from pipebee.core.errors import PipebeeError, RecordError, UsageError
 from pipebee.core.state import shared, state_path
 from pipebee.core.text import excerpt
 from pipebee.llm.models import is_loopback
+from pipebee.tools.mcp.callbacks import client_callbacks
+from pipebee.tools.mcp.repair import parse_message, repair_results
 from pipebee.tools.mcp.servers import Server
 from pipebee.tools.mcp.stdio import ServerProcess
+from pipebee.tools.mcp.tokens import token_for
 
 Ask = Callable[[mcp.Client], Coroutine[Any, Any, Any]]
 
+_TOKEN_REMEDY = "set MCP_BEARER_TOKEN to its token and MCP_BEARER_URL to its address"
 _CLOSED = (ConnectionClosedError, anyio.BrokenResourceError, anyio.ClosedResourceError)
 
 logging.getLogger("mcp").addHandler(logging.NullHandler())  # its tracebacks are of errors that we report in a line
@@ -46,6 +50,10 @@ def _start_portal(name: str) -> anyio.from_thread.BlockingPortal:
     return started.get()
 
 
+class _Refused(UsageError):
+    """The server is there, and answered the opening request with an error."""
+
+
 class McpSession:
     """A connected client that any thread may use. `process` is None for an HTTP server."""
 
@@ -56,12 +64,20 @@ class McpSession:
         self._status = 0
         self._stack = contextlib.ExitStack()
         self._reconnecting = threading.Lock()
+        # Over stdio the handshake comes first, since an older server may meet the newer probe with silence, or die.
         try:
-            self._client = self._connect(server.sse)
-        except UsageError:
-            if process or server.sse or self._status not in (400, 404, 405):
+            self._client = self._connect(server.sse, handshake=bool(process))
+        except UsageError as error:
+            if process and isinstance(error, _Refused):
+                self._client = self._connect(sse=False)
+            elif not (process or server.sse) and self._status in (400, 404, 405):
+                self._client = self._connect(sse=True)  # the older transport, at an address that does not say so
+            else:
                 raise
-            self._client = self._connect(sse=True)  # the older transport, at an address that does not say so
+
+    @property
+    def instructions(self) -> str:
+        return self._client.session.instructions or ""
 
     @property
     def capabilities(self) -> mcp_types.ServerCapabilities:
@@ -85,22 +101,25 @@ class McpSession:
         with contextlib.suppress(Exception):
             self._stack.close()
 
-    def _connect(self, sse: bool) -> mcp.Client:
+    def _connect(self, sse: bool, handshake: bool = False) -> mcp.Client:
         try:
-            return self._stack.enter_context(self._portal.wrap_async_context_manager(self._opened(sse)))
+            return self._stack.enter_context(self._portal.wrap_async_context_manager(self._opened(sse, handshake)))
         except Exception as error:
             raise self._explain(error, connected=False) from None
 
     @contextlib.asynccontextmanager
-    async def _opened(self, sse: bool) -> AsyncIterator[mcp.Client]:
+    async def _opened(self, sse: bool, handshake: bool) -> AsyncIterator[mcp.Client]:
         seconds = math.inf if self._may_log_in else min(self._seconds, limits.MCP_START_SECONDS)
         with anyio.fail_after(seconds) as starting:
             async with mcp.Client(
                 _over_stdio(self._process) if self._process else self._over_http(sse),
                 read_timeout_seconds=self._seconds,
                 client_info=mcp_types.Implementation(name="pipebee", version=__version__),
-                mode="legacy" if sse else "auto",
+                mode="legacy" if sse or handshake else "auto",
                 cache=None,
+                validate_tool_results=False,  # the tool has acted by then, so its reply is worth having as it is
+                middleware=[repair_results],
+                **client_callbacks(self._server),
             ) as client:
                 starting.deadline = math.inf
                 yield client
@@ -133,12 +152,16 @@ class McpSession:
         """Stored tokens are used and refreshed anywhere, but a browser is opened only for someone who is there."""
         from mcp.client.oauth import BrowserAuth, FileOAuthStore
 
+        from pipebee.tools.mcp.oauth import registered_client
+
         async def refuse(url: str) -> None:
-            raise UsageError(f"{self._server.name} needs a sign-in; run mcp-call --login once, or set MCP_BEARER_TOKEN")
+            raise UsageError(f"{self._server.name} needs a sign-in; run mcp-call --login once, or {_TOKEN_REMEDY}")
 
         os.makedirs(folder := state_path("oauth"), mode=0o700, exist_ok=True)
         store = FileOAuthStore(folder, encryption_key=None)
-        return BrowserAuth("pipebee", store=store, open_url=None if self._may_log_in else refuse)
+        settings = {self._server.url: registered_client(self._server)} if self._server.oauth else None
+        open_url = None if self._may_log_in else refuse
+        return BrowserAuth("pipebee", store=store, open_url=open_url, server_settings=settings)
 
     def _explain(self, error: BaseException, connected: bool) -> PipebeeError:
         while isinstance(error, BaseExceptionGroup):
@@ -158,19 +181,16 @@ class McpSession:
         if self._process and isinstance(error, _CLOSED):
             return UsageError(f"the server {name} is gone: {self._process.exit_reason()}")
         if self._status in (401, 403):
-            return UsageError(f"{name} answered {self._status}; check MCP_BEARER_TOKEN or its headers, or use --login")
+            return UsageError(f"{name} answered {self._status}; check its headers, use --login, or {_TOKEN_REMEDY}")
         if connected and not isinstance(error, ConnectionClosedError | SessionNotFoundError | httpx2.HTTPError):
             return RecordError(detail if isinstance(error, MCPError) else f"{name} sent an invalid reply: {detail}")
         status = f" (status {self._status})" if self._status >= 400 else ""
-        return UsageError(f"cannot reach {name}: {detail}{status}")
+        return (_Refused if isinstance(error, MCPError) else UsageError)(f"cannot reach {name}: {detail}{status}")
 
 
 def _headers(server: Server) -> dict[str, str]:
     headers = {name.lower(): value.strip() for name, value in server.headers.items()}
-    token = os.environ.get("MCP_BEARER_TOKEN", "").strip()
-    if token and server.url and server.may_use_token and "authorization" not in headers:
-        if not (server.url.startswith("https") or is_loopback(server.url)):
-            raise UsageError(f"MCP_BEARER_TOKEN would reach {server.name} in the clear; use https, or give --header")
+    if server.url and "authorization" not in headers and (token := token_for(server.url)):
         headers["authorization"] = f"Bearer {token}"
     for name, value in headers.items():
         if not (name + value).isascii() or not (name + value).isprintable():
@@ -185,17 +205,21 @@ async def _over_stdio(process: ServerProcess) -> AsyncIterator[Any]:
     arriving, incoming = anyio.create_memory_object_stream[SessionMessage | Exception](math.inf)
     outgoing, leaving = anyio.create_memory_object_stream[SessionMessage](0)
 
+    waiting: list[Any] = []
+
     def deliver(line: bytes) -> None:
-        # A line that is not a message is something that the server printed by mistake.
         with contextlib.suppress(ValueError, anyio.BrokenResourceError, anyio.ClosedResourceError):
-            if line:
-                message = mcp_types.jsonrpc_message_adapter.validate_json(line.decode(errors="replace"), by_name=False)
-                arriving.send_nowait(SessionMessage(message))
-            else:
+            if not line:
                 arriving.close()
+            elif message := parse_message(line, waiting):
+                if not hasattr(message, "method"):
+                    waiting[:] = [each for each in waiting if str(each) != str(message.id)]
+                arriving.send_nowait(SessionMessage(message))
 
     async def forward() -> None:
         async for each in leaving:
+            if isinstance(each.message, mcp_types.JSONRPCRequest):
+                waiting.append(each.message.id)
             process.send(each.message.model_dump_json(by_alias=True, exclude_unset=True).encode())
 
     process.listen(lambda line: loop.call_soon_threadsafe(deliver, line))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 from pipebee.core import jsonio, limits
 from pipebee.core.errors import RecordError, UsageError
 from pipebee.tools.mcp.servers import Server
+from pipebee.tools.policy import matches
 from pipebee.tools.tool import Tool, ToolResult
 
 if TYPE_CHECKING:
@@ -25,12 +26,13 @@ class Connection:
         *,
         may_log_in: bool = False,
         on_log: Callable[[str], None] | None = None,
+        on_progress: Callable[[str], object] | None = None,
     ) -> None:
         from pipebee.tools.mcp.stdio import ServerProcess
 
         self._server = server
         self._seconds = min(timeout_seconds or limits.TIMEOUT_SECONDS, limits.MAX_TIMEOUT_SECONDS)
-        self._may_log_in = may_log_in
+        self._may_log_in, self._on_progress = may_log_in, on_progress
         self._process = ServerProcess(server, on_log) if server.argv else None
         self._connected: McpSession | None = None
         self._lock = threading.Lock()
@@ -56,18 +58,28 @@ class Connection:
                 self._connected = McpSession(self._server, self._process, self._seconds, self._may_log_in)
             return self._connected
 
+    @property
+    def instructions(self) -> str:
+        """What the server wants a model to know about its tools."""
+        return self._session.instructions
+
     def tools(self) -> dict[str, Tool]:
+        """The tools that the server's entry permits."""
+        server = self._server
+        allowed = ["*"] if server.allowed_tools is None else server.allowed_tools
         return {
-            listed["name"]: Tool(
-                listed["name"],
-                listed.get("description", ""),
-                listed["inputSchema"],
-                functools.partial(self._call, listed["name"]),
-                listed.get("annotations", {}).get("readOnlyHint") is True,
-                self._server.name,
-            )
+            name: self._tool(listed)
             for listed in self._listed("tools", "list_tools", "tools")
+            if matches([name := listed["name"]], allowed) and not matches([name], server.denied_tools)
         }
+
+    def _tool(self, listed: dict[str, Any]) -> Tool:
+        name, hints = listed["name"], listed.get("annotations", {})
+        read_only = hints.get("readOnlyHint") is True
+        destructive = (hints.get("destructiveHint") and not read_only) or matches([name], self._server.confirmed_tools)
+        call = functools.partial(self._call, name)
+        description = listed.get("description", "")
+        return Tool(name, description, listed["inputSchema"], call, read_only, self._server.name, bool(destructive))
 
     def resources(self) -> list[dict[str, Any]]:
         return [_described(each) for each in self._listed("resources", "list_resources", "resources")]
@@ -96,7 +108,13 @@ class Connection:
             json.dumps(arguments, ensure_ascii=False).encode()
         except (UnicodeEncodeError, TypeError):  # either would break the connection for every other call
             raise RecordError("the arguments are not valid Unicode and JSON") from None
-        called = self._session.ask(lambda client: client.call_tool(name, arguments))
+
+        async def report(progress: float, total: float | None, message: str | None) -> None:
+            assert self._on_progress
+            self._on_progress(f"{name}: {progress:g}{f'/{total:g}' if total else ''} {message or ''}".strip())
+
+        on_progress = report if self._on_progress else None
+        called = self._session.ask(lambda client: client.call_tool(name, arguments, progress_callback=on_progress))
         result = _result(_plain(called)["content"])
         result.structured, result.is_error = called.structured_content, called.is_error
         if not result.text and result.structured is not None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import hmac
-import os
 import socket
 import threading
 from collections.abc import Callable, Iterable
@@ -20,6 +19,7 @@ from pipebee.core import __version__, limits
 from pipebee.core.errors import PipebeeError, UsageError
 from pipebee.llm.models import is_loopback
 from pipebee.tools.marks import mark_of
+from pipebee.tools.mcp import tokens
 from pipebee.tools.tool import Tool, ToolResult
 
 _LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "[::1]")
@@ -55,7 +55,9 @@ class ToolServer(MCPServer[Any]):
                 name=tool.name,
                 description=tool.description,
                 input_schema=tool.parameters,
-                annotations=mcp_types.ToolAnnotations(read_only_hint=tool.read_only),
+                annotations=mcp_types.ToolAnnotations(
+                    read_only_hint=tool.read_only, destructive_hint=tool.destructive or None
+                ),
             )
             for tool in self._served_tools.values()
         ]
@@ -93,7 +95,7 @@ class ToolServer(MCPServer[Any]):
         import uvicorn
 
         host, _, port = http.rpartition(":")
-        host, token = host or "127.0.0.1", os.environ.get("MCP_BEARER_TOKEN", "").strip()
+        host, token = host or "127.0.0.1", tokens.bearer_token()
         if not (port.isdecimal() and int(port) < 65536):
             raise UsageError(f"--http takes PORT or HOST:PORT, not {http}")
         is_local = is_loopback(f"//{host}")
@@ -106,7 +108,10 @@ class ToolServer(MCPServer[Any]):
         security = TransportSecuritySettings(allowed_hosts=names, allowed_origins=origins, validate_host=is_local)
         app: Any = self.streamable_http_app(transport_security=security, max_request_body_size=limits.RECORD_BYTES)
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        with contextlib.closing(socket.create_server((host.strip("[]"), int(port)), family=family)) as listener:
+        with (
+            contextlib.closing(socket.create_server((host.strip("[]"), int(port)), family=family)) as listener,
+            tokens.serving(host, listener.getsockname()[1]) if token else contextlib.nullcontext(),
+        ):
             on_listening(f"http://{host}:{listener.getsockname()[1]}/mcp")
             config = uvicorn.Config(
                 _requiring_token(app, token) if token else app, log_level="critical", timeout_graceful_shutdown=1

@@ -1,16 +1,12 @@
 """A stdio server's process. It starts before the SDK is imported, so that the two load side by side."""
 
 import collections
-import os
 import threading
 from collections.abc import Callable
 
 from pipebee.core import limits
-from pipebee.core.process import LineChild, LineTooLong, minimal_environment
+from pipebee.core.process import LineChild, LineTooLong, third_party_environment
 from pipebee.tools.mcp.servers import Server
-
-# How to reach the network, which uvx, npx and many servers need.
-_NETWORK = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS")
 
 
 class ServerProcess(LineChild):
@@ -20,21 +16,27 @@ class ServerProcess(LineChild):
         self._recent_log: collections.deque[str] = collections.deque(maxlen=4)
         self._on_log = on_log
         self._fault = ""
-        network = {name: value for name, value in os.environ.items() if name.upper() in _NETWORK}
-        super().__init__(server.argv, {**minimal_environment(), **network, **server.env}, server.cwd, self._log)
+        self._on_line: Callable[[bytes], object] | None = None
+        super().__init__(server.argv, {**third_party_environment(), **server.env}, server.cwd, self._log)
 
     def listen(self, on_line: Callable[[bytes], object]) -> None:
-        """Start a thread that gives `on_line` each line, and at the end an empty one."""
+        """Give `on_line` each line from now on, from a thread, and at the end an empty one."""
+        was_listening, self._on_line = self._on_line is not None, on_line
+
+        def deliver(line: bytes) -> None:
+            assert self._on_line
+            self._on_line(line)
 
         def read() -> None:
             try:
                 while line := self.receive():
-                    on_line(line)
+                    deliver(line)
             except LineTooLong:
                 self._fault = f"a message is over the limit of {limits.REPLY_BYTES // limits.MIB} MiB"
-            on_line(b"")
+            deliver(b"")
 
-        threading.Thread(target=read, daemon=True).start()
+        if not was_listening:
+            threading.Thread(target=read, daemon=True).start()
 
     def exit_reason(self) -> str:
         """Why the server is gone, as far as can be told."""

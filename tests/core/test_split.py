@@ -47,13 +47,14 @@ TABLE = "id,name,text\n" + ROWS
         "Report\n\n" + TABLE,
         "Report,,\n,,\n" + TABLE,
         "Monthly report\n" + TABLE,
+        f"```csv\n{TABLE}```\n",
         "Exported by,Ann\nDate,2027-01-02\n" + TABLE,
         "# made by a tool, today, here\n# another\n" + TABLE,
         ",Who,What\n" + TABLE,
         "id,Who,\n,name,text\n" + ROWS,
         'id ,"name\u00a0",\u200btext\n' + ROWS,
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_table_as_people_save_it(content, name):
     assert data(content, name) == data(TABLE, "a.csv")
@@ -106,6 +107,10 @@ def test_a_stray_quote_fails_only_its_row(name, later, at):
 def test_a_cell_may_hold_lines_with_commas():
     cells = ["Dear Bo,\nwell, yes\nso, no\nand, then\nbye, Ada", "a,b\n1,2\n3,4\n5,6\n7,8"]
     assert texts("id,text\n" + "".join(f'1,"{cell}"\n' for cell in cells), "a.csv") == cells
+
+
+def test_a_space_after_each_delimiter_is_dropped_whatever_quoted_cells_hold():
+    assert texts('id, text\n1, "a,b"\n2, "c,d"\n') == ["a,b", "c,d"]
 
 
 def test_endless_stray_quotes_end_the_run():

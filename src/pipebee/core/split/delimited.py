@@ -1,5 +1,6 @@
 """CSV and TSV text as rows of cells."""
 
+import contextlib
 import csv
 import itertools
 import re
@@ -13,7 +14,7 @@ from pipebee.core.source import too_large
 
 SEP_LINE = re.compile(r'"?sep=(.)"?$')  # Excel's way to name the delimiter
 _DELIMITERS = ",\t;|"
-_QUOTED = re.compile(r'"([^"]|"")*"')
+_QUOTED = re.compile(r'(?:"[^"]*")+')
 _DIGITS = re.compile(r"\d+")
 _SAMPLE_ROWS = 200
 _SPARE_REREADS = 100_000
@@ -93,7 +94,9 @@ def _holds_rows(lines: list[str], cells: list[str], width: int, delimiter: str) 
 
 def sample(lines: list[str], dialect: Dialect) -> list[list[str]]:
     """The cells of the first rows that are well formed, less the space around them."""
-    rows = itertools.islice(parse(lines, dialect), _SAMPLE_ROWS)
+    rows: list[Row] = []
+    with contextlib.suppress(UsageError):  # reported if the input is read as a table
+        rows.extend(itertools.islice(parse(lines, dialect), _SAMPLE_ROWS))
     return [[cell.strip() for cell in row.cells] for row in rows if not row.problem]
 
 
@@ -101,8 +104,8 @@ def dialect_for(delimiter: str, lines: list[str]) -> Dialect:
     """How `lines` use quotes and spaces, if `delimiter` separates their cells."""
     if delimiter == "\t":
         return Dialect(delimiter, _tab_quoting(lines))
-    cut = [line for line in lines[:_SAMPLE_ROWS] if delimiter in line]
-    spaced = sum(line.count(delimiter + " ") == line.count(delimiter) for line in cut)
+    cut = [_QUOTED.sub("", line) for line in lines[:_SAMPLE_ROWS] if delimiter in line]
+    spaced = sum(line.count(delimiter + " ") == line.count(delimiter) > 0 for line in cut)
     return Dialect(delimiter, skipinitialspace=spaced > 0.8 * len(cut))
 
 

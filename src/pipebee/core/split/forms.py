@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from pipebee.core.records import Entry
 from pipebee.core.source import Source
-from pipebee.core.split import code, logs, markup, plain, sniff, subtitles, table, values
+from pipebee.core.split import code, logs, markup, plain, sniff, values
 
 _TEXT_FORMS: dict[str, Callable[[Source], plain.Pieces]] = {
     "sections": markup.sections,
@@ -33,7 +33,11 @@ def entries(source: Source, form: str, named: bool) -> Iterator[Entry]:
     if form == "json-log":
         return values.log_values(source, named)
     if form == "cues":
+        from pipebee.core.split import subtitles
+
         return subtitles.cues(source, named)
     if form == "csv":
+        from pipebee.core.split import table
+
         return table.rows(source)
     return plain.records(_TEXT_FORMS[form](source), source, named)

@@ -9,7 +9,7 @@ Cells = Sequence[str]
 
 _NAME = re.compile(r"[^\W\d][\w#%$/().-]*( [\w#%$/().-]+){0,3}(?<!\.)$")
 _IDENTIFIER = re.compile(r"[a-z][a-z\d_.]*$")
-_VALUE = re.compile(r"^[-+($€£]{0,2}\d[\d\W]*(\w{0,3}|T[\d:.+Z-]+)$|^\d+[-/:.]\d|\w[/@]\S*\.\w|^https?:")
+_VALUE = re.compile(r"^[-+($€£]{0,2}\d[\d\W]*(\w{0,3}|T[\d:.+Z-]+)$|^\d+[-/:.]\d|\w[/@]\S{0,200}\.\w|^https?:")
 _YEAR = re.compile(r"(19|20)\d\d([-/]\d\d){0,2}$")
 _COMMENT = re.compile(r"#+\s+(?!of )\S|##|//")
 _INVISIBLE = re.compile("[\ufeff\u200b\u2060]")

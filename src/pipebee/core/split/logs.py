@@ -1,11 +1,11 @@
 """Logs as entries: a line, with the stack trace or the rest of a message that follows it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 from pipebee.core import jsonio, limits
 from pipebee.core.source import Source, too_large
-from pipebee.core.split.plain import Piece, Pieces
+from pipebee.core.split.plain import Pieces
 
 _LEVELS = "TRACE|DEBUG|INFO|NOTICE|WARN|WARNING|ERROR|SEVERE|CRITICAL|FATAL"
 # A time near the start of a line, or a date or a level at its very start.
@@ -19,7 +19,7 @@ _FRAME = re.compile(r'\s+(?:at \S.*(?:\)|:\d+)$|File ".*", line \d)|goroutine \d
 _EXCEPTION = re.compile(r"(?:[\w$]+\.)*[\w$]*(?:Error|Exception|Throwable|Exit|Interrupt)(?: \[\w+\])?(?::|$)")
 _TRACE_GOES_ON = re.compile(
     r"Caused by|During handling of the above|The above exception was|goroutine \d+ \[|created by |\[signal "
-    r"|[\w./*()\[\]-]+\(.*\)$|[Ss]tack (?:back)?trace:|#\d+ |exit status \d|note: run with|[})\]][,;]?$"
+    r"|[\w./*()\[\]-]{1,200}\(.*\)$|[Ss]tack (?:back)?trace:|#\d+ |exit status \d|note: run with|[})\]][,;]?$"
 )
 _LOG_FIELDS = {"level", "lvl", "levelname", "log.level", "severity", "msg", "log", "logger", "@timestamp", "@t"}
 _TIME_FIELDS = {"time", "timestamp", "ts", "asctime"}
@@ -81,38 +81,41 @@ class Entries:
         self._opening = "\n"  # how the last stamped line began; most lines need no closer look
         self._has_stamp = False
 
-    def add(self, number: int, line: str) -> Piece | None:
-        """Take in a line, and return the entry that it ends, if any."""
-        if line.startswith(self._opening):
-            self._has_stamp = True
-        elif self._lines and self._continues(line):
-            self._size += len(line) + 1
-            if self._size > limits.RECORD_BYTES:
-                raise too_large(self._source.name, self._first)
+    def add(self, lines: Iterable[str], first_number: int) -> Pieces:
+        """Take in lines, and yield the entries that they end."""
+        for number, line in enumerate(lines, first_number):
+            held = self._lines
+            if line.startswith(self._opening):
+                self._has_stamp = True
+            elif held and self._continues(line):
+                self._size = (self._size if len(held) > 1 else len(held[0])) + len(line) + 1
+                if self._size > limits.RECORD_BYTES:
+                    raise too_large(self._source.name, self._first)
+                held.append(line)
+                continue
+            elif not line.strip():
+                continue
+            else:
+                self._has_stamp = bool(STAMP.match(line))
+                self._opening = line[:4] if self._has_stamp else self._opening
+            if len(held) == 1:
+                yield self._first, held.pop(), None
+            else:
+                yield from self.take()
             self._lines.append(line)
-            return None
-        elif not line.strip():
-            return None
-        else:
-            self._has_stamp = bool(STAMP.match(line))
-            if self._has_stamp:
-                self._opening = line[:4]
-        ended = self.take()
-        self._lines, self._first, self._size = [line], number, len(line)
-        return ended
+            self._first = number
 
-    def take(self) -> Piece | None:
+    def take(self) -> Pieces:
         """The entry so far, if there is one."""
-        lines, self._lines = self._lines, []
-        if not lines:
-            return None
-        return self._first, lines[0] if len(lines) == 1 else "\n".join(lines).rstrip(), None
+        if self._lines:
+            lines, self._lines = self._lines, []
+            yield self._first, lines[0] if len(lines) == 1 else "\n".join(lines).rstrip(), None
 
-    def take_if_paused(self) -> Iterator[Piece]:
+    def take_if_paused(self) -> Pieces:
         """The entry so far, if a live producer has stopped after it. A trace is given longer to finish."""
         seconds = limits.PAUSE_SECONDS if len(self._lines) > 1 else _LAST_LINE_SECONDS
-        if self._lines and self._source.is_paused(seconds) and (entry := self.take()):
-            yield entry
+        if self._lines and self._source.is_paused(seconds):
+            yield from self.take()
 
     def _continues(self, line: str) -> bool:
         if not line or line[0].isspace():
@@ -134,12 +137,9 @@ class Entries:
 def entries(source: Source) -> Pieces:
     """Each entry."""
     gathered = Entries(source, is_stamped(source.head_text().split("\n", _SAMPLE_LINES)))
-    number = 0
+    number = 1
     for lines in source.line_blocks():
-        for line in lines:
-            number += 1
-            if entry := gathered.add(number, line):
-                yield entry
+        yield from gathered.add(lines, number)
         yield from gathered.take_if_paused()
-    if entry := gathered.take():
-        yield entry
+        number += len(lines)
+    yield from gathered.take()

@@ -143,6 +143,8 @@ def other_than_markdown(suffix: str, lines: list[str]) -> Markup | None:
     is_man = any(line.startswith(".TH ") for line in sample[:50])
     if not is_man and any(line.startswith(("```", "## ")) for line in sample):
         return None
+    if not any(line.startswith((".", "\\", "=", "#+", "**", "^^", "~~", "--")) for line in sample):
+        return None
     text = "\n" + "\n".join(line[:200] for line in sample)
     for sign, markup in _SIGNS:
         if len(re.findall(rf"(?m)\n(?:{sign})", text)) > 1 and any(title for _, _, title in markup(sample)):

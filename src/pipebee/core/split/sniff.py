@@ -6,7 +6,7 @@ from collections import Counter
 
 from pipebee.core import jsonio
 from pipebee.core.source import suffix_of
-from pipebee.core.split import code, logs, markdown, markup, subtitles, table
+from pipebee.core.split import code, logs, markdown, markup
 
 _BY_SUFFIX = {".json": "json", ".csv": "csv", ".tsv": "csv", ".srt": "cues", ".vtt": "cues"}
 _OPENS_JSON = re.compile(r'\s*(\[\s*)?\{\s*("|\}|$)|\s*\[\s*("[^"\n]*(\\"[^"\n]*)*"\s*(,|\]\s*$)|\]\s*$|$)')
@@ -38,10 +38,17 @@ def sniff(name: str, head: str) -> str:
 
 
 def _by_content(suffix: str, lines: list[str]) -> str:
-    if subtitles.is_subtitles(lines):
-        return "cues"
-    if table.is_table(lines):
-        return "csv"
+    start = "".join(lines[:_SAMPLE_LINES])  # a glance saves loading what plain text does not need
+    if "-->" in start:
+        from pipebee.core.split import subtitles
+
+        if subtitles.is_subtitles(lines):
+            return "cues"
+    if any(mark in start for mark in ",\t;="):
+        from pipebee.core.split import table
+
+        if table.is_table(lines):
+            return "csv"
     if logs.is_log(lines):
         return "log"
     opening = markdown.classify(lines[:_CLOSE_LOOK_LINES])

@@ -12,6 +12,7 @@ from pipebee.core.split import delimited, header
 from pipebee.core.split.delimited import Row
 
 _OPENING_ROWS = 60  # the header is among these
+_FENCE = "```"  # around a table that was copied from a chat
 
 
 def records(cells: Iterable[Sequence[Any]], source_name: str, first_line: int = 1) -> Iterator[Entry]:
@@ -48,10 +49,11 @@ def _is_table(lines: list[str], delimiter: str) -> bool:
         return False
     names, body = sampled[index], [row for row in sampled[index + 1 :] if any(row)]
     titles = [row[0] for row in sampled[:index] if any(row)]
-    if len(titles) >= min(len(body), 8) or any(title.startswith("```") for title in titles):
+    if len(titles) >= min(len(body), 8) or any(title.startswith(_FENCE) for title in titles[1:]):
         return False
+    body = [row for row in body if row != [_FENCE]]
     misfits = sum(len(row) < len(names) or any(row[len(names) :]) for row in body)
-    if misfits > (len(body) + 1) // 10:
+    if not body or misfits > (len(body) + 1) // 10:
         return False
     is_prose = dialect.skipinitialspace and not any(cell[:1].isdigit() for cell in body[0])
     return not is_prose and header.is_evident(names, body)
@@ -82,6 +84,8 @@ def _records(table: Iterator[Row], name: str, opening_rows: int) -> Iterator[Ent
         if not problem and (not any(map(_text, cells)) or cells == repeat):
             continue
         if not problem and len(cells) != len(names):
+            if text == _FENCE:
+                continue
             problem = _width_problem(names, cells)
         if problem:
             yield unreadable(text or jsonio.as_text(cells), name, line, problem)

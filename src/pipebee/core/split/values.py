@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from pipebee.core import jsonio, limits
@@ -49,29 +49,25 @@ def log_values(source: Source, named: bool) -> Iterator[Entry]:
     for block in source.blocks():
         for line in block.split(b"\n")[:-1]:
             number += 1
-            if _OPENS_VALUE.match(line):
-                if has_text and (piece := gathered.take()):
-                    yield from plain.records([piece], source, named)
-                has_text = False
-                yield from _line_values(name, number, line)
-            else:
+            if not (line.startswith(b'{"') or _OPENS_VALUE.match(line)):
                 has_text = True
-                if piece := gathered.add(number, line.decode(errors="surrogateescape")):
-                    yield from plain.records([piece], source, named)
+                yield from plain.records(gathered.add([line.decode(errors="surrogateescape")], number), source, named)
+                continue
+            if has_text:
+                has_text = False
+                yield from plain.records(gathered.take(), source, named)
+            if len(line) > limits.RECORD_VALUES and _ValueCounter().add(line) > limits.RECORD_VALUES:
+                raise _too_many_values(name, number)
+            try:
+                data = jsonio.loads(line)
+            except ValueError:
+                data = None  # the scanner says what is wrong
+            if type(data) is dict:
+                yield Record(data, name, number, line)
+            else:
+                yield from _Scanner(name, number, line + b"\n", iter(()), among_lines=True).scan()
         yield from plain.records(gathered.take_if_paused(), source, named)
-    if piece := gathered.take():
-        yield from plain.records([piece], source, named)
-
-
-def _line_values(name: str, number: int, line: bytes) -> Iterable[Entry]:
-    if len(line) > limits.RECORD_VALUES and _ValueCounter().add(line) > limits.RECORD_VALUES:
-        raise _too_many_values(name, number)
-    try:
-        if type(data := jsonio.loads(line)) is dict:
-            return [Record(data, name, number, line)]
-    except ValueError:
-        data = None  # the scanner says what is wrong
-    return _Scanner(name, number, line + b"\n", iter(()), among_lines=True).scan()
+    yield from plain.records(gathered.take(), source, named)
 
 
 class _ValueCounter:

@@ -9,7 +9,8 @@ from bench.harness import Bench
 from support.provider import Provider
 from support.shell import ROOT
 
-MODULES = "plumbing operators shapes attachments media tools skills scripts debugger web bees cluster judgement"
+MODULES = "plumbing operators shapes formats attachments media tools skills"
+MODULES += " scripts debugger web bees cluster judgement"
 SUITES = {name: suite for each in MODULES.split() for name, suite in import_module(f"bench.{each}").SUITES.items()}
 
 parser = argparse.ArgumentParser(prog="make bench BENCH=...")

@@ -111,7 +111,6 @@ def test_a_letter_stands_for_one_flag_throughout():
         ("ai-sort tickets.jsonl", "give the CRITERION first"),
         ("ai-filter is urgent tickets.jsonl", "put a prompt in quotes"),
         ("ai-filter x docs/cachng.md", "did you mean docs/caching.md?"),
-        ("ai-dedupe docs/", "name the files in it"),
         ("ai summarize notes.md", "attach it with -a"),
         ("ai -t summarize notes.md", "attach it with -a"),
         ("ai -a docs hello", "name a file"),

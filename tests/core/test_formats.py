@@ -34,7 +34,8 @@ from support.shell import ROOT, bash
 from support.web import web_server
 
 SAMPLES = ROOT / "tests" / "samples" / "formats"
-PAGE = "<!doctype html><nav>menu</nav><form><h1>Report</h1><p>Café sales rose.<h2>Caching</h2><p>Answers are cached."
+PAGE = "<!doctype html><nav>menu</nav><form><h1><a href=#r>Report</a></h1><p>Café sales rose."
+PAGE += "<h2>Caching<a href=#c>¶</a></h2><p>Answers are cached."
 
 
 @pytest.fixture(autouse=True)

@@ -73,7 +73,8 @@ def _read(name: str, source: str | int) -> Attachment:
         with open(source, "rb", closefd=isinstance(source, str)) as file:
             return attachment(name, file.read(limits.ATTACHMENT_BYTES + 1))
     except OSError as error:
-        raise RecordError(f"{name}: {error.strerror}") from None
+        remedy = "name a file" if isinstance(error, IsADirectoryError) else ""
+        raise RecordError(str(error.strerror), place=name, remedy=remedy) from None
 
 
 def _download(url: str, hosts: Collection[str], *, trusted: bool = False) -> Attachment:

@@ -13,13 +13,13 @@ from pipebee.core.source import NOT_UTF8, Source
 _REPLACEMENT = "\ufffd"
 
 
-def to_markdown(data: bytes, format: Format, encoding: str | None = None) -> str:
+def to_markdown(data: bytes, format: Format, name: str = "", encoding: str | None = None) -> str:
     """The text of a document. Raises RecordError if it cannot be read, or holds no text."""
     with parsing(format.name):
         if format.kind is Kind.HTML:
-            text = _web_page(data, encoding)
+            text = _web_page(data, name, encoding)
         elif format.kind is Kind.NOTEBOOK:
-            text = _notebook(jsonio.loads(Source(data, format.name, encoding).text().encode()))
+            text = _notebook(jsonio.loads(Source(data, name, encoding).text().encode()))
         else:
             import anydoc
 
@@ -46,8 +46,8 @@ def inside_container(data: bytes, container: Format) -> Format:
         return office_format(anydoc.format_from_bytes(data) or "")
 
 
-def _web_page(data: bytes, encoding: str | None) -> str:
-    text = html.to_markdown(data.decode(encoding) if encoding else data)
+def _web_page(data: bytes, name: str, encoding: str | None) -> str:
+    text = html.to_markdown(Source(data, name, encoding).text() if encoding else data)
     if _REPLACEMENT in text and _REPLACEMENT.encode() not in data and not re.search(rb"(?i)&#(65533|xfffd)", data):
         raise RecordError(f"this HTML file is {NOT_UTF8}")
     return text

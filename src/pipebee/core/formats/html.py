@@ -5,6 +5,8 @@ from typing import Any
 from pipebee.core.formats.libraries import parsing, require
 
 _NOT_CONTENT = ["script", "style", "noscript", "template", "svg", "nav", "iframe", "head"]
+_HEADING_LINKS = ":is(h1, h2, h3, h4, h5, h6) a[href^='#']"
+_PERMALINK_MARKS = ("", "#", "¶", "§", "🔗", "\u200b")
 
 
 def check_html_libraries() -> None:
@@ -27,6 +29,11 @@ def to_markdown(html: str | bytes) -> str:
 
         page = parse(html)
         page.strip_tags(_NOT_CONTENT)
+        for link in page.css(_HEADING_LINKS):
+            if link.text().strip() in _PERMALINK_MARKS:
+                link.decompose(recursive=False)
+            else:
+                link.unwrap()
         options = ConversionOptions(
             extract_metadata=False,
             skip_images=True,

@@ -140,7 +140,7 @@ class Inputs:
             yield from self._table(stream, format, data, in_folder)
         else:
             yield from self._split_document(
-                documents.to_markdown(data or stream.content(), format, self.encoding), name
+                documents.to_markdown(data or stream.content(), format, name, self.encoding), name
             )
 
     def _split_document(self, markdown: str, name: str) -> Iterator[Entry]:

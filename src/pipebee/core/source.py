@@ -80,7 +80,8 @@ class Source:
         if not is_valid(text):
             valid = [is_valid(line) for line in re.split("[\n\0]", text) if line]
             if sum(valid) * 2 < len(valid):
-                raise UsageError(self.bad_bytes, place=self.name)
+                first = next(number for number, line in enumerate(text.split("\n"), 1) if not is_valid(line))
+                raise UsageError(self.bad_bytes, place=f"{self.name}:{first}")
         # One damaged line is no reason to refuse a log.
         if (
             "\0" in text

@@ -11,7 +11,7 @@ from evaluation.results import ResultFolder, cells, print_misses, print_report
 from evaluation.systems import Commands, Lotus
 from pipebee.core.errors import UsageError
 
-MODULES = "filters labels matching sorting writing"
+MODULES = "agents filters labels matching sorting writing"
 TASKS = [task for each in MODULES.split() for task in import_module(f"evaluation.{each}").TASKS]
 NAMES = list(dict.fromkeys(name for task in TASKS for name in (task.group, task.name)))
 

@@ -2,8 +2,10 @@ import json
 import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 from support.shell import finish, is_running, run, start, wait_until
@@ -198,3 +200,70 @@ def test_the_crontab_line_works_in_a_bare_environment(provider, tmp_path, monkey
     done = subprocess.run(["sh", "-c", printed.text.split(maxsplit=5)[5]], env=bare, cwd="/", capture_output=True)
     assert (json.loads(done.stdout)["text"], done.stderr) == ("kept\n", b"")
     assert run("sched-tick", "root").out == b""
+
+
+def test_a_failed_line_fails_its_step():
+    failing = ["false; touch sent", "x=$(false; echo a); touch sent", 'touch sent "$(false)"', "(false; :); touch sent"]
+    fine = [
+        "false || true",
+        "x=$(false) || :",
+        'echo "$(false || :)"',
+        "if (false); then :; fi",
+        "set +e; x=$(false); :",
+    ]
+    hourly(**{f"t{number}": command for number, command in enumerate(failing + fine)})
+    assert statuses(tick()) == {f"t{number}": "failed" if number < 4 else "ok" for number in range(9)}
+    assert not Path("root/sent").exists()
+
+
+@pytest.mark.parametrize(("timeout", "expected"), [(600, "skipped"), (1, "ok")])
+def test_no_second_copy_runs_beside_an_orphan(timeout, expected):
+    hourly(t=WAITING)
+    process = begin()
+    pid = started_pid()
+    process.kill()
+    finish(process)
+    try:
+        wait_until(lambda: timeout > 1 or time.time() - psutil.Process(pid).create_time() > 1)
+        hourly(t=f"true\ntimeout = {timeout}\non_failure.run = 'echo $SCHED_STATUS > told'")
+        assert [each["status"] for each in tick("2027-01-04T11:00").records] == ["interrupted", expected]
+        assert Path("root/told").read_text() == "interrupted\n"
+        wait_until(lambda: is_running(pid) == (expected == "skipped"), seconds=10)
+    finally:
+        Path("root/go").touch()
+
+
+def test_tasks_go_on_after_a_fast_clock_is_corrected():
+    schedule('[i]\ninterval = "1h"\ntask.run = "true"\n[s]\nschedule = "daily 11am"\ntask.run = "true"')
+    tick("2027-01-04T20:00")
+    corrected = tick("2027-01-04T10:00")
+    assert (statuses(corrected), "clock" in corrected.err) == ({"i": "ok"}, True)
+    assert statuses(tick("2027-01-04T11:30")) == {"i": "ok", "s": "ok"}
+
+
+def test_the_crontab_line_carries_the_path(monkeypatch, tmp_path):
+    hourly(t="true")
+    monkeypatch.setenv("PATH", f"{tmp_path}:/usr/bin:/absent")
+    assert f" PATH={tmp_path}:/usr/bin " in tick("2027-01-04T10:00", "--crontab").text
+
+
+def test_records_are_seen_once_the_task_succeeds_and_runs_are_logged(priced):
+    write("root/in.jsonl", '{"text": "old"}\n')
+    schedule("""
+        timezone = "UTC"
+        [t]
+        interval = "1h"
+        task = [
+          {run = "ai-map --no-cache --seen seen go in.jsonl > out"},
+          {run = 'cat ready; wc -l < out; echo $SCHED_LAST_SUCCESS'},
+        ]
+        on_failure.run = "cat > error"
+    """)
+    assert tick("2027-01-04T10:00").records[0]["on_failure"] == "ok"
+    assert "step 2" in Path("root/error").read_text()
+    write("root/ready", "")
+    assert tick("2027-01-04T11:00").texts[0].split() == ["1"]
+    assert tick("2027-01-04T12:00").texts[0].split() == ["0", "2027-01-04T11:00:00+00:00"]
+    log = tick("2027-01-04T12:00", "--log").records
+    assert [(each["status"], each["usd"] > 0) for each in log] == [("failed", True), ("ok", True), ("ok", False)]
+    assert sum(each["usd"] for each in log) == pytest.approx(priced.bill())

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from pipebee.sched.tasks import read_plan
+from pipebee.sched.times import Schedule
 from support.skills import write
 
 
@@ -91,3 +92,17 @@ def test_each_local_time_fires_once_when_the_clocks_change(zone, start, clock, e
 def test_active_hours_across_midnight_belong_to_the_day_they_start():
     settings = 'interval = "2h"\nactive_schedule = "friday between 22:00-03:00"'
     assert runs(settings, "2027-01-01T00:00", 72) == ["Fri 22:00", "Sat 00:00", "Sat 02:00"]
+
+
+@pytest.mark.parametrize(
+    ("cron", "same"),
+    [
+        ("0 9-9 * * *", "0 9 * * *"),
+        ("0 0 * * 1-1", "0 0 * * 1"),
+        ("5-5/2 09-9,12-13 * * *", "5 09,12-13 * * *"),
+        ("0 0 3-3 feb-2 mon-mon", "0 0 3 feb mon"),
+        ("0 0 * * 7-sun", "0 0 * * 7"),
+    ],
+)
+def test_a_range_of_one_value_is_that_value(cron, same):
+    assert Schedule.parse(cron, None) == Schedule.parse(same, None)

@@ -61,6 +61,8 @@ class Asking:
             if files and not source.head_text().strip():
                 raise click.UsageError("give a PROMPT to go with the attachments")
             return self._answer_requests(source, defaults, files)
+        if self.run.seen:
+            raise click.UsageError("--seen is for a stream of requests, and a PROMPT reads no records")
         context = _without_vectors(source.text().rstrip("\n")) if source else ""
         if may_be_done and not context.strip():
             return 0

@@ -14,6 +14,16 @@ from pipebee.service.options import ToolOptions
 if TYPE_CHECKING:
     from pipebee.tools.mcp.servers import Server
 
+env_option = click.option(
+    "-e", "--env", multiple=True, metavar="NAME[=VALUE]", help="Give the child process this variable. Repeatable."
+)
+
+
+def variables_of(env: tuple[str, ...]) -> dict[str, str]:
+    if unset := [name for name in env if "=" not in name and name not in os.environ]:
+        raise click.UsageError(f"--env: {unset[0]} is not set")
+    return {name: value if equals else os.environ[name] for name, equals, value in (e.partition("=") for e in env)}
+
 
 @command(
     examples=[
@@ -41,9 +51,7 @@ if TYPE_CHECKING:
     metavar="'NAME: VALUE'",
     help="Send this header. $VARIABLE in it is expanded. Repeatable.",
 )
-@click.option(
-    "-e", "--env", multiple=True, metavar="NAME[=VALUE]", help="Give a stdio server this variable. Repeatable."
-)
+@env_option
 @click.option(
     "--root",
     "roots",
@@ -140,8 +148,7 @@ def main(
 def _with_extras(server: "Server", headers: tuple[str, ...], env: tuple[str, ...]) -> "Server":
     if not all(":" in header for header in headers):
         raise click.UsageError("a header is 'NAME: VALUE'")
-    if unset := [name for name in env if "=" not in name and name not in os.environ]:
-        raise click.UsageError(f"--env: {unset[0]} is not set")
     more_headers = {name.strip(): os.path.expandvars(value) for name, _, value in (h.partition(":") for h in headers)}
-    more_env = {name: value if equals else os.environ[name] for name, equals, value in (e.partition("=") for e in env)}
-    return dataclasses.replace(server, headers={**server.headers, **more_headers}, env={**server.env, **more_env})
+    return dataclasses.replace(
+        server, headers={**server.headers, **more_headers}, env={**server.env, **variables_of(env)}
+    )

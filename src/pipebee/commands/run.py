@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from pipebee.commands.dry_pipe import DryPipe
     from pipebee.core.reader import Reader
     from pipebee.core.records import Batches, Entry, Failure
+    from pipebee.core.seen import SeenRecords
     from pipebee.core.source import Source
     from pipebee.core.writer import JsonWriter, Output, Rejects
     from pipebee.llm.client import Client
@@ -48,6 +49,7 @@ class Run(StreamOptions):
         self._shows_progress = self.verbose or os.isatty(2)
         self._reader: Reader | None = None
         self._rejects: Rejects | None = None
+        self._seen: SeenRecords | None = None
         self._bar: Any = None
         self._started = time.monotonic()
         self._client: Client | None = None
@@ -92,6 +94,8 @@ class Run(StreamOptions):
             self._bar.close()
         if self._rejects and error is None:
             self._rejects.start()
+        if self._seen and error is None and not (self.status or self.dry_run):
+            self._seen.commit()
         has_spent = self._client and self._client.totals.requests
         silent = isinstance(error, KeyboardInterrupt | BrokenPipeError) or (error and not has_spent)
         if (self.dry_run or self._shows_progress) and not silent:
@@ -162,14 +166,26 @@ class Run(StreamOptions):
         self._open_rejects([*(self.files or ["-"]), *also])
         if not self.files and os.isatty(0):
             self.say("reading records from the terminal; end them with Ctrl-D")
-        return sampled(self._reader, self.sample, self.seed) if self.sample else iter(self._reader)
+        return self._unseen(sampled(self._reader, self.sample, self.seed) if self.sample else self._reader)
+
+    def _unseen(self, batches: Batches) -> Iterator[list[Entry]]:
+        if not self.seen:
+            return iter(batches)
+        from pipebee.core.seen import SeenRecords
+
+        if getattr(self.options, "limit", None):
+            raise UsageError("--seen cannot go with --limit or --quiet, which leave records unhandled")
+        self._seen = SeenRecords(self.seen)
+        return self._seen.unseen(batches)
 
     def given(self, items: Sequence[dict[str, Any]], also: Sequence[str] = ()) -> Batches:
         """Records made of arguments, in place of the input. `also` names files that the command reads."""
         from pipebee.core.records import Record
 
         self._open_rejects(also)
-        return [[Record(data, "argument", number if len(items) > 1 else 0) for number, data in enumerate(items, 1)]]
+        return self._unseen(
+            [[Record(data, "argument", number if len(items) > 1 else 0) for number, data in enumerate(items, 1)]]
+        )
 
     def files_among(self, words: Sequence[str]) -> list[str]:
         """Take the words that are not KEY=VALUE as the input's files, and return the rest."""
@@ -251,6 +267,8 @@ class Run(StreamOptions):
     def fail(self, failure: Failure) -> None:
         self.failures += 1
         self.say(str(failure))
+        if self._seen:
+            self._seen.note_failure(failure.record)
         if self._rejects:
             self._rejects.add(failure.record)
 
@@ -293,6 +311,8 @@ class Run(StreamOptions):
             records = f"{count(self._reader.count, 'record')} ({', '.join(self._reader.forms) or 'none'})"
             written = "" if self.dry_run else f", {self._written:,} written"
             parts.append(f"{records}{written}{f', {self.failures:,} failed' if self.failures else ''}")
+        if self._seen:
+            parts.append(f"{self._seen.skipped:,} seen before")
         if self._client:
             parts.append(self._client.totals.describe(self.dry_run))
         used = "; ".join(parts)

@@ -7,6 +7,9 @@ from pipebee.commands.base import command
 from pipebee.commands.run import Run
 from pipebee.core import limits
 
+_LOGGED_RUNS = 200
+_CRON_CHARACTERS = 1000
+
 
 @command(examples=["sched-tick skills", "sched-tick skills --list --csv", "sched-tick skills --crontab"])
 @click.argument("root", type=click.Path(readable=False))
@@ -14,6 +17,7 @@ from pipebee.core import limits
 @click.option("--now", metavar="ISO", help="Take this for the time, as in 2027-01-04T09:00.")
 @flags.flag("--dry-run", help="Show what is due, and run nothing.")
 @flags.flag("--list", "listing", help="Show each task's last and next run.")
+@flags.flag("--log", help="Show the recent runs, with their output or error and their cost.")
 @click.option("--force", multiple=True, metavar="TASK", help="Run just this task, due or not. Repeatable.")
 @flags.flag("--crontab", help="Print the line that makes cron tick ROOT.")
 @flags.jobs("Tasks", limits.JOBS)
@@ -24,6 +28,7 @@ def main(
     working_dir: str | None,
     now: str | None,
     listing: bool,
+    log: bool,
     force: tuple[str, ...],
     crontab: bool,
 ) -> int:
@@ -39,10 +44,17 @@ def main(
 
     catalog = Catalog(root, working_dir, run.say)
     scheduler = Scheduler(catalog, now)
+    if log:
+        if listing or force or crontab:
+            raise click.UsageError("--log cannot go with --list, --force or --crontab")
+        return run.show(scheduler.log.recent(_LOGGED_RUNS))
     if crontab:
         from pipebee.sched.crontab import cron_warnings, crontab_line
 
-        run.output.write_text(crontab_line(catalog, scheduler.plan) + (" -r\n" if run.raw else "\n"))
+        line = crontab_line(catalog, scheduler.plan) + (" -r\n" if run.raw else "\n")
+        run.output.write_text(line)
+        if len(line) > _CRON_CHARACTERS:
+            run.say(f"some crons cut a line at {_CRON_CHARACTERS:,} characters; run this again with a shorter PATH")
         for warning in [*(report["text"] for report in scheduler.invalid()), *cron_warnings()]:
             run.say(warning)
         return 0
@@ -60,6 +72,8 @@ def main(
                 status = max(status, statuses[report["status"]])
                 task = "" if report["status"] == "invalid" else f"task {report['task']}: "
                 run.say(task + report["text"])
+                if report.get("on_failure", "ok") != "ok":
+                    run.say(f"{task}on_failure {report['on_failure']}")
             try:
                 writer.write([writer.encode(Record(report))])
             except (OSError, RecordError) as error:  # tasks that have started are seen to their end all the same

@@ -1,12 +1,15 @@
 """skill: use Agent Skills folders from the shell."""
 
+import os
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from pipebee.commands import flags
 from pipebee.commands.base import Command, group, say
+from pipebee.commands.mcp_call import env_option, variables_of
 from pipebee.commands.run import Run
+from pipebee.core import limits
 
 if TYPE_CHECKING:
     from pipebee.registry import SkillRegistry
@@ -35,7 +38,9 @@ def main(working_dir: str | None) -> None:
 @flags.writing
 def list_skills(run: Run, root: str, working_dir: str | None) -> int:
     """Write each skill's name and description."""
-    return run.show(_registry(root, working_dir).list_skills())
+    if not (skills := _registry(root, working_dir).list_skills()):
+        run.say(f"{root} holds no skills; each is a folder with a SKILL.md, at most {limits.SKILL_DEPTH} levels down")
+    return run.show(skills)
 
 
 @main.command(examples=['skill search skills "count words"'])
@@ -94,6 +99,8 @@ class _WithArgv(Command):
 @click.option(
     "--cwd", type=click.Path(exists=True, file_okay=False), metavar="DIR", help="Run there, not in the working folder."
 )
+@click.option("--python", metavar="PATH", help="Run Python code with this interpreter, or in this environment.")
+@env_option
 @flags.timeout
 @flags.as_
 @flags.streaming
@@ -108,12 +115,15 @@ def run_target(
     json_args: str | None,
     each: bool,
     cwd: str | None,
+    python: str | None,
+    env: tuple[str, ...],
     as_: str | None,
 ) -> int:
     """Run a function or a script of a skill, in a child process, and write its result and text.
 
     TARGET is a public function in scripts/*.py, or a script under scripts/. A script gets KEY=VALUE as
-    --KEY=VALUE. With --each, records come from the files named last, else from standard input.
+    --KEY=VALUE. With --each, records come from the files named last, else from standard input. Without it,
+    piped input is the code's own, or the value of a function's one missing argument.
     """
     from pipebee.core.errors import RecordError
     from pipebee.skills.runner import Runner, result_fields
@@ -124,7 +134,17 @@ def run_target(
     skill = _registry(root, working_dir).catalog.find(name, or_shipped=True)
     if each:
         words = tuple(run.files_among(words))
-    with Runner(skill, target, seconds=run.options.timeout, cwd=cwd, on_log=_pass_on) as runner:
+    piped = None if each or os.isatty(0) else os.dup(0)
+    with Runner(
+        skill,
+        target,
+        seconds=run.options.timeout,
+        cwd=cwd,
+        env=variables_of(env),
+        python=python,
+        input_fd=piped,
+        on_log=_pass_on,
+    ) as runner:
         given = _given(words, json_args, click.get_current_context().meta["argv"], runner)
         if each:
             if not isinstance(given, dict):
@@ -137,9 +157,22 @@ def run_target(
             return run.write(
                 calls.call_each(run.read(), {}, runner.tool, given, jobs=run.options.jobs, into=as_, **how)
             )
+        if piped is not None and isinstance(given, dict):
+            given |= _from_input(given, runner.tool.parameters, run.encoding)
         if (result := runner.run(given)).is_error:
             raise RecordError(f"{target}: {result.text}")
         return run.show([result_fields(result)])
+
+
+def _from_input(given: dict[str, Any], parameters: dict[str, Any], encoding: str | None) -> dict[str, Any]:
+    """Standard input as the one required argument that is missing, if there is just one."""
+    from pipebee.core.source import Source
+    from pipebee.tools import arguments
+
+    if len(absent := arguments.missing(given, parameters)) != 1:
+        return {}
+    text = Source(0, "stdin", encoding).text()
+    return {absent[0]: text.removesuffix("\n")} if text else {}
 
 
 def _pass_on(log: str) -> None:

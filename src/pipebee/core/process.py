@@ -85,14 +85,30 @@ class Finished:
 class Child(subprocess.Popen[bytes]):
     """A process with pipes on its output. Raises UsageError if it cannot start."""
 
-    def __init__(self, argv: Sequence[str], stdin: Any, env: Mapping[str, str] | None, cwd: str | None) -> None:
+    def __init__(
+        self,
+        argv: Sequence[str],
+        stdin: Any,
+        env: Mapping[str, str] | None,
+        cwd: str | None,
+        pass_fds: Sequence[int] = (),
+    ) -> None:
         env = {**(os.environ if env is None else env), **(CHILD_VARIABLES.get() or {})}
         with _starting:
             if _ending.is_set():
                 raise UsageError("the run has ended")
             try:
                 pipe = subprocess.PIPE
-                super().__init__(argv, stdin=stdin, stdout=pipe, stderr=pipe, env=env, cwd=cwd, start_new_session=True)
+                super().__init__(
+                    argv,
+                    stdin=stdin,
+                    stdout=pipe,
+                    stderr=pipe,
+                    env=env,
+                    cwd=cwd,
+                    start_new_session=True,
+                    pass_fds=pass_fds,
+                )
             except (OSError, ValueError) as error:
                 cause = f"{error.filename or argv[0]}: {error.strerror}" if isinstance(error, OSError) else error
                 raise UsageError(f"cannot run {cause}") from None
@@ -220,18 +236,19 @@ def run_bounded(
     seconds: float,
     *,
     text: str = "",
+    input_fd: int | None = None,
     env: Mapping[str, str] | None = None,
     cwd: str | None = None,
     most_bytes: int = limits.TOOL_OUTPUT_BYTES,
     patient: bool = False,
 ) -> Finished:
-    """Run a command with `text` as its input, within a time and an amount of output."""
+    """Run a command with `input_fd` or else `text` as its input, within a time and an amount of output."""
     import tempfile
 
     with tempfile.TemporaryFile() as stdin:
         stdin.write(text.encode(errors="replace"))
         stdin.seek(0)
-        child = Child(argv, stdin, env, cwd)
+        child = Child(argv, stdin if input_fd is None else input_fd, env, cwd)
     with child:
         try:
             finished = child.collect(seconds, most_bytes, patient=patient)

@@ -10,7 +10,10 @@ from pipebee.core.errors import RecordError, UsageError, suggest
 
 
 class SkillRegistry:
-    """The skills under `root`. Each call reads the folder anew. `warn` takes lines about faulty files."""
+    """The skills under `root`. Each call reads the folder anew. `warn` takes lines about faulty files.
+
+    Code runs in `cwd`, or else in its skill's working folder.
+    """
 
     def __init__(
         self,
@@ -20,11 +23,12 @@ class SkillRegistry:
         timeout: float | None = None,
         warn: Callable[[str], object] = lambda line: print(line, file=sys.stderr),
         with_shipped: bool = True,
+        cwd: str | None = None,
     ) -> None:
         from pipebee.skills.catalog import Catalog
 
         self.catalog = Catalog(os.fspath(root), None if working_dir is None else os.fspath(working_dir), warn)
-        self._timeout = timeout
+        self._timeout, self._cwd = timeout, cwd
         self._with_shipped = with_shipped
 
     def list_skills(self) -> list[dict[str, Any]]:
@@ -62,7 +66,8 @@ class SkillRegistry:
         if not named and (target := find_target(skill, resource_name)).function:
             described = target.describe()
             return {**described, "text": f"{described['signature']}\n\n{described['docstring']}".strip()}
-        path = named[0] if named else target.script
+        if (path := named[0] if named else target.script) not in files:
+            raise UsageError(f"{path} is hidden, since git ignores it")
         return {"name": path, "text": read_text(skill.manifest if path in MANIFESTS else skill.folder.resolve(path))}
 
     def run_skill(
@@ -72,7 +77,7 @@ class SkillRegistry:
         from pipebee.skills.runner import Runner, result_fields
 
         skill = self.catalog.find(skill_name, or_shipped=self._with_shipped)
-        with Runner(skill, function_name, seconds=self._timeout, on_log=self.catalog.warn) as runner:
+        with Runner(skill, function_name, seconds=self._timeout, cwd=self._cwd, on_log=self.catalog.warn) as runner:
             result = runner.run(args)
         if result.is_error:
             raise RecordError(f"{function_name}: {result.text}")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -29,7 +30,7 @@ def for_agent(roots: Sequence[str], working_dir: str | None, warn: Callable[[str
     descriptions: dict[str, str] = {}
     tools_for: dict[str, list[Tool]] = {}
     for root in roots:
-        registry = SkillRegistry(root, working_dir, warn=warn, with_shipped=False)
+        registry = SkillRegistry(root, working_dir, warn=warn, with_shipped=False, cwd=os.getcwd())
         if not (skills := registry.list_skills()):
             raise UsageError(f"{root}: holds no skills; each is a folder with a SKILL.md")
         tools = _tools(registry, "load_skill", "read_skill_resource", "run_skill")

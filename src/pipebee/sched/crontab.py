@@ -10,14 +10,17 @@ from pipebee.llm import models
 from pipebee.sched.tasks import SchedulerFile
 from pipebee.skills.catalog import Catalog
 
+_SETTINGS = ("TZ", "VIRTUAL_ENV", "CONDA_PREFIX", "PIPEBEE_PYTHON", "PIPEBEE_PASS_ENV")
 _PATHS = ("AI_CONFIG", "PIPEBEE_HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME", "HF_HOME")
 
 
 def crontab_line(catalog: Catalog, plan: SchedulerFile) -> str:
-    """It carries the variables that say where our files are, and no secret."""
+    """It carries the variables that say where our files and the user's programs are, and no secret."""
     minutes = "*/5" if all(task.timing.suits_five_minutes for task in plan.tasks.values()) else "*"
     places = {name: os.path.abspath(os.path.expanduser(os.environ[name])) for name in _PATHS if os.environ.get(name)}
-    places |= {"TZ": os.environ["TZ"]} if os.environ.get("TZ") else {}
+    folders = filter(os.path.isabs, os.environ.get("PATH", "").split(os.pathsep))
+    places["PATH"] = os.pathsep.join(dict.fromkeys(filter(os.path.isdir, folders))) or os.defpath
+    places |= {name: os.environ[name] for name in _SETTINGS if os.environ.get(name)}
     command = [os.path.join(suite_folder(), "sched-tick"), catalog.root, "--working-dir", catalog.working_dir]
     words = [*(f"{name}={shlex.quote(value)}" for name, value in places.items()), *map(shlex.quote, command)]
     return f"{minutes} * * * * {' '.join(words)}".replace("%", "\\%")

@@ -15,7 +15,8 @@ FILE = "scheduler-state.json"
 _FORMAT = 1
 
 Entries = dict[str, dict[str, Any]]
-"""For each task that has run: `started`, `status` and, once it is over, `finished`."""
+"""For each task that has run: `started`, `status`, the id of its `run` until it has `finished`, and perhaps the start
+of an earlier `last_success`."""
 
 
 def iso(instant: float, zone: tzinfo | None) -> str:
@@ -27,6 +28,12 @@ def iso(instant: float, zone: tzinfo | None) -> str:
 
 def started(entries: Entries, name: str) -> float | None:
     return datetime.fromisoformat(entries[name]["started"]).timestamp() if name in entries else None
+
+
+def last_success(entries: Entries, name: str) -> str:
+    """When the last run that ended well started, or "" if none has."""
+    entry = entries.get(name, {})
+    return str(entry["started"] if entry.get("status") == "ok" else entry.get("last_success", ""))
 
 
 class StateFile:

@@ -17,7 +17,7 @@ FILE = "SCHEDULER.toml"
 _NUMBER = (int, float)
 _KEYS: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("interval", "schedule", "active_schedule", "timezone", "description"), (str,)),
-    "task": (dict, list),
+    **dict.fromkeys(("task", "on_failure"), (dict, list)),
     "enabled": (bool,),
     "timeout": (str, *_NUMBER),
     "max_retries": (int,),
@@ -25,6 +25,7 @@ _KEYS: dict[str, tuple[type, ...]] = {
     "depends_on": (str, list),
 }
 _FAR_FUTURE_SECONDS = 86400
+_TICK_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class ScheduledTask:
     max_retries: int
     max_cost: float | None
     depends_on: list[str]
+    on_failure: list[dict[str, Any]]
     declared: dict[str, Any]
 
     def is_due(self, started: float | None, now: float) -> bool:
@@ -51,6 +53,12 @@ class ScheduledTask:
         if not self.enabled or (self.window and not self.window.holds(now)):
             return False
         return started is None or started > now + _FAR_FUTURE_SECONDS or self.timing.is_due(started, now)
+
+    def corrected_start(self, started: float, now: float) -> float:
+        """What to take for a start in the future. An interval is then due, and a schedule at its next time."""
+        if isinstance(self.timing, Interval):
+            return now - self.timing.seconds
+        return started if started > now + _FAR_FUTURE_SECONDS else now - _TICK_SECONDS
 
     def next_run(self, started: float | None, now: float) -> float | None:
         if not self.enabled or self.is_due(started, now):
@@ -145,6 +153,7 @@ def _task(name: str, declared: Any, default_zone: tzinfo | None, table: dict[str
             declared.get("max_retries", 0),
             declared.get("max_cost"),
             list(map(str, depends_on)),
+            _steps(_listed(declared["on_failure"])) if declared.get("on_failure") else [],
             declared,
         )
     except UsageError as error:
@@ -159,7 +168,9 @@ def _steps(steps: list[Any]) -> list[dict[str, Any]]:
     if not steps:
         raise UsageError("it has no task", remedy="give a step or a list of steps")
     for number, step in enumerate(steps, 1):
-        check_keys(step, ("run", "skill_name", "function", "args"), f"step {number}")
+        check_keys(step, ("run", "skill_name", "function", "args", "env"), f"step {number}")
+        if not (isinstance(names := step.get("env", []), list) and all(isinstance(name, str) for name in names)):
+            raise UsageError(f"step {number}: env must be a list of the names of variables")
         texts = ["run"] if step.keys() == {"run"} else ["skill_name", "function"] if "run" not in step else [""]
         has_texts = all(isinstance(step.get(key), str) for key in texts)
         if not (has_texts and isinstance(step.get("args", {}), dict | list)):

@@ -3,6 +3,7 @@
 import contextlib
 import contextvars
 import functools
+import os
 import queue
 import time
 from collections.abc import Iterator, Sequence
@@ -12,10 +13,14 @@ from typing import Any
 from pipebee.core import limits
 from pipebee.core.errors import UsageError, suggest
 from pipebee.core.parallel import ThreadPool
+from pipebee.sched import orphans
+from pipebee.sched.log import RunLog
 from pipebee.sched.reports import TaskReport
-from pipebee.sched.state import Entries, StateFile, iso, started
+from pipebee.sched.state import Entries, StateFile, iso, last_success, started
 from pipebee.sched.tasks import ScheduledTask, read_plan
 from pipebee.skills.catalog import Catalog
+
+_CLOCK_SLACK_SECONDS = 60
 
 
 class Scheduler:
@@ -25,6 +30,7 @@ class Scheduler:
         self.plan = read_plan(catalog.root)
         self._catalog = catalog
         self._state = StateFile(catalog.root, catalog.working_dir)
+        self.log = RunLog(catalog.working_dir)
         self._began = time.monotonic()
         try:
             moment = None if now is None else datetime.fromisoformat(now)
@@ -40,6 +46,7 @@ class Scheduler:
     def listing(self) -> list[dict[str, Any]]:
         """Each task's last and next run. Writes nothing."""
         entries, reports = self._state.read(), []
+        entries |= self._clock_corrections(entries)
         entries |= {report.task: report.record() for report in self._interruptions(entries, record=False)}
         for name, task in self.plan.tasks.items():
             last, following = entries.get(name, {}), task.next_run(started(entries, name), self._now)
@@ -60,13 +67,40 @@ class Scheduler:
             if name not in self.plan.tasks:
                 raise UsageError(f"there is no task {name}", remedy=suggest(name, self.plan.tasks))
         entries = self._state.read()
+        if self._clock_corrections(entries) and not dry_run:
+            with self._state.changing() as entries:
+                for name, entry in self._clock_corrections(entries).items():
+                    self._catalog.warn(f"the clock has gone back since task {name} ran at {entries[name]['started']}")
+                    entries[name] = entry
+        entries = entries | self._clock_corrections(entries)
         yield from [] if force else self.invalid()
         yield from (report.record() for report in self._tick(entries, force, dry_run, jobs or limits.JOBS))
+
+    def _clock_corrections(self, entries: Entries) -> Entries:
+        """New entries for the tasks that started in the future, by a clock that was fast."""
+        latest, corrected = self._now + time.monotonic() - self._began + _CLOCK_SLACK_SECONDS, {}
+        for name, task in self.plan.tasks.items():
+            if (start := started(entries, name)) is not None and start > latest:
+                start = task.corrected_start(start, self._now)
+                corrected[name] = {**entries[name], "started": iso(start // 1, task.zone)}
+        return corrected
+
+    def _conclude(self, report: TaskReport) -> TaskReport:
+        """Run `on_failure` if the run went wrong, and log the run."""
+        if report.status == "skipped":
+            return report
+        if report.status != "ok" and (task := self.plan.tasks.get(report.task)) and task.on_failure:
+            from pipebee.sched.steps import handle_failure
+
+            handle_failure(task, self._catalog, report)
+        self.log.add(report)
+        return report
 
     def _tick(self, entries: Entries, force: Sequence[str], dry_run: bool, jobs: int) -> Iterator[TaskReport]:
         tasks = self.plan.tasks
         due = [task for name, task in tasks.items() if (name in force if force else self._is_due(task, entries))]
-        yield from self._interruptions(entries, record=not dry_run)
+        interruptions = self._interruptions(entries, record=not dry_run)
+        yield from interruptions if dry_run else map(self._conclude, interruptions)
         if not dry_run:
             yield from self._run_all(due, bool(force), jobs)
             return
@@ -116,7 +150,7 @@ class Scheduler:
 
         def work(task: ScheduledTask) -> None:
             try:
-                ended.put((task.name, self._run(task, forced)))
+                ended.put((task.name, list(map(self._conclude, self._run(task, forced)))))
             except BaseException as error:
                 ended.put((task.name, error))
 
@@ -146,17 +180,24 @@ class Scheduler:
                     return []
                 reports = self._note_interruption(name, entries) if name in entries else []
                 why = "" if forced else self._reason_to_skip(task, entries)
+                if (killed := entries.get(name, {})).get("status") == "interrupted" and "run" in killed:
+                    is_orphaned = orphans.still_running(killed["run"], task.seconds)
+                    why = "its last run is still going, though its tick was killed" if is_orphaned else why
                 if why or not running.enter_context(self._state.task_lock(name)):
                     why = why or "its last run is still going"
                     return [*reports, TaskReport(name, "skipped", why)]
                 # The tick's own time, however long this task had to wait, so that an interval does not drift.
-                entries[name] = entry = {"started": iso(self._now, task.zone), "status": "running"}
-            report = run_task(task, self._catalog)
+                entry, run_id = {"started": iso(self._now, task.zone)}, os.urandom(8).hex()
+                earlier = {"last_success": since} if (since := last_success(entries, name)) else {}
+                entries[name] = {**entry, "status": "running", "run": run_id, **earlier}
+            variables = {"SCHED_TASK": name, "SCHED_LAST_SUCCESS": since, orphans.RUN_VARIABLE: run_id}
+            report = run_task(task, self._catalog, variables)
             if is_ending():  # we stopped it ourselves, on our way out; the next tick reports that
                 return reports
             report.started = entry["started"]
             report.finished = iso((self._now + time.monotonic() - self._began) // 1, task.zone)
             with self._state.changing() as entries:
                 entries[name] = {**entry, "status": report.status, "finished": report.finished}
+                entries[name] |= {} if report.status == "ok" else earlier
                 running.close()
         return [*reports, report]

@@ -14,6 +14,8 @@ _UNITS |= {"sec": 1, "secs": 1, "min": 60, "mins": 60, "hr": 3600, "hrs": 3600}
 _ADVERBS = {"minutely": "1m", "hourly": "1h", "daily": "1d", "weekly": "1w"}
 _WEEK = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _GROUPS = {"daily": range(7), "day": range(7), "everyday": range(7), "weekday": range(5), "weekend": range(5, 7)}
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_CRON_NAMES = {day[:3]: (n + 1) % 7 for n, day in enumerate(_WEEK)} | {month: n for n, month in enumerate(_MONTHS, 1)}
 _CLOCK = r"(?:noon|midnight|\d{1,2}(?::\d\d)?(?: ?[ap]m)?)"
 _MOST_SLACK_SECONDS = 30
 _LONGEST_SECONDS = 36525 * 86400
@@ -93,6 +95,7 @@ class Schedule:
                 cron = f"{minute} {hour} * * {','.join(str((day + 1) % 7) for day in sorted(_days(match[1])))}"
             if not cron.startswith("@") and len(cron.split()) != 5:
                 raise ValueError(cron)
+            cron = re.sub(r"(?<![\w/])(\w+)-(\w+)(/\d+)?", _without_empty_range, cron)
             _next_occurrence(cron, datetime(2000, 1, 1))
         except (ValueError, KeyError):
             raise UsageError(f"{text!r} is not a schedule such as monday 9am, weekdays 09:30 or */5 * * * *") from None
@@ -116,6 +119,14 @@ class Schedule:
     @property
     def suits_five_minutes(self) -> bool:
         return bool(re.match(r"@|(\*/)?\d?[05](,\d?[05])* ", self.cron))
+
+
+def _without_empty_range(match: re.Match[str]) -> str:
+    """croniter takes a range such as 9-9 for a whole cycle. To cron it is one value."""
+    first, last = (int(end) if end.isdigit() else _CRON_NAMES.get(end) for end in match.group(1, 2))
+    is_weekday = " " not in match.string[match.end() :]
+    is_sunday = is_weekday and first == 7 and last == 0
+    return match[1] if is_sunday or (first is not None and first == last) else match[0]
 
 
 @functools.lru_cache(maxsize=4096)

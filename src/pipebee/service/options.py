@@ -205,6 +205,10 @@ class StreamOptions(ReadOptions):
         str | None,
         Flag("-o --output FILE", "Save as .jsonl, .json, .csv, .tsv, .xlsx, .parquet or .txt.", OUTPUT, is_path=True),
     ] = None
+    seen: Annotated[
+        str | None,
+        Flag("--seen FILE", "Skip the records that an earlier successful run noted here.", INPUT, is_path=True),
+    ] = None
     raw: Annotated[bool, Flag("-r --raw", "Print just the text of each record.", OUTPUT)] = False
     null: Annotated[bool, Flag("-0 --null", "Like --raw, but end each with NUL.", OUTPUT)] = False
     csv: Annotated[bool, Flag("--csv", "Print a CSV table, when the input ends.", OUTPUT)] = False

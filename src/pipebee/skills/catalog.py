@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from pipebee.skills.frontmatter import Document
 
 MANIFESTS = ("SKILL.md", "skill.md")
+_NOT_GROUPS = frozenset((".git", ".hg", ".svn", ".venv", ".tox", ".cache", ".trash", "node_modules"))
 _SHIPPED = os.path.join(os.path.dirname(__file__), "shipped")
 
 Warn = Callable[[str], object]
@@ -38,6 +39,10 @@ class Skill:
     @functools.cached_property
     def folder(self) -> Folder:
         return Folder(self.path, f"the skill {self.name}")
+
+    def scripts(self) -> list[str]:
+        """The files under scripts/, with any that git ignores: built code is run, though it is not shown."""
+        return Folder(self.path, "", hides_ignored=False).files("scripts")
 
     @functools.cached_property
     def manifest(self) -> str:
@@ -87,7 +92,7 @@ class Catalog:
 
     def skills(self) -> list[Skill]:
         by_name: dict[str, Skill] = {}
-        for path in sorted(self.folders(), key=lambda path: (path.count(os.sep), path)):
+        for path in sorted(self.folders(), key=lambda path: ("/." in path[len(self.root) :], path.count(os.sep), path)):
             skill = Skill(path, self.working_dir, self.warn)
             if by_name.setdefault(skill.name, skill) is not skill:
                 self.warn(f"{path}: is hidden by {by_name[skill.name].path}, which has the same name")
@@ -104,7 +109,8 @@ class Catalog:
                 self.warn(f"{folder}: {error.strerror}")
                 return
             for entry in entries:
-                if entry.name[0] != "." and entry.name != "node_modules" and entry.is_dir():
+                is_hidden_skill = entry.name[0] == "." and manifest_in(entry.path)
+                if entry.name.lower() not in _NOT_GROUPS and entry.is_dir() and not is_hidden_skill:
                     yield from self.folders(entry.path, depth + 1)
 
     def find(self, name: str, *, or_shipped: bool = False) -> Skill:

@@ -8,9 +8,9 @@ import sys
 from collections.abc import Iterator
 
 from pipebee.core.errors import UsageError
-from pipebee.skills import dependencies
 from pipebee.skills.catalog import Skill
 from pipebee.skills.targets import parse_script
+from pipebee.tools import dependencies
 
 # Well-known modules that are not named as their packages are.
 _PACKAGES = {
@@ -34,7 +34,9 @@ _PACKAGES = {
 
 def undeclared(skill: Skill, script: str) -> Iterator[tuple[str, int, str]]:
     """Each such module, the line that leads to it, and its likely package. Raises UsageError for a faulty script."""
-    declared = [_plain(each) for each in dependencies.declared(os.path.join(skill.path, script))]
+    path = os.path.join(skill.path, script)
+    file = dependencies.requirements_file(path, skill.path)
+    declared = [_plain(each) for each in dependencies.declared(path) or (dependencies.listed(file) if file else ())]
     known = sys.stdlib_module_names | (set() if declared else {"pipebee"})
     for name, line in _outside(skill, script).items():
         package = _PACKAGES.get(name, name)

@@ -11,11 +11,11 @@ from typing import Any, Self
 
 from pipebee.core import jsonio, limits
 from pipebee.core.errors import UsageError
-from pipebee.core.process import Child, Finished, run_bounded
+from pipebee.core.process import Child, Finished, run_bounded, third_party_environment
 from pipebee.skills.catalog import Skill
-from pipebee.skills.dependencies import python_for
 from pipebee.skills.targets import find_target
 from pipebee.tools import arguments, calls
+from pipebee.tools.dependencies import python_for
 from pipebee.tools.tool import Tool, ToolResult, outcome
 
 _WORKER = os.path.join(os.path.dirname(__file__), "worker.py")
@@ -26,13 +26,31 @@ def result_fields(result: ToolResult) -> dict[str, Any]:
     return {"result": result.structured, "text": result.text}
 
 
-def run_script(argv: Sequence[str], seconds: float, env: Mapping[str, str], cwd: str) -> Finished:
-    return run_bounded(argv, seconds, env=env, cwd=cwd, most_bytes=limits.SKILL_OUTPUT_BYTES, patient=True)
+def run_script(
+    argv: Sequence[str],
+    seconds: float,
+    env: Mapping[str, str],
+    cwd: str,
+    *,
+    text: str = "",
+    input_fd: int | None = None,
+) -> Finished:
+    return run_bounded(
+        argv,
+        seconds,
+        text=text,
+        input_fd=input_fd,
+        env=env,
+        cwd=cwd,
+        most_bytes=limits.SKILL_OUTPUT_BYTES,
+        patient=True,
+    )
 
 
 class Runner:
     """Runs a skill's function or script as a `tool`. A context manager, which reuses workers until it exits.
 
+    The code gets `env` besides a third party's environment, and reads `input_fd` or else nothing.
     `on_log` gets the standard error of each call that goes well.
     """
 
@@ -44,16 +62,21 @@ class Runner:
         seconds: float | None = None,
         cwd: str | None = None,
         env: Mapping[str, str] | None = None,
+        python: str | None = None,
+        input_fd: int | None = None,
         on_log: Callable[[str], object] = lambda text: None,
     ) -> None:
-        self._on_log = on_log
+        self._on_log, self._chosen_python, self._input_fd = on_log, python, input_fd
+        self._root = skill.folder.root
         self.target = target = find_target(skill, name)
         self.tool = Tool(name, "", target.parameters(), self._call if target.function else self._run_with_flags)
         self._path = skill.folder.resolve(target.script)
         self._seconds = seconds or limits.SKILL_SECONDS
         self._cwd = cwd or skill.working_dir
         own = {"SKILL_DIR": skill.folder.root, "SKILL_WORKING_DIR": skill.working_dir, "PYTHONDONTWRITEBYTECODE": "1"}
-        self._env = {**(os.environ if env is None else env), **own, "PYTHONIOENCODING": "utf-8"}
+        # Scripts are written to run from their skill's folder, where `from scripts.x import y` works.
+        own["PYTHONPATH"] = os.pathsep.join(filter(None, [self._root, os.environ.get("PYTHONPATH")]))
+        self._env = {**third_party_environment(), **(env or {}), **own, "PYTHONIOENCODING": "utf-8"}
         self._idle_workers: list[tuple[Child, socket.socket]] = []
         os.makedirs(os.path.dirname(skill.working_dir), mode=0o700, exist_ok=True)
         os.makedirs(skill.working_dir, mode=0o700, exist_ok=True)
@@ -81,7 +104,7 @@ class Runner:
 
     @functools.cached_property
     def _python(self) -> str:
-        return python_for(self._path)
+        return python_for(self._path, self._root, self._chosen_python)
 
     def _call(self, given: dict[str, Any]) -> ToolResult:
         assert self.target.function
@@ -92,7 +115,8 @@ class Runner:
         except IndexError:
             channel, theirs = socket.socketpair()
             with theirs:
-                child = Child([self._python, "-P", _WORKER, self._path], theirs, self._env, self._cwd)
+                fds = [] if self._input_fd is None else [self._input_fd]
+                child = Child([self._python, _WORKER, self._path, *map(str, fds)], theirs, self._env, self._cwd, fds)
         finished: Finished | None = None
         try:
             finished = child.collect(self._seconds, limits.SKILL_OUTPUT_BYTES, channel, request)
@@ -128,7 +152,7 @@ class Runner:
 
     def _run_script(self, argv: list[str]) -> ToolResult:
         command = [*self._interpreter, self._path, *argv]
-        finished = run_script(command, self._seconds, self._env, self._cwd)
+        finished = run_script(command, self._seconds, self._env, self._cwd, input_fd=self._input_fd)
         if not (result := outcome(finished)).is_error:
             self._log(finished)
         result.structured = result.text = result.text.removesuffix("\n")

@@ -96,7 +96,7 @@ def parse_script(skill: Skill, script: str) -> ast.Module:
 def functions(skill: Skill, faults: list[UsageError] | None = None) -> list[Target]:
     """The public functions of scripts/*.py. Files that do not parse go to `faults`."""
     found: dict[str, Target] = {}
-    for script in skill.folder.files("scripts"):
+    for script in skill.scripts():
         if script.endswith(".py") and script.count("/") == 1 and not script.startswith("scripts/_"):
             try:
                 nodes = parse_script(skill, script).body
@@ -110,7 +110,7 @@ def functions(skill: Skill, faults: list[UsageError] | None = None) -> list[Targ
 
 def find_target(skill: Skill, name: str) -> Target:
     """A script by its path; else a function, as NAME, FILE:NAME or MODULE.NAME; else a script by its name or stem."""
-    scripts = [Target(script) for script in skill.folder.files("scripts")]
+    scripts = [Target(script) for script in skill.scripts()]
     if exact := [
         target
         for target in scripts

@@ -1,8 +1,10 @@
 """The child process that calls a skill's functions. It runs by path, perhaps where pipebee is not installed.
 
-Standard input is a socket: a line of JSON in for each call, and one out. The function's own input is empty.
+Standard input is a socket: a line of JSON in for each call, and one out. The function's own input is the
+descriptor that the second argument names, or else is empty. The user's Python may be older than ours.
 """
 
+import contextlib
 import enum
 import functools
 import importlib.util
@@ -11,17 +13,17 @@ import os
 import sys
 import types
 import typing
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 
 def _plain(value: Any) -> Any:
     """`value` in JSON's types."""
-    if value is None or isinstance(value, str | int | float):
+    if value is None or isinstance(value, (str, int, float)):
         return value
     if isinstance(value, Mapping):
-        return {key if isinstance(key, str | int) else str(_plain(key)): _plain(item) for key, item in value.items()}
-    if isinstance(value, bytes | bytearray):
+        return {key if isinstance(key, (str, int)) else str(_plain(key)): _plain(item) for key, item in value.items()}
+    if isinstance(value, (bytes, bytearray)):
         import base64
 
         return base64.b64encode(value).decode()
@@ -36,22 +38,41 @@ def _plain(value: Any) -> Any:
 
 
 def _typed(value: Any, hint: Any) -> Any:
-    """A JSON value as the type that an annotation names, where that is one of the standard library's."""
+    """A JSON value as the type that an annotation names, where that is the standard library's or pydantic's."""
     kind, inner = typing.get_origin(hint) or hint, typing.get_args(hint)
-    if kind in (typing.Union, types.UnionType):
+    if kind in (typing.Union, getattr(types, "UnionType", typing.Union)):
         choices = [each for each in inner if each is not type(None)]
-        return _typed(value, choices[0]) if len(choices) == 1 else value
+        if len(choices) == 1:
+            return _typed(value, choices[0])
+        for choice in choices if isinstance(value, (dict, list)) else ():
+            with contextlib.suppress(TypeError, ValueError):
+                return _typed(value, choice)
+        return value
     if value is None or not isinstance(kind, type):
         return value
+    if hasattr(kind, "model_validate"):
+        return kind.model_validate(value)
+    if hasattr(kind, "__dataclass_fields__") or hasattr(kind, "_fields") or hasattr(kind, "__required_keys__"):
+        if isinstance(value, list) and hasattr(kind, "_fields"):
+            value = dict(zip(kind._fields, value))  # noqa: B905
+        if not isinstance(value, dict):
+            raise TypeError(f"{json.dumps(value)[:60]} is not an object with the fields of {kind.__name__}")
+        return kind(**{name: _typed(item, _hints(kind).get(name)) for name, item in value.items()})
+    if kind in (dict, Mapping) and isinstance(value, dict) and len(inner) == 2:
+        return {_typed(key, inner[0]): _typed(item, inner[1]) for key, item in value.items()}
+    if kind is tuple and isinstance(value, list) and len(inner) == len(value) and ... not in inner:
+        return tuple(map(_typed, value, inner))
+    if kind in (Sequence, Iterable) and isinstance(value, list):
+        kind = list
     if kind in (list, set, frozenset, tuple) and isinstance(value, list):
         return kind(_typed(item, inner[0]) for item in value) if len(set(inner) - {...}) == 1 else kind(value)
     if kind.__module__ == "datetime" and isinstance(value, str):
-        return kind.fromisoformat(value)  # type: ignore[attr-defined]
+        return kind.fromisoformat(value)
     if issubclass(kind, enum.Enum):
         return kind(value)
     if kind.__module__.partition(".")[0] in ("pathlib", "decimal", "uuid"):
         return hint(str(value))
-    if kind in (int, float) and (isinstance(value, str) or (isinstance(value, int | float) and kind(value) == value)):
+    if kind in (int, float) and (isinstance(value, str) or (isinstance(value, (int, float)) and kind(value) == value)):
         return kind(value)
     if kind in (int, bool, str, list, dict) and not isinstance(value, kind):
         raise TypeError(f"{json.dumps(value)[:60]} is not of the type {kind.__name__}")
@@ -75,7 +96,8 @@ def _loop() -> Any:
 
 
 def _load(path: str) -> Any:
-    sys.path.insert(0, os.path.dirname(path))
+    ours = os.path.dirname(os.path.realpath(__file__))
+    sys.path[:] = [os.path.dirname(path), *(folder for folder in sys.path if folder != ours)]
     sys.argv[:] = [path]
     stem = os.path.splitext(os.path.basename(path))[0]
     name = stem if stem not in sys.modules and stem not in sys.stdlib_module_names else f"skill_{stem}"
@@ -102,7 +124,7 @@ def _explain(error: BaseException, path: str) -> str:
 def main() -> None:
     path, module = sys.argv[1], None
     requests, replies = open(os.dup(0), "rb"), open(os.dup(0), "wb")  # noqa: SIM115
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(int(sys.argv[2]) if sys.argv[2:] else os.open(os.devnull, os.O_RDONLY), 0)
     for line in requests:
         request = json.loads(line)
         try:

@@ -18,6 +18,7 @@ import pydantic_core
 
 from pipebee.core import jsonio, orphans, shutdown
 from pipebee.core.errors import BudgetError, PipebeeError, UsageError, path_error
+from pipebee.tools.dependencies import make_importable
 from pipebee.tools.marks import Mark, mark_of
 from pipebee.tools.tool import Tool, ToolResult
 
@@ -81,6 +82,7 @@ def load_module(path: str) -> ModuleType:
     if not os.path.isfile(path):
         raise path_error(path, errno.ENOENT)
     orphans.inherited()
+    make_importable(path)
     full = os.path.realpath(path)
     name = f"pipebee_user_{len(sys.modules)}"
     spec = importlib.util.spec_from_file_location(name, full)

@@ -1,5 +1,6 @@
 import contextlib
 import json
+import os
 import sqlite3
 from typing import Any
 
@@ -7,7 +8,9 @@ _FORMAT = 1
 
 
 def _connect() -> contextlib.closing[sqlite3.Connection]:
-    db = sqlite3.connect("memory.db", timeout=60, isolation_level=None)
+    db = sqlite3.connect(
+        os.path.join(os.environ.get("SKILL_WORKING_DIR", ""), "memory.db"), timeout=60, isolation_level=None
+    )
     [(version,)] = db.execute("PRAGMA user_version")
     if version > _FORMAT:
         raise RuntimeError("memory.db was written by a newer pipebee")

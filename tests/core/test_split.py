@@ -111,6 +111,7 @@ def test_a_cell_may_hold_lines_with_commas():
 
 def test_a_space_after_each_delimiter_is_dropped_whatever_quoted_cells_hold():
     assert texts('id, text\n1, "a,b"\n2, "c,d"\n') == ["a,b", "c,d"]
+    assert texts('id, n, text\n1, 2, a\n2, 3,"c, d"\n') == ["a", "c, d"]
 
 
 def test_endless_stray_quotes_end_the_run():

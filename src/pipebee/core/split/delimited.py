@@ -104,8 +104,8 @@ def dialect_for(delimiter: str, lines: list[str]) -> Dialect:
     """How `lines` use quotes and spaces, if `delimiter` separates their cells."""
     if delimiter == "\t":
         return Dialect(delimiter, _tab_quoting(lines))
-    cut = [_QUOTED.sub("", line) for line in lines[:_SAMPLE_ROWS] if delimiter in line]
-    spaced = sum(line.count(delimiter + " ") == line.count(delimiter) > 0 for line in cut)
+    cut = [_QUOTED.sub('"', line) for line in lines[:_SAMPLE_ROWS] if delimiter in line]
+    spaced = sum(f"{delimiter} " in line and not re.search(rf'{re.escape(delimiter)}[^ "]', line) for line in cut)
     return Dialect(delimiter, skipinitialspace=spaced > 0.8 * len(cut))
 
 

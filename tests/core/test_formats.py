@@ -148,6 +148,18 @@ def test_cells_are_as_shown():
     )
 
 
+def test_a_table_may_start_anywhere_under_a_title_and_hold_errors():
+    with xlsxwriter.Workbook("a.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write("C2", "Quarterly report")
+        sheet.write_row("C4", ["name", "share", "hours"])
+        sheet.write("C5", "Ann")
+        sheet.write_formula("D5", "=1/0", None, "#DIV/0!")
+        sheet.write("E5", 1.5, book.add_format({"num_format": "[h]:mm"}))
+    (row,) = read(".")[0]
+    assert (row["name"], row["share"], row["hours"], row["line"]) == ("Ann", "#DIV/0!", "36:00:00", 5)
+
+
 def test_a_sheet_is_chosen_and_never_guessed():
     workbook("a.xlsx", North=[["a", "b"], [1, 2]], South=[["a", "b"], [3, 4]])
     with pytest.raises(UsageError, match=r"2 sheets \(North, South\).*sheet="):

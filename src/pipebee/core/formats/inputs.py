@@ -4,11 +4,12 @@ import dataclasses
 import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 
-from pipebee.core.errors import PipebeeError, RecordError, UsageError, path_error
+from pipebee.core.errors import RecordError, UsageError, path_error
 from pipebee.core.formats import detect
 from pipebee.core.formats.detect import Format, Kind
+from pipebee.core.formats.libraries import whole_file_failure
 from pipebee.core.formats.streams import Decompressed, FileStream, Stream, StreamSource
-from pipebee.core.records import Entry, Failure, Record, unreadable
+from pipebee.core.records import Entry, Failure, Record
 from pipebee.core.source import Source
 from pipebee.core.split import forms
 
@@ -65,7 +66,7 @@ class Inputs:
                 walk.skipped["binary"] += 1
                 continue
             except UsageError as error:
-                yield _failed(path, error)
+                yield whole_file_failure(path, error)
             has_files = True
         if walk.skipped:
             self.report(f"{folder}: skipped {', '.join(f'{n:,} {why}' for why, n in sorted(walk.skipped.items()))}")
@@ -80,7 +81,7 @@ class Inputs:
                 stream = FileStream(file.fileno(), name, path if path != "-" and os.path.isfile(path) else None)
                 yield from self._stream(stream, named=path != "-", in_folder=in_folder)
         except RecordError as error:
-            yield _failed(name, error)
+            yield whole_file_failure(name, error)
         except OSError as error:
             raise path_error(name, error) from None
 
@@ -214,10 +215,3 @@ def _not_records(name: str, what: str, in_folder: bool) -> Exception:
     }
     remedy = next((text for word, text in remedies.items() if word in what), "convert it to text")
     return UsageError(f"cannot be read as records ({what})", place=name, remedy=remedy)
-
-
-def _failed(name: str, error: PipebeeError) -> Failure:
-    """The failure of a whole file, or of the rest of it."""
-    reason = str(error).removeprefix(name).removeprefix(":").lstrip()
-    line, colon, rest = reason.partition(": ")
-    return unreadable("", name, int(line), rest) if colon and line.isdecimal() else unreadable("", name, 0, reason)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from pipebee.core import limits
 from pipebee.core.errors import PipebeeError, RecordError, missing_extra
+from pipebee.core.records import Failure, unreadable
 from pipebee.core.text import excerpt
 
 EXTRA = "formats"
@@ -50,3 +51,10 @@ def check_unpacked_size(data: bytes) -> None:
 
 def over_limit(verb: str, limit_bytes: int) -> RecordError:
     return RecordError(f"{verb} the limit of {limit_bytes // limits.MIB:,} MiB", remedy="split it into smaller files")
+
+
+def whole_file_failure(name: str, error: PipebeeError) -> Failure:
+    """The failure of a whole file, or of the rest of it."""
+    reason = str(error).removeprefix(name).removeprefix(":").lstrip()
+    line, colon, rest = reason.partition(": ")
+    return unreadable("", name, int(line), rest) if colon and line.isdecimal() else unreadable("", name, 0, reason)

@@ -11,8 +11,8 @@ from typing import Any
 
 from pipebee.core import jsonio
 from pipebee.core.errors import RecordError, UsageError, suggest
-from pipebee.core.formats.libraries import check_unpacked_size, parsing
-from pipebee.core.records import Entry, Failure, Record, unreadable
+from pipebee.core.formats.libraries import check_unpacked_size, parsing, whole_file_failure
+from pipebee.core.records import Entry, Failure, Record
 from pipebee.core.split import table
 
 ALL_SHEETS = "*"
@@ -108,7 +108,7 @@ def _one_of_several(rows: Iterator[Entry], name: str, noun: str, title: str) -> 
             (entry.record if isinstance(entry, Failure) else entry).data.setdefault(noun, title)
             yield entry
     except (UsageError, RecordError) as error:
-        yield unreadable("", name, 0, str(error).removeprefix(name))
+        yield whole_file_failure(f"{name}[{title}]", error)
 
 
 def _shown(cell: Any) -> Any:

@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+import pipebee
 from support.shell import finish, is_running, run, start, wait_until
 from support.skills import write
 
@@ -267,3 +268,12 @@ def test_records_are_seen_once_the_task_succeeds_and_runs_are_logged(priced):
     log = tick("2027-01-04T12:00", "--log").records
     assert [(each["status"], each["usd"] > 0) for each in log] == [("failed", True), ("ok", True), ("ok", False)]
     assert sum(each["usd"] for each in log) == pytest.approx(priced.bill())
+    pipebee.ai("by hand")
+    for runs in (pipebee.cost(by="run"), run("pipebee", "history", "--by", "run").records):
+        assert [(each["run"], each["usd"]) for each in runs[:2]] == [
+            (each["run"], pytest.approx(each["usd"])) for each in log[:2]
+        ]
+    pipebee.history(clear=True)
+    tasks = run("pipebee", "cost", "--by", "task").records
+    assert [(each["task"], each["runs"]) for each in tasks] == [("t", 2), (None, 1)]
+    assert sum(each["usd"] for each in tasks) == pytest.approx(priced.bill())

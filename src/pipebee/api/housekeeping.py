@@ -28,16 +28,16 @@ def ping(options: ModelOptions) -> dict[str, Any]:
         return survey.ping(client, client.model())
 
 
-def cost(days: int = 30) -> list[dict[str, Any]]:
-    """Requests, tokens and USD for each day and model."""
-    return log.totals(Ledger.open().store, days)
+def cost(days: int = 30, *, by: str | None = None) -> list[dict[str, Any]]:
+    """Requests, tokens and USD for each day and model, or `by` "run" or "task"."""
+    return log.totals(Ledger.open().store, days, by)
 
 
-def history(last: int = 100, *, clear: bool = False) -> list[dict[str, Any]]:
-    """The latest requests, oldest first; none, after `clear`."""
+def history(last: int = 100, *, clear: bool = False, by: str | None = None) -> list[dict[str, Any]]:
+    """The latest requests, oldest first, or their totals `by` "run" or "task"; none, after `clear`."""
     if clear:
         log.clear(Ledger.open().store)
-    return log.latest(Ledger.open().store, last)
+    return log.latest(Ledger.open().store, last, by)
 
 
 def cache(*, clear: bool = False, config: str | None = None) -> list[dict[str, Any]]:

@@ -59,22 +59,27 @@ def budget(run: Run, usd: float | None, argv: tuple[str, ...], config: str | Non
     return BudgetError.exit_status if status < 128 and ledger.has_stopped(own) else status
 
 
-@main.command(examples=["pipebee cost --days 7 --csv"])
+_by = click.option("--by", type=click.Choice(["run", "task"]), help="Total each run, or each scheduled task.")
+
+
+@main.command(examples=["pipebee cost --days 7 --csv", "pipebee cost --by task"])
+@_by
 @flags.whole_number("--days", most=36500, default=30, help="How far back (default 30).")
 @flags.writing
-def cost(run: Run, days: int) -> None:
+def cost(run: Run, days: int, by: str | None) -> None:
     """Show requests, tokens and cost for each day and model."""
     from pipebee.llm.spending.budget import Ledger
     from pipebee.llm.spending.history import totals
 
-    run.show(totals(Ledger.open().store, days))
+    run.show(totals(Ledger.open().store, days, by))
 
 
 @main.command(examples=["pipebee history --last 5", "pipebee history clear"])
 @click.argument("action", type=click.Choice(["show", "clear"]), default="show")
+@_by
 @flags.whole_number("--last", default=100, help="How many (default 100).")
 @flags.writing
-def history(run: Run, action: str, last: int) -> None:
+def history(run: Run, action: str, last: int, by: str | None) -> None:
     """Show or clear the log of requests.
 
     It holds no prompt or reply unless ai.history_text is true.
@@ -84,7 +89,7 @@ def history(run: Run, action: str, last: int) -> None:
 
     if action == "clear":
         history.clear(Ledger.open().store)
-    run.show(history.latest(Ledger.open().store, last))
+    run.show(history.latest(Ledger.open().store, last, by))
 
 
 @main.command(examples=["pipebee sessions"])

@@ -3,12 +3,12 @@
 import contextlib
 import time
 
-RUN_VARIABLE = "PIPEBEE_TASK_RUN"
-
 
 def still_running(run_id: str, timeout_seconds: float) -> bool:
     """Whether any process of the run is left. They are all killed once one has outlived the task's timeout."""
     import psutil
+
+    from pipebee.llm.spending.history import RUN_VARIABLE
 
     found = [
         process

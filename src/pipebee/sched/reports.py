@@ -18,10 +18,23 @@ class TaskReport:
     attempts: int | None = None
     results: list[Any] | None = None
     stderr: str | None = None
+    run: str | None = None
     usd: float | None = None
     on_failure: str | None = None
 
     def record(self) -> dict[str, Any]:
         """The report as sched-tick writes it, without the fields that do not apply."""
-        names = ("task", "started", "status", "finished", "attempts", "results", "usd", "stderr", "on_failure", "text")
+        names = (
+            "task",
+            "started",
+            "status",
+            "finished",
+            "attempts",
+            "results",
+            "run",
+            "usd",
+            "stderr",
+            "on_failure",
+            "text",
+        )
         return {name: value for name in names if (value := getattr(self, name)) is not None}

@@ -12,6 +12,7 @@ from pipebee.core import seen
 from pipebee.core.errors import UsageError
 from pipebee.core.process import suite_folder
 from pipebee.llm.spending.budget import SCOPED, Budget, Ledger, scope
+from pipebee.llm.spending.history import TASK_VARIABLE
 from pipebee.sched.reports import Status, TaskReport
 from pipebee.sched.tasks import ScheduledTask
 from pipebee.skills.catalog import Catalog
@@ -48,7 +49,7 @@ def run_task(task: ScheduledTask, catalog: Catalog, variables: Mapping[str, str]
 def handle_failure(task: ScheduledTask, catalog: Catalog, report: TaskReport) -> None:
     """Run the task's `on_failure` steps, outside its budget, and note in the report how they went."""
     error = (report.text or "").replace("\0", "")[:_ERROR_CHARACTERS]
-    variables = {"SCHED_TASK": task.name, "SCHED_STATUS": report.status, "SCHED_ERROR": error}
+    variables = {"SCHED_TASK": task.name, "SCHED_STATUS": report.status, "SCHED_ERROR": error, TASK_VARIABLE: task.name}
     for step in task.on_failure:
         result = _run_step(step, catalog, variables, task.seconds, lambda text: None, error + "\n")
         report.on_failure = f"failed: {result.text}" if result.is_error else "ok"

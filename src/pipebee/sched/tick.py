@@ -171,6 +171,7 @@ class Scheduler:
 
     def _run(self, task: ScheduledTask, forced: bool) -> list[TaskReport]:
         from pipebee.core.process import is_ending
+        from pipebee.llm.spending.history import RUN_VARIABLE, TASK_VARIABLE
         from pipebee.sched.steps import run_task
 
         name = task.name
@@ -190,11 +191,11 @@ class Scheduler:
                 entry, run_id = {"started": iso(self._now, task.zone)}, os.urandom(8).hex()
                 earlier = {"last_success": since} if (since := last_success(entries, name)) else {}
                 entries[name] = {**entry, "status": "running", "run": run_id, **earlier}
-            variables = {"SCHED_TASK": name, "SCHED_LAST_SUCCESS": since, orphans.RUN_VARIABLE: run_id}
+            variables = {"SCHED_TASK": name, "SCHED_LAST_SUCCESS": since, RUN_VARIABLE: run_id, TASK_VARIABLE: name}
             report = run_task(task, self._catalog, variables)
             if is_ending():  # we stopped it ourselves, on our way out; the next tick reports that
                 return reports
-            report.started = entry["started"]
+            report.started, report.run = entry["started"], run_id
             report.finished = iso((self._now + time.monotonic() - self._began) // 1, task.zone)
             with self._state.changing() as entries:
                 entries[name] = {**entry, "status": report.status, "finished": report.finished}

@@ -4,6 +4,7 @@ from pipebee.core import limits
 from pipebee.core.state import Database
 
 STATE_FILE = "state.db"
+RUN_DAYS = 400  # how long the totals of each run are kept
 
 _MIGRATIONS = (
     f"""
@@ -36,6 +37,23 @@ _MIGRATIONS = (
             requests = requests + excluded.requests, input_tokens = input_tokens + excluded.input_tokens,
             output_tokens = output_tokens + excluded.output_tokens, usd = usd + excluded.usd;
         DELETE FROM history WHERE id <= new.id - {limits.HISTORY_ROWS};
+    END
+    """,
+    f"""
+    ALTER TABLE history ADD COLUMN run TEXT;
+    ALTER TABLE history ADD COLUMN task TEXT;
+    CREATE TABLE run_totals (
+        day TEXT, run TEXT, task TEXT, operation TEXT, time REAL, requests INTEGER, input_tokens INTEGER,
+        output_tokens INTEGER, usd REAL, PRIMARY KEY (day, run)
+    ) WITHOUT ROWID;
+    CREATE TRIGGER tally_run AFTER INSERT ON history WHEN new.run IS NOT NULL BEGIN
+        INSERT INTO run_totals VALUES (
+            date(new.time, 'unixepoch', 'localtime'), new.run, new.task, new.operation, new.time,
+            new.status != 'cached', new.input_tokens, new.output_tokens, new.usd
+        ) ON CONFLICT (day, run) DO UPDATE SET
+            requests = requests + excluded.requests, input_tokens = input_tokens + excluded.input_tokens,
+            output_tokens = output_tokens + excluded.output_tokens, usd = usd + excluded.usd;
+        DELETE FROM run_totals WHERE day < date(new.time, 'unixepoch', 'localtime', '-{RUN_DAYS} days');
     END
     """,
 )

@@ -223,7 +223,7 @@ def test_a_kill_in_the_middle_of_an_append_neither_repeats_nor_loses_it(written)
 def test_a_kill_in_the_middle_of_a_write_leaves_no_file_behind():
     source = "%write d/a 1\n%write d/a 2\n$x = %list_files d"
     vm(source, "--journal", "j")
-    *kept, scratch, _, _ = Path("j").read_text().splitlines(keepends=True)
+    *kept, scratch, _, _, _ = Path("j").read_text().splitlines(keepends=True)
     Path("j").write_text("".join([*kept, scratch]))
     Path(json.loads(scratch)["scratch"]).write_text("2")
     assert vm(source, "--journal", "j").texts == ['["d/a"]']

@@ -38,10 +38,11 @@ def showing_problems(name: str) -> Iterator[None]:
 )
 @click.argument("file", default="-", type=click.Path(readable=False, allow_dash=True))
 @flags.flag("--check", help="Write no IR. Report errors, and warn of model calls in loops.")
+@flags.flag("--connect", help="With --check: start the script's servers and Python files, to check the names of tools.")
 @flags.flag("--disassemble", help="Print the IR for people.")
 @strict
 @flags.asking()
-def main(run: Run, file: str, check: bool, disassemble: bool, strict: bool) -> int:
+def main(run: Run, file: str, check: bool, connect: bool, disassemble: bool, strict: bool) -> int:
     """Compile the script in FILE, else on standard input, to the IR that ss-vm runs.
 
     A model is asked only to rewrite vibe lines, which are prose in place of a statement.
@@ -51,6 +52,8 @@ def main(run: Run, file: str, check: bool, disassemble: bool, strict: bool) -> i
     from pipebee.core.source import Source
     from pipebee.ss.language.decode import decode, load
 
+    if connect and not check:
+        raise click.UsageError("--connect goes with --check")
     if file == "-" and os.isatty(0):
         raise click.UsageError("name a script, or pipe one in")
     with contextlib.ExitStack() as stack, showing_problems("ss-decode"):
@@ -61,7 +64,12 @@ def main(run: Run, file: str, check: bool, disassemble: bool, strict: bool) -> i
         program = decode(Source(0, "stdin").text(), "stdin", ".", client) if file == "-" else load(file, client)
         if check:
             from pipebee.ss.vm.forecast import loop_warnings
+            from pipebee.ss.vm.host import Host
+            from pipebee.ss.vm.tool_check import check_tools
 
+            with Host(program, lambda: run.client) as host:
+                for warning in check_tools(host, connect=connect):
+                    run.say(warning)
             for warning in loop_warnings(program, run.client):
                 run.say(warning)
         if disassemble:

@@ -65,6 +65,12 @@ class Program(NamedTuple):
     def imports(self) -> dict[str, Import]:
         return {each.name: each for each in self.instructions if isinstance(each, Import)}
 
+    @property
+    def lists(self) -> set[str]:
+        """The registers that `%append` adds to. Until it has, each is an empty list."""
+        appends = (each for each in self.instructions if isinstance(each, Call) and each.name == "append")
+        return {each.args[0].name for each in appends if isinstance(each.args[0], Register)}
+
     def set_once(self) -> dict[str, Expression | None]:
         """The registers that are set in only one place, each with the expression assigned, or None for an input."""
         found: dict[str, Expression | None] = dict.fromkeys(["prompt", *(each.name for each in self.inputs)])

@@ -21,6 +21,20 @@ _FOREIGN = {
     **dict.fromkeys(("function", "func", "fn"), "def"),
     **dict.fromkeys(("foreach", "while"), "for each"),
 }
+# Statements of other languages, and what to write here. With prose after it, such a word starts a vibe line.
+_INSTEAD = {
+    **dict.fromkeys(("exit", "quit", "abort", "die", "stop"), 'end the run with return, or with fail "why"'),
+    **dict.fromkeys(("raise", "throw", "panic", "error"), 'write fail "why"'),
+    **dict.fromkeys(("assert", "require", "ensure"), 'write if not CONDITION:, then fail "why", then end'),
+    **dict.fromkeys(("catch", "except", "rescue", "finally"), "write try:, else: and end; the message is in $error"),
+    **dict.fromkeys(("let", "var", "const", "local", "export"), "write $name = VALUE"),
+    **dict.fromkeys(("echo", "puts", "printf", "println"), "write %print VALUE"),
+    **dict.fromkeys(("unless", "until", "switch", "case"), "write if CONDITION:"),
+    **dict.fromkeys(("pass", "sleep"), "leave it out"),
+}
+_NO_PROSE = re.compile(
+    r"""(?:[$%][\w.{}]++|"[^"]*+"|'[^']*+'|\w++(?=\(| *=|:$)|(?:and|or|not|in|as|true|false|null)\b|[\W\d])*+""", re.I
+)
 _LOOKS_LIKE_CODE = re.compile(r"""\s*+(?:$|[$%"'(:]|each\b|skill\b|not\b|<<)|.*:$""")
 
 
@@ -222,6 +236,9 @@ def _vibe(statement: Statement) -> None:
     if rest.lstrip().startswith("=") and re.fullmatch(NAME, word):
         statement.assumed = [word]
         raise SourceError(token.offset, f"a register starts with $; did you mean ${word}?")
+    if lower in _INSTEAD and _NO_PROSE.fullmatch(rest):
+        statement.assumed = re.findall(rf"({NAME}) *=(?!=)", rest)
+        raise SourceError(token.offset, f"there is no statement {word}; {_INSTEAD[lower]}")
     is_code = bool(_LOOKS_LIKE_CODE.match(rest))
     meant = _FOREIGN.get(lower) if is_code else None
     for keyword in (*STATEMENTS, "load") if word and not meant else ():
@@ -235,7 +252,8 @@ def _vibe(statement: Statement) -> None:
         raise SourceError(token.offset, f"there is no statement {word}; did you mean {meant}?")
     if word in BUILT_IN and re.fullmatch(r"""\(.*\)|(\s++(\$\S++|"[^"]*"|'[^']*'))+""", rest):
         raise SourceError(token.offset, f"a call starts with %; did you mean %{word}?")
-    if not word[:1].isalpha() or text.endswith((":", "{")) or (text.isascii() and " " not in text):
+    is_condition = re.search(r"\s[=!<>]=\s", rest) and _NO_PROSE.fullmatch(rest)
+    if is_condition or not word[:1].isalpha() or text.endswith((":", "{")) or (text.isascii() and " " not in text):
         raise SourceError(token.offset, "this is neither a statement nor a sentence")
     statement.node, statement.vibe = Vibe(), text
 

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from pipebee.core import jsonio
 from pipebee.core.errors import RecordError
 from pipebee.ss.language.nodes import Call, Infer, Invocation, Recommend
-from pipebee.ss.language.signatures import BUILT_IN, READS
+from pipebee.ss.language.signatures import BUILT_IN, READS, WRITES
 from pipebee.ss.vm.builtin import FUNCTIONS
 from pipebee.ss.vm.host import Host
 from pipebee.ss.vm.scheduler import CallScheduler
+from pipebee.ss.vm.values import ModelText, as_path
 
 if TYPE_CHECKING:
     from pipebee.llm.schema import Schema
@@ -64,7 +65,7 @@ def _ask(host: Host, schema: "Schema | None", words: Callable[[list[Any]], tuple
             raise RecordError("the prompt is empty")
         answer = drain(ask(host.client(), Question((Message("user", prompt),), system, schema)))
         details.update((name, value) for name, value in answer.fields(with_data=False).items() if name != "text")
-        return answer.data if schema else answer.text.strip()
+        return answer.data if schema else ModelText(answer.text.strip())
 
     return Plan("model", run)
 
@@ -83,13 +84,23 @@ def _tool(host: Host, scheduler: CallScheduler, call: Call) -> Plan:
     if not host.imports.is_open(call.name) and scheduler.last_effect:
         scheduler.wait(scheduler.last_effect)  # a server may read, as it starts, what the script has written
     tool = host.imports.tool(call.name)
-    return Plan("read" if tool.read_only else "effect", lambda values, _: tool.call(*_split(call, values)))
+
+    def run(values: list[Any], details: Details) -> Any:
+        if host.journal and not tool.read_only:
+            host.journal.files.before_change(None)
+        return tool.call(*_split(call, values))
+
+    return Plan("read" if tool.read_only else "effect", run)
 
 
 def _built_in(host: Host, name: str, run_name: str, number: int) -> Plan:
     journal = host.journal
 
     def run(values: list[Any], details: Details) -> Any:
+        if journal and name in READS:
+            return journal.files.read(name, *values)
+        if journal and name in WRITES:
+            journal.files.before_change(as_path(values[0]))
         if journal and name == "append_to_file":
             return FUNCTIONS[name](*values, functools.partial(journal.unwritten, run_name, number))
         if journal and name == "write":

@@ -10,8 +10,8 @@ from pipebee.core.records import Batches, Entry, Failure, Record, Stream, check_
 from pipebee.ss.errors import Stopped
 from pipebee.ss.vm.host import Host
 from pipebee.ss.vm.inputs import bind
-from pipebee.ss.vm.journal import digest
 from pipebee.ss.vm.ordering import OrderedMachine, RunOrder
+from pipebee.ss.vm.watched_files import digest
 
 
 def run_each(

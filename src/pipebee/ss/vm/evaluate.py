@@ -60,6 +60,8 @@ def _register(name: str) -> Evaluate:
         try:
             return state.registers[name]
         except KeyError:
+            if name in state.lists:
+                return []
             raise RecordError(f"${name} is not set yet") from None
 
     return evaluate

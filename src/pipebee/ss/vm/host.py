@@ -83,6 +83,8 @@ class Host:
         from pipebee.ss.vm.journal import Journal
 
         self.journal = self._closing.enter_context(contextlib.closing(Journal(path, self.program, inputs)))
+        for file in self.imports.instruction_files if self.import_kinds else ():
+            self.journal.files.read("read", file)
 
     def client(self) -> "Client":
         with self._lock:

@@ -40,6 +40,7 @@ class Imports:
         self._client, self._closing = client, closing.enter_context(contextlib.ExitStack())
         self._kinds = {name: each.kind for name, each in program.imports.items()}
         self._sources: dict[str, str] = {}
+        self.instruction_files: list[str] = []
         self._instructions: dict[str, str] = {}
         self._tools: dict[str, dict[str, Tool]] = {}
         self._bound: dict[str, Bound] = {}
@@ -57,9 +58,15 @@ class Imports:
     def _open_file(self, name: str, kind: str, path: str) -> None:
         from pipebee.skills.catalog import Skill
 
-        text = read_text(Skill(path, os.path.dirname(path), print).manifest if kind == "skill" else path)
+        path = Skill(path, os.path.dirname(path), print).manifest if kind == "skill" else path
+        text = read_text(path)
         if kind in ("skill", "prompt"):
             self._instructions[name] = _body(text)
+            self.instruction_files.append(path)
+
+    def source(self, name: str) -> str:
+        """Where an import comes from. A file's path is absolute."""
+        return self._sources[name]
 
     def instructions(self, name: str) -> str:
         with self._lock:
@@ -203,7 +210,7 @@ def _body(text: str) -> str:
 def _remote_skill(name: str) -> str:
     """A published SKILL.md. It is downloaded once, so a script's instructions do not change under it."""
     from pipebee.core.state import state_path
-    from pipebee.ss.vm.journal import digest
+    from pipebee.ss.vm.watched_files import digest
 
     url = f"{os.environ.get('PIPEBEE_SKILLS_URL', _SKILLS_URL).rstrip('/')}/{name}/SKILL.md"
     path = os.path.join(state_path("skills", disposable=True), f"{name}-{digest(url)[:8]}.md")

@@ -2,7 +2,6 @@
 
 import contextlib
 import fcntl
-import hashlib
 import os
 import threading
 from typing import Any
@@ -11,19 +10,18 @@ from pipebee.core import jsonio
 from pipebee.core.errors import UsageError
 from pipebee.ss.language.codec import to_json
 from pipebee.ss.language.ir import Program
+from pipebee.ss.language.signatures import READS
+from pipebee.ss.vm.watched_files import WatchedFiles, digest
 
 _FORMAT = "pipebee-ss-journal"
 _VERSION = 1
-
-
-def digest(value: Any) -> str:
-    return hashlib.sha256(jsonio.dumps(value)).hexdigest()[:32]
 
 
 class Journal:
     """JSON Lines: a header, then {"run", "call", "value"}. Calls are numbered in program order, whatever -j is.
     Before an append there is also {"run", "call", "path", "size"}, by which one that was cut short is completed,
     and before a file is replaced {"scratch"}, the file that a kill would leave beside it.
+    {"watch"} is what WatchedFiles saves.
 
     `inputs` are those of the only run; under --each there are none, and each run has a name of its own.
     """
@@ -38,6 +36,7 @@ class Journal:
         header = {"format": _FORMAT, "version": _VERSION, "program": digest([declared, code]), "inputs": digest(inputs)}
         self.known: dict[tuple[str, int], Any] = {}
         self._begun: dict[tuple[str, int], tuple[str, int]] = {}
+        self.files = WatchedFiles(lambda entry: self._write(jsonio.dumps({"watch": entry}) + b"\n", durable=False))
         self._path = path
         self._lock = threading.Lock()
         self._file = open(path, "a+b", opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
@@ -67,13 +66,19 @@ class Journal:
                     if "scratch" in entry:
                         with contextlib.suppress(OSError):
                             os.unlink(entry["scratch"])
+                    elif "watch" in entry and entry["watch"][0] in READS:
+                        self.files.restore(*entry["watch"])
                     elif "size" in entry:
                         self._begun[entry["run"], entry["call"]] = str(entry["path"]), int(entry["size"])
                     else:
                         self.known[entry["run"], entry["call"]] = entry["value"]
                         self._begun.pop((entry["run"], entry["call"]), None)
-                except (ValueError, KeyError, TypeError):
+                except (ValueError, LookupError, TypeError, AttributeError):
                     raise UsageError(f"{self._path}:{number}: the journal is damaged here") from None
+        if (changed := self.files.changed()) is not None:
+            raise UsageError(
+                f"{self._path}: {changed} has changed since this journal read it; name another file, or remove it"
+            )
         self._begun = {call: (path, size) for call, (path, size) in self._begun.items() if _size(path) > size}
         self._file.truncate(whole_bytes)
         if not whole_bytes:
@@ -106,6 +111,7 @@ class Journal:
                     os.fsync(self._file)
 
     def close(self) -> None:
+        self.files.settle()
         with self._lock:
             self._file.close()
 

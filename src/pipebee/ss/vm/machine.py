@@ -17,6 +17,7 @@ from pipebee.ss.vm.inputs import output_value
 from pipebee.ss.vm.scheduler import Halted, Pending, awaited, detached, settled
 from pipebee.ss.vm.state import END_OF_RUN, UNSET, RunState
 from pipebee.ss.vm.steps import Step
+from pipebee.ss.vm.values import ModelText
 
 
 class Frame(NamedTuple):
@@ -139,7 +140,8 @@ class Machine(RunState):
         number, line = self._calls, self.line
         if host.journal and (known := host.journal.known.get((self.name, number), UNSET)) is not UNSET:
             host.emit(CallReplayed(number, label, line, self.name, known))
-            return detached(known)
+            is_answer = isinstance(known, str) and (label == "infer" or label[1:] in host.skills)
+            return ModelText(known) if is_answer else detached(known)
         plan = calls.plan_call(call, host, scheduler, self.name, number)
         values = [detached(value) for value in values]
         needs = awaited(values, []) if self.has_pending else []

@@ -1,5 +1,6 @@
 """The state of a run that steps and expressions work on: registers, loops, the call stack and pending values."""
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -46,6 +47,10 @@ class RunState:
     def call(self, call: Invocation, values: list[Any]) -> Any:
         """Start a call that reaches outside the program, and return its value, which may be pending."""
         raise NotImplementedError
+
+    @functools.cached_property
+    def lists(self) -> set[str]:
+        return self.program.lists
 
     @property
     def line(self) -> int:

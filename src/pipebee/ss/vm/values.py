@@ -12,6 +12,7 @@ from pipebee.core.text import excerpt
 
 _NUMERAL = r"\s*[+-]?(?:[0-9]{1,300}|(?P<real>(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?))\s*"
 _BULLET = r"([ \t]*)(?:[-*+\u2022]|[0-9]{1,9}[.)])[ \t]+(\S.*)"
+_REMARK = r"#+ .*|.*[:.!?\uff1a\u3002][*_]*"
 _FENCED = r"(?ms)^[ \t]*```[^\n`]*\n(.*?)^[ \t]*```"
 _ORDERS = {"<": operator.lt, ">": operator.gt, "<=": operator.le, ">=": operator.ge}
 
@@ -20,6 +21,10 @@ class FileText(str):
     """The text of an `input ... as file`. Where a path is needed it stands for its file."""
 
     path: str
+
+
+class ModelText(str):
+    """A model's answer, as it was given. Only such a text may have remarks around a list."""
 
 
 def as_path(value: Any) -> str:
@@ -67,19 +72,32 @@ def json_in(text: str) -> Any:
 
 
 def as_list(value: Any) -> list[Any]:
-    """A list is itself. Text is its JSON list, else its bullet items, else its non-blank lines."""
-    if isinstance(value, str) and not isinstance(parsed := json_in(value), list):
-        lines = [line.rstrip() for line in value.split("\n") if line.strip()]
-        return _bullet_items(lines) or [line.strip() for line in lines]
+    """A list is itself. Text is its JSON list, else its items if it is a bulleted list, else its non-blank lines."""
     if isinstance(value, str):
-        value = parsed
+        is_answer = isinstance(value, ModelText)
+        has_more_than_fence = "```" in value and re.sub(_FENCED, "", value, count=1).strip()
+        parsed = json_in(value) if is_answer or not has_more_than_fence or value.lstrip()[0] == "[" else None
+        if isinstance(parsed, list):
+            return parsed
+        lines = [line.rstrip() for line in value.split("\n") if line.strip()]
+        return _bullet_items(_without_remarks(lines) if is_answer else lines) or [line.strip() for line in lines]
     if not isinstance(value, list):
         raise RecordError(f"expected a list, not {'an object' if isinstance(value, dict) else shown(value)}")
     return value
 
 
+def _without_remarks(lines: list[str]) -> list[str]:
+    """The lines, less the sentences and headings that they start and end with."""
+
+    def is_remark(line: str) -> bool:
+        return bool(re.fullmatch(_REMARK, line)) and not (line[0].isspace() or re.fullmatch(_BULLET, line))
+
+    kept = [index for index, line in enumerate(lines) if not is_remark(line)]
+    return lines[kept[0] : kept[-1] + 1] if kept else lines
+
+
 def _bullet_items(lines: list[str]) -> list[str]:
-    """What is indented under a bullet belongs to it."""
+    """The items, or none unless every line is a bullet or is indented under one."""
     bullets = [re.fullmatch(_BULLET, line) for line in lines]
     outermost = min((len(bullet[1]) for bullet in bullets if bullet), default=0)
     items: list[list[str]] = []
@@ -88,6 +106,8 @@ def _bullet_items(lines: list[str]) -> list[str]:
             items.append([bullet[2]])
         elif items and len(line) - len(line.lstrip()) > outermost:
             items[-1].append(line.strip())
+        else:
+            return []
     return ["\n".join(item) for item in items]
 
 

@@ -14,9 +14,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pipebee
-from pipebee.ss.web.views import highlighted
+from pipebee.ss.web.views import diff, highlighted
 from support.plausible import SCRIPT, plausible
-from support.provider import Say
+from support.provider import Http, Say
 from support.shell import bash, is_running, run, wait_until
 from support.ss_web import ss_web
 
@@ -333,3 +333,46 @@ def test_a_missing_library_names_the_extra(monkeypatch):
     assert result.status == 2
     assert "markdown_it is not installed" in result.err
     assert "pipebee[web]" in result.err
+
+
+def test_names_of_uploads_full_paths_and_a_nul(server):
+    def read(value):
+        return server.run(text="input $f as file\nreturn $f", arguments=[value]).json().get("text")
+
+    assert [read({"name": name, "text": "sent"}) for name in ("会議\u3000メモ.txt", "9\u202fAM.txt")] == ["sent"] * 2
+    (FOLDER / ".env").write_text("SECRET")
+    assert [read(os.path.abspath(FOLDER / name)) for name in ("ask.ss", ".env")] == [SCRIPT, None]
+    refused = server.put("/agents/nul.ss", json={"text": "$a = 1\n\0", "version": None})
+    assert ("line 2 has a NUL" in refused.json()["error"], (FOLDER / "nul.ss").exists()) == (True, False)
+
+
+def test_a_failed_run_has_its_registers_and_usage_and_a_pause_is_told(server, provider):
+    provider.script = lambda call: Http(400) if call.prompt == "bad" else "good"
+    with server.events("/run", text="$a = infer ok\n$b = infer bad\n$c = [$b]") as events:
+        started, *_, failed = events
+    assert failed["registers"] == {"a": "good"}
+    assert server.post(f"/runs/{started['run']}/stop").json()["usage"] == failed["usage"]
+    provider.script = lambda call: Http(429, headers={"retry-after": "30"})
+    with server.events("/run", text="$a = infer slow") as events:
+        assert "asked for a pause" in next(each for each in events if each["event"] == "note")["text"]
+
+
+def test_max_tokens_holds_for_runs_and_a_script_can_be_asked_for_again(provider):
+    with ss_web("--max-tokens", 500) as server:
+        server.run(text="$a = infer hi")
+        for refresh in (False, False, True):
+            server.post("/create", json={"description": "answer", "refresh": refresh})
+    Path("a.ss").write_text("$a = infer other")
+    run("ss-vm", "-p", "a.ss", "--max-tokens", 500)
+    assert [call.body["max_tokens"] for call in provider.calls] == [500] * 4
+
+
+@pytest.mark.parametrize("kinds", [3, 150, 10**6])
+@pytest.mark.parametrize("length", [30, 3000])
+def test_a_diff_has_every_line_of_both(kinds, length):
+    old = [f"$a = {number % kinds}" for number in range(length)]
+    new = [line if number % 7 else f"$b = {number}" for number, line in enumerate(old)][3:]
+    lines = [(sign, "".join(text for _, text in pieces)) for sign, pieces in diff("\n".join(old), "\n".join(new))]
+    assert [[text for sign, text in lines if sign != other] for other in "+-"] == [old, new]
+    if kinds > length:
+        assert [text for sign, text in lines if sign == "+"] == [line for line in new if line.startswith("$b")]

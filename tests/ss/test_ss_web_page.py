@@ -251,3 +251,75 @@ def test_the_client_in_the_manual_works(server):
     assert (result.status, result.err) == (0, "")
     assert result.text.split("\n")[:2] == ["message reply,team,urgent", "started"]
     assert result.text.endswith("billing 3\n")
+
+
+def test_stop_works_while_streams_hold_every_connection(page, expect, priced):
+    answer = threading.Event()
+    priced.script = lambda call: answer.wait(60) and "first"
+    for number in range(6):
+        Path(f"agents/s{number}.ss").write_text(f'$a = infer "one {number}"\n$b = infer "two {number} $a"')
+    page.visit("")
+    for number in range(6):
+        page.locator("#agents a", has_text=f"s{number}").click()
+        expect(page.locator("main h1")).to_have_text(f"s{number}.ss")
+        page.button("Run").click()
+        expect(page.locator(".step[data-state=busy]")).to_have_count(1)
+    wait_until(lambda: priced.requests == 6)
+    page.button("Stop").click()
+    expect(page.locator(".usage")).to_contain_text("Cost, at most")
+    answer.set()
+    page.locator("#agents a", has_text="s4").click()
+    expect(page.locator(".output")).to_contain_text("first")
+    assert "two 5 first" not in [call.prompt for call in priced.calls]
+
+
+def test_a_proposal_warns_of_later_edits_outlives_a_conflict_and_can_be_asked_for_again(page, expect, priced):
+    answer = threading.Event()
+    priced.script = lambda call: answer.wait(60) and f"$try = {priced.requests}"
+    page.visit("edit/ask")
+    ask(page, "Change it")
+    page.get_by_label("Script").fill("$mine = 1")
+    expect(page.locator("#agents .unsaved")).to_have_count(1)
+    answer.set()
+    expect(page.get_by_text("lacks those changes")).to_be_visible()
+    ASK.write_text("$theirs = 1\n")
+    page.button("Save").click()
+    page.button("Keep editing").click()
+    expect(page.locator("ins")).to_have_text("$try = 1")
+    page.button("Discard").click()
+    expect(page.get_by_label("Script")).to_have_value("$mine = 1")
+    page.get_by_label("Script").fill(SCRIPT)
+    ask(page, "Change it")
+    expect(page.locator("ins")).to_have_text("$try = 2")
+
+
+def test_a_new_script_cannot_take_the_name_of_one_with_unsaved_work(page, expect):
+    page.visit("edit/ask.ss")
+    expect(page.get_by_label("Script")).to_have_value(SCRIPT)
+    page.get_by_label("Script").fill("$mine = 1")
+    ASK.rename("agents/other.ss")
+    page.evaluate("dispatchEvent(new Event('focus')); location.hash = '#/new'")
+    page.get_by_label("File name").fill("ask")
+    page.get_by_label("Script").fill("$new = 1")
+    page.button("Save").click()
+    expect(page.get_by_role("alert")).to_contain_text("unsaved work")
+    page.locator("#agents a", has_text="Not saved").click()
+    expect(page.get_by_label("Script")).to_have_value("$mine = 1")
+
+
+def test_failures_say_what_happened_and_what_it_cost(page, expect, priced, server):
+    page.goto(f"{server.origin}/?token=wrong")
+    expect(page.get_by_role("alert")).to_contain_text("not the right one")
+    ASK.write_text("input $f as file\n$y = %add $f 1\n")
+    Path("mine.txt").write_text("uploaded")
+    page.visit("view/ask.ss")
+    page.locator("input[type=file]").set_input_files("mine.txt")
+    page.button("Run").click()
+    expect(page.locator(".registers")).to_contain_text("uploaded")
+    Path("mine.txt").write_text("edited since")
+    page.button("Run").click()
+    expect(page.get_by_role("alert")).to_contain_text("upload it again")
+    priced.script = lambda call: "retrun 1"
+    page.get_by_role("link", name="Edit").click()
+    ask(page, "Change it")
+    expect(page.locator(".reply small")).to_contain_text(re.compile(r"tokens · cost \$0\.0*[1-9]"))

@@ -12,7 +12,7 @@ from pipebee.commands.base import command
 from pipebee.commands.run import Run
 from pipebee.commands.ss_decode import showing_problems, strict
 from pipebee.service.base import Flag, whole
-from pipebee.service.options import As, ModelOptions, StreamOptions
+from pipebee.service.options import As, MaxTokens, ModelOptions, StreamOptions
 
 if TYPE_CHECKING:
     from pipebee.core.records import Batches, Stream
@@ -37,6 +37,7 @@ class VmOptions(ModelOptions):
         int | None,
         Flag("--debug-port N", "Wait for a debugger on this loopback port. 0 picks one.", within=whole(0, 65535)),
     ] = None
+    max_tokens: MaxTokens = None
     as_: As = None
 
 
@@ -48,7 +49,7 @@ class VmOptions(ModelOptions):
     ]
 )
 @click.argument("arguments", nargs=-1, metavar="[ARG]...")
-@flags.named(VmOptions, "program inputs each registers events journal debug_port")
+@flags.named(VmOptions, "program inputs each registers events journal debug_port max_tokens")
 @strict
 @flags.of(VmOptions, StreamOptions)
 def main(run: Run, options: VmOptions, arguments: tuple[str, ...], strict: bool) -> int:
@@ -120,7 +121,7 @@ def _run(run: Run, options: VmOptions, program: "Program", given: dict[str, Any]
             with writing:
                 yield batch
 
-    with Host(program, lambda: run.client, jobs=options.jobs, on_event=on_event) as host:
+    with Host(program, lambda: run.client, jobs=options.jobs, max_tokens=options.max_tokens, on_event=on_event) as host:
         if options.journal:
             host.keep_journal(options.journal, inputs)
         try:

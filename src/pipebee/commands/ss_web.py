@@ -18,7 +18,7 @@ from pipebee.commands.ss_decode import strict
 @flags.flag("--git", help="Commit each script that is saved.")
 @flags.flag("--print-openapi", help="Print the description of the HTTP interface, and do not serve.")
 @flags.flag("--print-client", help="Print the JavaScript client, and do not serve.")
-@flags.whole_number("--max-tokens", help="The most tokens in a script that the chat writes.")
+@flags.whole_number("--max-tokens", help="The most tokens in one answer, in a run or in the chat.")
 @strict
 @flags.asking(without="dry_run")
 def main(

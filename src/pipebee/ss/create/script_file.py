@@ -59,6 +59,9 @@ def check(path: str, version: str | None) -> bytes:
 
 def save(path: str, text: str, version: str | None) -> str:
     """Write the file atomically, with the line ends, mark and mode that it had. Returns the new version."""
+    if "\0" in text:
+        line = plain(text).partition("\0")[0].count("\n") + 1
+        raise UsageError(f"not saved: line {line} has a NUL character; remove it, or write \\u0000")
     with locked(state_path("scripts.lock")), contextlib.ExitStack() as undo:
         old = check(path, version)
         data = plain(text).encode(errors="backslashreplace")

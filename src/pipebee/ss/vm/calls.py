@@ -63,7 +63,8 @@ def _ask(host: Host, schema: "Schema | None", words: Callable[[list[Any]], tuple
         system, prompt = words(values)
         if not prompt.strip():
             raise RecordError("the prompt is empty")
-        answer = drain(ask(host.client(), Question((Message("user", prompt),), system, schema)))
+        question = Question((Message("user", prompt),), system, schema, max_tokens=host.max_tokens)
+        answer = drain(ask(host.client(), question))
         details.update((name, value) for name, value in answer.fields(with_data=False).items() if name != "text")
         return answer.data if schema else ModelText(answer.text.strip())
 

@@ -48,13 +48,14 @@ class Host:
         client: Callable[[], "Client"],
         *,
         jobs: int | None = None,
+        max_tokens: int | None = None,
         on_event: Listener | None = None,
         on_print: Callable[[str], object] = to_stderr,
         isolate_python: bool = False,
     ) -> None:
         self.program, self.on_print, self._isolate_python = program, on_print, isolate_python
         self.journal: Journal | None = None
-        self.jobs = jobs or limits.JOBS
+        self.jobs, self.max_tokens = jobs or limits.JOBS, max_tokens
         self.steps = link(program)
         self.import_kinds = {name: each.kind for name, each in program.imports.items()}
         self.skills = {name for name, kind in self.import_kinds.items() if kind in ("prompt", "skill")}

@@ -1,5 +1,6 @@
 """The machine: one run of a program. It runs ahead of its calls, and waits for a value only to branch on it."""
 
+import contextlib
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -92,6 +93,17 @@ class Machine(RunState):
 
     def stop(self) -> None:
         self.scheduler.stop()
+
+    def known_registers(self) -> dict[str, Any]:
+        """After a run that failed: the top level's registers, less those whose values never came or are too deep."""
+        known = {}
+        for name, value in self.frames()[-1].registers.items():
+            with contextlib.suppress(ValueError, RecursionError):
+                held = detached(value)
+                if all(task.done for task in awaited(held, [])):
+                    jsonio.check_depth(ready := settled(held))
+                    known[name] = ready
+        return known
 
     def before_call(self, call: Invocation, kind: str) -> None:
         """For a subclass: a read or an effect is about to be started."""

@@ -24,6 +24,7 @@ from pipebee.ss.web.failures import RequestError, described
 Payload = dict[str, Any]  # the JSON of a response, or of one line of a streamed one
 _EVENTS_HELD = 256
 _POLL_SECONDS = 0.1
+_WAIT_POLL_SECONDS = 0.5
 _STOPPED = "the run was stopped"
 
 
@@ -51,28 +52,52 @@ class WebJobs:
             settings = dataclasses.replace(settings, max_cost=min(each.usd for each in outer))
         self.settings, self.log = settings, log
         self.running: dict[str, WebJob] = {}
+        self._ended: dict[str, Payload] = {}
 
-    def stop(self, name: str) -> None:
-        if not (job := self.running.get(name)):
-            raise RequestError(404, "there is no such run; it may have ended")
-        job.stop()
+    def stop(self, name: str) -> Payload:
+        """Stop a job if it is under way, and give its usage."""
+        if job := self.running.get(name):
+            job.stop()
+            return job.usage()
+        if usage := self._ended.get(name):
+            return usage
+        raise RequestError(404, "there is no such run; it may have ended")
+
+    def end(self, name: str) -> None:
+        """A browser stops a job by hanging up, and then asks for its usage, so that of the latest is kept."""
+        try:
+            self._ended[name] = self.running[name].usage()
+        finally:
+            del self.running[name]
+        if len(self._ended) > limits.SS_WEB_JOBS:
+            del self._ended[next(iter(self._ended))]
 
 
 class WebJob:
     """An ASGI response: the result of `work`, or if `stream` its events as JSON Lines and then the result."""
 
     def __init__(
-        self, jobs: WebJobs, operation: str, label: str, work: Callable[["WebJob"], Payload], *, stream: bool
+        self,
+        jobs: WebJobs,
+        operation: str,
+        label: str,
+        work: Callable[["WebJob"], Payload],
+        *,
+        stream: bool,
+        refresh: bool = False,
     ) -> None:
         if len(jobs.running) >= limits.SS_WEB_JOBS:
             raise RequestError(429, f"{limits.SS_WEB_JOBS} runs are under way; wait for one to end")
         settings = dataclasses.replace(
             jobs.settings,
+            refresh=refresh or jobs.settings.refresh,
             guard=self.check,
             report=lambda line: self.emit(_Note(line).record()),
             progress=lambda: None,
         )
         self.client = Client(operation, settings)
+        self.has_tools = False
+        self.registers: Payload = {}  # those of a run that failed
         self._jobs, self._label, self._work, self._stream = jobs, label, work, stream
         self._started, self._stopped = time.monotonic(), threading.Event()
         self._on_stop: Callable[[], object] = lambda: None
@@ -99,9 +124,13 @@ class WebJob:
         if self._stopped.is_set():
             raise Stopped(_STOPPED)
 
-    def _usage(self) -> Payload:
+    def used(self) -> Payload:
+        """What the job's own requests have used."""
+        return {**used_by(self.client), "has_tools": self.has_tools}
+
+    def usage(self) -> Payload:
         """Only the ledger knows of requests that are still under way, and of those that tools have made."""
-        usage, own = used_by(self.client), self.client.own_budgets
+        usage, own = self.used(), self.client.own_budgets
         with contextlib.suppress(PipebeeError):  # without a ledger nothing was spent
             usage["most_usd"] = self.client.ledger.spent(own[-1])
         return usage
@@ -121,7 +150,16 @@ class WebJob:
     def _finish(self, status: int, body: Payload) -> None:
         kind = {"event": "done" if status == 200 else "error"} if self._stream else {}
         seconds = round(time.monotonic() - self._started, 3)
-        self._put(status, {**kind, **body, "usage": self._usage(), "seconds": seconds})
+        self._put(status, {**kind, **body, "usage": self.usage(), "seconds": seconds})
+
+    def _report_waits(self) -> None:
+        """Say when the provider has asked for a pause, which would otherwise look like a hang."""
+        with contextlib.suppress(PipebeeError):
+            while not self._stopped.wait(_WAIT_POLL_SECONDS):
+                for spec in list(self.client.totals.models):
+                    if (seconds := self.client.endpoint(self.client.model(spec)).throttle.hold_seconds()) >= 1:
+                        self.emit(_Note(f"{spec} asked for a pause; trying again in {seconds:.0f} s").record())
+                        self._stopped.wait(seconds)
 
     def _perform(self) -> None:
         try:
@@ -130,7 +168,7 @@ class WebJob:
             self._finish(200, body)
         except BaseException as error:  # a user's tool may raise anything, and the request must still end
             status, body = described(error)
-            self._finish(status, body)
+            self._finish(status, {**body, "registers": self.registers} if self.registers else body)
         self._jobs.log(f"{self._label}: {body.get('error', 'done')}; {self.client.totals.describe()}")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -145,11 +183,13 @@ class WebJob:
         try:
             self.emit(_Started(name).record())
             threading.Thread(target=self._perform, daemon=True).start()
+            if self._stream:
+                threading.Thread(target=self._report_waits, daemon=True).start()
             await self._answer(send)
         finally:
-            del self._jobs.running[name]
             watcher.cancel()
             self._halt()
+            self._jobs.end(name)
 
     async def _answer(self, send: Send) -> None:
         status, is_first = 0, True

@@ -5,10 +5,10 @@ import tempfile
 from contextlib import ExitStack
 from typing import Any
 
-from pipebee.core.errors import UsageError
+from pipebee.core.errors import PipebeeError, UsageError
 from pipebee.ss.create.generator import ScriptRequest, write
 from pipebee.ss.language.decode import decode, plain
-from pipebee.ss.vm.host import Host, used_by
+from pipebee.ss.vm.host import Host
 from pipebee.ss.vm.inputs import bind, by_name
 from pipebee.ss.vm.machine import Machine
 from pipebee.ss.web.jobs import Payload, WebJob
@@ -16,7 +16,7 @@ from pipebee.ss.web.protocol import CreateRequest, RunRequest
 from pipebee.ss.web.script_folder import ScriptFolder
 
 
-def run(job: WebJob, request: RunRequest, scripts: ScriptFolder, *, strict: bool) -> Payload:
+def run(job: WebJob, request: RunRequest, scripts: ScriptFolder, *, strict: bool, max_tokens: int | None) -> Payload:
     name, text = request.agent, request.text
     if text is None:
         if name is None:
@@ -24,9 +24,10 @@ def run(job: WebJob, request: RunRequest, scripts: ScriptFolder, *, strict: bool
         text = scripts.read(name).text
     folder = scripts.root if name is None else os.path.dirname(scripts.script(name))
     program = decode(text, name or "script", folder, None if strict else lambda: job.client)
+    job.has_tools = any(each.kind != "prompt" for each in program.imports.values())
 
     def on_event(event: Payload) -> None:
-        job.emit(event if event["event"] == "call" else {**event, "usage": used_by(job.client)})
+        job.emit(event if event["event"] == "call" else {**event, "usage": job.used()})
 
     with ExitStack() as stack:
         given = by_name(program, request.arguments, request.inputs)
@@ -36,10 +37,22 @@ def run(job: WebJob, request: RunRequest, scripts: ScriptFolder, *, strict: bool
         inputs = bind(program, given)
         # What is printed is also the result of its call, so the events have it.
         jobs = job.client.settings.jobs
-        host = Host(program, lambda: job.client, jobs=jobs, on_event=on_event, on_print=len, isolate_python=True)
+        host = Host(
+            program,
+            lambda: job.client,
+            jobs=jobs,
+            max_tokens=max_tokens,
+            on_event=on_event,
+            on_print=len,
+            isolate_python=True,
+        )
         machine = Machine(stack.enter_context(host), inputs)
         job.on_stop(machine.stop)
-        outcome = machine.run()
+        try:
+            outcome = machine.run()
+        except PipebeeError:
+            job.registers = machine.known_registers()
+            raise
     return {"text": outcome.text, "outputs": outcome.outputs, "registers": outcome.writable()}
 
 
@@ -48,7 +61,7 @@ def _file(value: Any, scripts: ScriptFolder, stack: ExitStack) -> str:
     match value:
         case str():
             return scripts.input_file(value)
-        case {"name": str(name), "text": str(text)} if name.isprintable() and os.path.basename(name).strip("."):
+        case {"name": str(name), "text": str(text)} if "\0" not in name and os.path.basename(name).strip("."):
             path = os.path.join(stack.enter_context(tempfile.TemporaryDirectory()), os.path.basename(name))
             with open(path, "wb") as file:
                 file.write(text.encode(errors="backslashreplace"))

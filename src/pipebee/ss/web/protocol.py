@@ -30,6 +30,7 @@ class CreateRequest(Body):
     description: str = Field(description="What the script should do, or what to change in `text`.")
     text: str = _script("", "A script to change.")
     earlier: list[str] = Field([], description="The requests that led to `text`.")
+    refresh: bool = Field(False, description="Ask the model even if an answer is in the cache.")
     stream: bool = False
 
 
@@ -54,6 +55,7 @@ class Usage(BaseModel):
     output_tokens: int
     usd: float | None = Field(description="null at an unknown price.")
     most_usd: float = Field(0, description="Also what tools spent, and the worst case of requests still under way.")
+    has_tools: bool = Field(False, description="The script has tools. Their own requests are only in `most_usd`.")
 
 
 class Declared(BaseModel):
@@ -118,8 +120,8 @@ class Created(BaseModel):
     seconds: float
 
 
-class Nothing(BaseModel):
-    pass
+class Spent(BaseModel):
+    usage: Usage
 
 
 class Failure(BaseModel):
@@ -128,6 +130,7 @@ class Failure(BaseModel):
     line: int | None = None
     problems: list[Problem] = []
     usage: Usage | None = None
+    registers: dict[str, Any] = Field({}, description="Those that had a value when a run failed.")
 
 
 class ApiOperation(NamedTuple):
@@ -143,7 +146,7 @@ class ApiOperation(NamedTuple):
 
 OPERATIONS = (
     ApiOperation("run", "POST", "/run", "Run a script. Closing the connection stops it.", RunRequest, Result),
-    ApiOperation("stop", "POST", "/runs/{run}/stop", "Stop the run that a `started` event named.", None, Nothing),
+    ApiOperation("stop", "POST", "/runs/{run}/stop", "Stop the run that a `started` event named.", None, Spent),
     ApiOperation("agents", "GET", "/agents", "List the scripts.", None, Listing),
     ApiOperation("agent", "GET", "/agents/{name}", "Read a script, with its inputs and outputs.", None, Agent),
     ApiOperation("save", "PUT", "/agents/{name}", "Save a script, unless the file has changed.", SaveRequest, Stored),

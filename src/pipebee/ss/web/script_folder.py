@@ -59,6 +59,8 @@ class ScriptFolder:
 
     def input_file(self, name: str) -> str:
         """A path from the folder that means the same to `%read`, which would expand a leading ~."""
+        if os.path.isabs(name) and self._folder.holds(name):
+            name = os.path.relpath(self._folder.resolve(name), self.root)
         if not os.path.isfile(path := self._path(name)):
             raise UsageError(f"there is no file {excerpt(name, 200)} in the served folder")
         path = os.path.relpath(path, self.root)

@@ -37,16 +37,17 @@ class WebService:
         self._scripts, self._jobs, self._strict, self._max_tokens = scripts, jobs, strict, max_tokens
 
     def run(self, body: protocol.RunRequest) -> WebJob:
-        task = functools.partial(operations.run, request=body, scripts=self._scripts, strict=self._strict)
+        task = functools.partial(
+            operations.run, request=body, scripts=self._scripts, strict=self._strict, max_tokens=self._max_tokens
+        )
         return WebJob(self._jobs, "ss-vm", body.agent or "script", task, stream=body.stream)
 
     def create(self, body: protocol.CreateRequest) -> WebJob:
         task = functools.partial(operations.create, request=body, max_tokens=self._max_tokens)
-        return WebJob(self._jobs, "ss-create", "chat", task, stream=body.stream)
+        return WebJob(self._jobs, "ss-create", "chat", task, stream=body.stream, refresh=body.refresh)
 
     def stop(self, run: str) -> dict[str, Any]:
-        self._jobs.stop(run)
-        return {}
+        return {"usage": self._jobs.stop(run)}
 
     def agents(self) -> dict[str, Any]:
         try:

@@ -1,6 +1,5 @@
 """Views of scripts and of the guide: highlighting, problems and diffs. Nothing here asks a model or opens an import."""
 
-import difflib
 import functools
 import html
 import re
@@ -19,6 +18,7 @@ from pipebee.ss.language.ir import Declared, Program
 from pipebee.ss.language.parser import parse
 from pipebee.ss.language.tree import Vibe
 from pipebee.ss.web.failures import located
+from pipebee.ss.web.line_diff import matching_lines
 
 try:
     import pygments
@@ -87,12 +87,17 @@ def checked(text: str, *, strict: bool) -> dict[str, Any]:
 def diff(old: str, new: str) -> list[tuple[str, list[Piece]]]:
     """Every line of both, marked " ", "-" or "+"."""
     old, new = (plain(each).removesuffix("\n") for each in (old, new))
-    before, after = highlighted(old), highlighted(new)
-    matcher = difflib.SequenceMatcher(None, old.split("\n") if old else [], new.split("\n") if new else [])
-    lines = []
-    for change, start, end, new_start, new_end in matcher.get_opcodes():
-        lines += [("-", each) for each in before[start:end] if change != "equal"]
-        lines += [(" " if change == "equal" else "+", each) for each in after[new_start:new_end]]
+    before, after = (highlighted(each) if each else [] for each in (old, new))
+    lines: list[tuple[str, list[Piece]]] = []
+    old_start = new_start = 0
+    for old_at, new_at in [
+        *matching_lines(old.split("\n") if old else [], new.split("\n") if new else []),
+        (len(before), len(after)),
+    ]:
+        lines += [("-", each) for each in before[old_start:old_at]]
+        lines += [("+", each) for each in after[new_start:new_at]]
+        lines += [(" ", each) for each in after[new_at : new_at + 1]]
+        old_start, new_start = old_at + 1, new_at + 1
     return lines
 
 

@@ -8,6 +8,7 @@ const files = document.body.appendChild(h("datalist", { id: "files" }));
 let agents = [];
 let current = null;
 let visit = 0;
+let marked; // the scripts that the list shows as unsaved
 let guide;
 
 async function list() {
@@ -25,16 +26,27 @@ async function list() {
 
 function entry({ name, about }) {
   const ariaCurrent = name === current?.name ? "page" : null;
-  return h("a", { href: link("view", name), ariaCurrent }, h("b", {}, name.slice(0, -3)), h("small", {}, about));
+  const note = workspaces.get(name)?.isDirty ? h("small.unsaved", {}, "● Not saved") : h("small", {}, about);
+  return h("a", { href: link("view", name), ariaCurrent }, h("b", {}, name.slice(0, -3)), note);
 }
 
 function drawList() {
   const wanted = $("#filter").value.toLowerCase();
-  const found = agents.filter(({ name, about }) => `${name} ${about}`.toLowerCase().includes(wanted));
+  const gone = unsaved().filter((name) => !agents.some((agent) => agent.name === name));
+  const all = [...agents, ...gone.map((name) => ({ name, about: "" }))];
+  const found = all.filter(({ name, about }) => `${name} ${about}`.toLowerCase().includes(wanted));
   fill($("#agents"), found.length ? found.map(entry) : h("p.faint", {}, wanted && "Nothing matches."));
 }
 
-const isTaken = (name) => agents.some((agent) => agent.name === name);
+const unsaved = () => [...workspaces].filter(([name, each]) => name && each.isDirty).map(([name]) => name);
+const isInUse = (name) => Boolean(workspaces.get(name)?.isInUse);
+const isTaken = (name) => isInUse(name) || agents.some((agent) => agent.name === name);
+
+function onChanged() {
+  const names = JSON.stringify(unsaved());
+  if (names !== marked) drawList();
+  marked = names;
+}
 
 function onSaved(workspace, wasNew) {
   if (wasNew) {
@@ -83,7 +95,8 @@ async function route() {
     workspace = null;
   try {
     if (tab === "new" || ((tab === "view" || tab === "edit") && (name = decodeURIComponent(rest.join("/"))))) {
-      if (!workspaces.has(name)) workspaces.set(name, new Workspace(name, onSaved, isTaken));
+      if (name && !name.endsWith(".ss")) name += ".ss";
+      if (!workspaces.has(name)) workspaces.set(name, new Workspace(name, { onSaved, onChanged, isTaken, isInUse }));
       await workspaces.get(name).load();
       workspace = workspaces.get(name);
     } else page = await (tab === "guide" ? guidePage() : home());

@@ -1,5 +1,10 @@
 // The panel in which a model is asked for a script, or for a change to one.
-import { count, dollars, failure, fill, h, server } from "./common.js";
+import { cost, count, failure, fill, h, Job, server } from "./common.js";
+
+function used(usage) {
+  if (usage.cached && !usage.requests) return "From the cache";
+  return `${count(usage.input_tokens + usage.output_tokens, "token")} · ${cost(usage).join(" ").toLowerCase()}`;
+}
 
 export class Chat {
   #log = h("div.log");
@@ -7,6 +12,7 @@ export class Chat {
   #send = h("button.primary", {}, "Send");
   #stop = h("button", { type: "button", hidden: true }, "Stop");
   #earlier = [];
+  #turnedDown = new Set();
   busy = false;
 
   /** `script()` gives the text to change, and `propose(text, request)` takes the model's. */
@@ -40,28 +46,28 @@ export class Chat {
     this.#hint.textContent = `${isEmpty ? "Say what the agent should do." : "Say what to change."} You will see a diff to accept. Nothing is saved or run until you say so.`;
   }
 
-  /** The requests behind a proposal that was turned down no longer describe the script. */
+  /** The requests behind a proposal that was turned down no longer describe the script, and get a new answer. */
   forget(proposals) {
-    this.#earlier.length = Math.max(0, this.#earlier.length - proposals);
+    for (const request of this.#earlier.splice(-proposals, proposals)) this.#turnedDown.add(request);
   }
 
   async #ask(request) {
-    const aborter = new AbortController();
     const thought = h("div.thought"),
       text = h("pre"),
       retries = h("div");
     const reply = h("div.reply.writing", {}, retries, thought, text);
-    const onEvent = (event) => {
+    const job = new Job((event) => {
       const isAtEnd = this.#log.scrollHeight - this.#log.scrollTop - this.#log.clientHeight < 60;
       if (event.event === "text") text.append(event.text);
       if (event.event === "thought") thought.append(event.text);
+      if (event.event === "note") retries.append(h("p.faint", {}, event.text));
       if (event.event === "retry") {
         retries.append(h("p.faint", {}, `Asking again: ${event.problems[0]}`));
         fill(text);
       }
       if (isAtEnd) this.#toEnd();
-    };
-    this.#stop.onclick = () => aborter.abort();
+    });
+    this.#stop.onclick = job.stop;
     this.#log.append(h("p.request", {}, request), reply);
     this.input.value = "";
     this.#setBusy(true);
@@ -69,20 +75,19 @@ export class Chat {
       const made = await server.create(request, {
         text: this.script(),
         earlier: this.#earlier,
-        onEvent,
-        signal: aborter.signal,
+        refresh: this.#turnedDown.has(request),
+        ...job.options,
       });
-      const { input_tokens, output_tokens, usd, cached } = made.usage;
-      const used = cached ? "From the cache" : `${count(input_tokens + output_tokens, "token")} · cost ${dollars(usd)}`;
       const reasoning = thought.hasChildNodes() && h("details", {}, h("summary.faint", {}, "Reasoning"), thought);
       const remark = (made.remark || "Here is the script.")
         .split(/`([^`\n]+)`/)
         .map((part, index) => (index % 2 ? h("code", {}, part) : part));
-      fill(reply, retries, reasoning, h("p", {}, remark), h("small", {}, used));
+      fill(reply, retries, reasoning, h("p", {}, remark), h("small", {}, used(made.usage)));
       this.#earlier.push(request);
       await this.propose(made.text, request);
     } catch (error) {
-      fill(reply, retries, aborter.signal.aborted ? h("p.faint", {}, "Stopped.") : failure(error));
+      fill(reply, retries, job.wasStopped(error) ? h("p.faint", {}, "Stopped.") : failure(error));
+      job.usage(error).then((usage) => usage && reply.append(h("small", {}, used(usage))));
       this.input.value ||= request;
     }
     reply.classList.remove("writing");

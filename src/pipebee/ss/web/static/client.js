@@ -1,6 +1,6 @@
 // A client of ss-web, for Node.js 22 or later and for its own page.
 
-/** A request failed. It has the server's fields: status, exit_status, line, problems, usage. */
+/** A request failed. It has the server's fields: status, exit_status, line, problems, usage, registers. */
 export class Failure extends Error {
   constructor({ error, ...fields }) {
     super(error);
@@ -55,14 +55,14 @@ export class Client {
     );
   }
 
-  /** Stop the run that a "started" event named. */
+  /** Stop the run that a "started" event named, unless it has ended. Gives {usage}. */
   stop(run) {
     return this.request("POST", `/runs/${encodeURIComponent(run)}/stop`);
   }
 
   /** {text, remark, usage}: a new script, or `text` changed. It is neither saved nor run. */
-  create(description, { text, earlier, ...options } = {}) {
-    return this.request("POST", "/create", { description, text, earlier }, options);
+  create(description, { text, earlier, refresh, ...options } = {}) {
+    return this.request("POST", "/create", { description, text, earlier, refresh }, options);
   }
 
   /** Any request. With `onEvent`, the reply is streamed to it. */

@@ -47,3 +47,32 @@ export function explain(error) {
 }
 
 export const failure = (error) => h("p.notice.bad", { role: "alert" }, explain(error));
+
+/**
+ * A streamed request that can be stopped. A browser keeps only six connections to a server, and streams may hold them
+ * all, so stopping hangs up: a request to stop could wait behind the very runs that it is to end.
+ */
+export class Job {
+  #aborter = new AbortController();
+  #name;
+
+  /** `options` are for the client's `run` or `create`. */
+  constructor(onEvent) {
+    this.options = {
+      signal: this.#aborter.signal,
+      onEvent: (event) => (event.event === "started" ? (this.#name = event.run) : onEvent(event)),
+    };
+  }
+
+  stop = () => this.#aborter.abort();
+
+  wasStopped(error) {
+    return error.exit_status === 130 || this.#aborter.signal.aborted;
+  }
+
+  /** What the job had used when it ended with `error`, if that can be found. */
+  async usage(error) {
+    if (error.usage || !this.#name) return error.usage;
+    return (await server.stop(this.#name).catch(() => ({}))).usage;
+  }
+}

@@ -1,6 +1,7 @@
 // The panel that runs a script: its form, its calls as they happen, and its result.
-import { asText, cost, count, cut, failure, fill, h, server } from "./common.js";
+import { asText, cost, count, cut, failure, fill, h, Job, server } from "./common.js";
 
+const CLOCK_MS = 5000;
 const STEPS_SHOWN = 300;
 const VALUE_SHOWN = 200_000;
 const HINTS = { number: "0", json: '{"a": 1}', repo: "A path or an address", file: "A path in the folder" };
@@ -44,7 +45,9 @@ function field({ name, type }) {
 }
 
 async function uploaded(file) {
-  const bytes = await file.arrayBuffer();
+  const bytes = await file.arrayBuffer().catch(() => {
+    throw new Error(`${file.name} has changed or moved since it was chosen; upload it again`);
+  });
   try {
     return new TextDecoder("utf-8", { fatal: true }).decode(bytes);
   } catch {
@@ -86,6 +89,8 @@ export class Runner {
   #registers = h("section.registers", { hidden: true });
   #calls = new Map();
   #isValid = false;
+  #job;
+  #clock;
   busy = false;
 
   /** `script()` gives the name and the text to run. */
@@ -128,30 +133,34 @@ export class Runner {
 
   async #run() {
     const { name, text } = this.script();
-    const aborter = new AbortController();
-    let run;
-    this.#stop.onclick = () => (run ? server.stop(run).catch(() => {}) : aborter.abort());
+    const job = (this.#job = new Job((event) => this.#event(event)));
+    this.#stop.onclick = job.stop;
     this.#setBusy(true, "Running…");
+    const began = Date.now();
+    const tick = () => (this.#status.textContent = `Running… ${Math.round((Date.now() - began) / 1000)} s`);
+    this.#clock = setInterval(tick, CLOCK_MS);
     this.#progress.hidden = this.#registers.hidden = this.#usage.hidden = true;
     fill(this.#steps);
     fill(this.#result);
-    const onEvent = (event) => (event.event === "started" ? (run = event.run) : this.#event(event));
     try {
       const inputs = Object.fromEntries(
         await Promise.all([...this.#inputs.querySelectorAll(".field")].map((row) => row.read())),
       );
-      this.#finish(await server.run(name, inputs, { text, onEvent, signal: aborter.signal }));
+      this.#finish(await server.run(name, inputs, { text, ...job.options }));
     } catch (error) {
-      const wasStopped = error.exit_status === 130 || aborter.signal.aborted;
+      const wasStopped = job.wasStopped(error);
       this.#setBusy(false, wasStopped ? "Stopped" : "Failed");
-      this.#showUsage(error.usage);
+      this.#showRegisters(error.registers ?? {});
       if (!wasStopped) fill(this.#result, failure(error));
       if (error.line) this.editor.flag(error.line, "failed", true);
+      const usage = await job.usage(error);
+      if (job === this.#job) this.#showUsage(usage);
     }
   }
 
   #setBusy(busy, status) {
     const hadFocus = [this.#start, this.#stop].includes(document.activeElement);
+    clearInterval(this.#clock);
     this.busy = busy;
     this.#start.disabled = busy || !this.#isValid;
     this.#stop.hidden = !busy;
@@ -167,6 +176,10 @@ export class Runner {
     this.#showUsage(usage);
     const named = Object.entries(outputs).map(([name, value]) => [`$${name}`, value]);
     fill(this.#result, h("h2", {}, "Outputs"), (named.length ? named : [["text", text]]).map(output));
+    this.#showRegisters(registers);
+  }
+
+  #showRegisters(registers) {
     const rows = Object.entries(registers).map(([name, value]) =>
       folded("step", [h("code", {}, `$${name}`), h("span", {}, cut(asText(value), 200))], () => shown(value)),
     );
@@ -176,8 +189,9 @@ export class Runner {
   #showUsage(usage) {
     if (!usage) return;
     const [label, amount] = cost(usage);
+    const requests = usage.has_tools ? "Requests, not counting tools" : "Requests";
     const cells = {
-      [usage.cached ? `Requests (+${usage.cached} cached)` : "Requests"]: usage.requests.toLocaleString("en"),
+      [usage.cached ? `${requests} (+${usage.cached} cached)` : requests]: usage.requests.toLocaleString("en"),
       "Tokens in": usage.input_tokens.toLocaleString("en"),
       "Tokens out": usage.output_tokens.toLocaleString("en"),
       [label]: amount,

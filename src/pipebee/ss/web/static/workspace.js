@@ -20,6 +20,7 @@ export class Workspace {
   #saved = { text: "", version: null };
   #proposal = null;
   #proposals = 0;
+  #seenByModel = []; // the texts that the next proposal takes into account
   #isSaving = false;
   #timer;
   #title = h("h1");
@@ -31,14 +32,17 @@ export class Workspace {
   #review = h("div.review", { hidden: true });
   #problems = h("div.problems", { role: "status" });
 
-  /** `name` is null until a new agent is saved. `onSaved(workspace, wasNew)` follows each save. */
-  constructor(name, onSaved, isTaken) {
-    Object.assign(this, { name, onSaved, isTaken });
+  /**
+   * `name` is null until a new agent is saved. `onSaved(workspace, wasNew)` follows each save, and `onChanged()` each
+   * edit. `isTaken(name)` says whether a script has that name, and `isInUse(name)` whether it has work in this page.
+   */
+  constructor(name, { onSaved, onChanged, isTaken, isInUse }) {
+    Object.assign(this, { name, onSaved, onChanged, isTaken, isNameInUse: isInUse });
     this.editor = new Editor(() => this.#changed());
     this.editor.input.placeholder = "Write a script here, or ask the model for one.";
     this.runner = new Runner(this.editor, () => ({ name: this.name, text: this.editor.text }));
     this.chat = new Chat(
-      () => this.#proposal ?? this.editor.text,
+      () => this.#textForModel(),
       (text, request) => this.#propose(text, request),
     );
     const header = h("header", {}, this.#title, this.#state, this.#save, this.#tabs);
@@ -85,6 +89,7 @@ export class Workspace {
       return this.#say("Give the agent a file name.");
     }
     const name = this.name ?? (typed.endsWith(".ss") ? typed : `${typed}.ss`);
+    if (wasNew && this.isNameInUse(name)) return this.#say(`${name} is open here with unsaved work; choose another name.`);
     this.#isSaving = true;
     try {
       const stored = await server.save(name, text, version);
@@ -117,6 +122,7 @@ export class Workspace {
     this.#save.disabled = !this.isDirty;
     this.editor.element.hidden = this.#problems.hidden = this.tab === "edit" && !this.#review.hidden;
     this.chat.greet(!this.editor.text.trim());
+    this.onChanged();
   }
 
   #changed() {
@@ -151,7 +157,10 @@ export class Workspace {
 
   /** Show a diff in place of the editor. `choices` are [label, action], the likeliest first. */
   async #offer(message, old, next, choices) {
-    const { lines } = await server.request("POST", "/diff", { old, new: next });
+    this.editor.input.readOnly = true; // what is typed now would not be in the diff
+    const { lines } = await server
+      .request("POST", "/diff", { old, new: next })
+      .finally(() => (this.editor.input.readOnly = this.tab === "view"));
     const [added, removed] = ["+", "-"].map((wanted) => lines.filter(([sign]) => sign === wanted).length);
     const buttons = choices.map(([label, action], index) => {
       const onclick = () => {
@@ -159,8 +168,6 @@ export class Workspace {
         this.#refresh();
         this.editor.input.focus();
         action();
-        this.#proposal = null;
-        this.#proposals = 0;
       };
       return h(index ? "button" : "button.primary", { onclick }, label);
     });
@@ -177,17 +184,43 @@ export class Workspace {
     this.#review.querySelector("ins, del")?.scrollIntoView({ block: "nearest" });
   }
 
+  #textForModel() {
+    this.#seenByModel = this.#proposal === null ? [this.editor.text] : [...this.#seenByModel, this.#proposal];
+    return this.#seenByModel.at(-1);
+  }
+
   #propose(text, request) {
     this.#proposal = text;
     this.#proposals++;
     this.#newName.value ||= nameFor(request, this.isTaken);
+    return this.#showProposal();
+  }
+
+  /** Offer the proposal, if one is open. It stays open until it is accepted or discarded. */
+  async #showProposal() {
+    const text = this.#proposal;
+    if (text === null) return;
+    const close = () => {
+      this.#proposal = null;
+      this.#proposals = 0;
+    };
     const accept = () => {
+      close();
       this.#replace(text);
       this.save();
     };
-    return this.#offer("The model's proposal", this.editor.text, text, [
-      ["Accept and save", accept],
-      ["Discard", () => this.chat.forget(this.#proposals)],
+    const discard = () => {
+      this.chat.forget(this.#proposals);
+      close();
+    };
+    if (this.#seenByModel.includes(this.editor.text))
+      return this.#offer("The model's proposal", this.editor.text, text, [
+        ["Accept and save", accept],
+        ["Discard", discard],
+      ]);
+    return this.#offer("The script has changed since you asked, and the proposal lacks those changes", this.editor.text, text, [
+      ["Discard", discard],
+      ["Drop my changes and save", accept],
     ]);
   }
 
@@ -214,7 +247,7 @@ export class Workspace {
         ["Keep editing", () => {}],
         ...(theirs.version ? [["Load the file", take]] : []),
         [theirs.version ? "Overwrite it" : "Save it again", () => this.save(theirs.version)],
-      ],
+      ].map(([label, action]) => [label, () => (action(), this.#showProposal())]),
     );
   }
 }

@@ -18,6 +18,7 @@ from pipebee.ss.language.nodes import (
     Instruction,
     Operation,
     Register,
+    literal,
 )
 from pipebee.ss.language.signatures import CLAUSES, IMPORT_KINDS, schema_of
 
@@ -127,6 +128,11 @@ def _expression(value: Any) -> Expression:
     raise ValueError
 
 
+def _default(value: Any) -> Expression:
+    literal(expression := _expression(value))
+    return expression
+
+
 def _clause(value: Any) -> Clause:
     match value:
         case [str(tag), weight] if tag in CLAUSES and type(weight) in (int, float) and abs(weight) < 1e300:
@@ -144,8 +150,9 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "args": _list_of(_expression),
     "named": lambda value: {key: _expression(item) for key, item in _object(value).items()},
     **dict.fromkeys(("value", "path"), _expression),
+    "default": _default,
     "params": _list_of(_name),
     "kind": _checked(lambda value: value in IMPORT_KINDS),
-    **dict.fromkeys(("op", "format", "source", "folder", "type"), _text),
+    **dict.fromkeys(("op", "format", "source", "folder", "type", "model"), _text),
     **dict.fromkeys(("inputs", "outputs"), _list_of(_object)),
 }

@@ -11,6 +11,7 @@ from pipebee.ss.language.nodes import (
     Else,
     End,
     Expression,
+    Fail,
     Halt,
     If,
     Instruction,
@@ -19,6 +20,7 @@ from pipebee.ss.language.nodes import (
     Operation,
     Register,
     Return,
+    Try,
 )
 from pipebee.ss.language.tree import CallSite, Declaration, Elif, InputStatement, Statement
 
@@ -42,14 +44,14 @@ class _Compiler:
     def add(self, statement: Statement) -> None:
         self._statement, self._temporaries = statement, 0
         match node := statement.node:
-            case Declaration(name, kind, path):
+            case Declaration(name, kind, path, default):
                 declared = self._program.inputs if isinstance(node, InputStatement) else self._program.outputs
-                declared.append(Declared(name, kind, statement.token.line, path))
+                declared.append(Declared(name, kind, statement.token.line, path, default))
             case Assign(to, CallSite(call)):
                 self._call(call, to)
             case Assign(to, value):
                 self._emit(Assign(to or self._temporary(), self._pure(value)))
-            case If(value) | Loop(_, value) | Return(value):
+            case If(value) | Loop(_, value) | Return(value) | Fail(value):
                 self._emit(replace(node, value=self._pure(value)))
             case Elif(value):
                 self._emit(Else())
@@ -60,7 +62,7 @@ class _Compiler:
                     self._emit(End())
             case Instruction():
                 self._emit(node)
-        if isinstance(node, If | Loop | Def):
+        if isinstance(node, If | Try | Loop | Def):
             self._ends.append(1)
 
     def _emit(self, instruction: Instruction) -> None:

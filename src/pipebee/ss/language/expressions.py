@@ -11,6 +11,7 @@ from pipebee.ss.language import strings
 from pipebee.ss.language.lexer import CONSTANTS, SMART_QUOTES, Token
 from pipebee.ss.language.nodes import (
     COMPARISONS,
+    TEXT_TESTS,
     Call,
     Const,
     Expression,
@@ -25,6 +26,15 @@ from pipebee.ss.language.tree import CallSite, Statement
 
 _ENDS_ARGUMENTS = {"\n", "->", ":", ")", "]", "}", "and", "or", *COMPARISONS}
 _SYNTAX = ("symbol", "keyword", "newline")
+_REMEDIES = {
+    "contains|includes|has|like": "write PART in TEXT, or ITEM in LIST",
+    "(?i:starts?|begins?|ends?)_?(?i:with)?": "write TEXT starts with PART, or TEXT ends with PART",
+    "is|equals": "compare with ==",
+    "&&|[|][|]|!": "write and, or and not",
+    r"[-+*/]\S+": "put a space on each side of an arithmetic operator",
+    "[-+*/]": "write $x = $x + 1; a call beside an operator needs brackets",
+    r"\[|\?": "write $x[$key] or $x.name?, with no spaces; for a part, use %slice",
+}
 _TAKE_TEXT = (*READS, *WRITES, "join", "urlencode", "print")
 
 
@@ -59,12 +69,13 @@ class Cursor:
             if token.text[0] in SMART_QUOTES:
                 return SourceError(token.offset, 'this is a typographic quote; use a straight one (")')
             return SourceError(token.offset, f"this {'block' if token.text[0] == '<' else 'string'} is never closed")
+        remedy = remedy or next((text for form, text in _REMEDIES.items() if re.fullmatch(form, token.text)), "")
         found = "the end of the line" if token.kind == "newline" else repr(excerpt(token.text, 30))
         return SourceError(token.offset, f"expected {wanted}, not {found}{remedy and '; '}{remedy}")
 
     def target(self) -> str:
         """The name of a register that is to be set."""
-        if self.next.kind != "register" or "." in self.next.text:
+        if self.next.kind != "register" or re.search(r"[.\[]", self.next.text):
             raise self.unexpected("a register, such as $x")
         return self.take().text.strip("${}")
 
@@ -95,8 +106,25 @@ class Cursor:
             negated = Operation("not", [self._comparison(bare)])
             self._depth -= 1
             return negated
-        left = self.operand(bare)
-        return Operation(self.take().text, [left, self.operand(True)]) if self.next.text in COMPARISONS else left
+        left = self._arithmetic(bare)
+        words = [token.text for token in self.tokens[self.at : self.at + 2]]
+        test = words[0] if words[0] in (*COMPARISONS, "in") else " ".join(words)
+        if test not in (*COMPARISONS, *TEXT_TESTS, "not in"):
+            return left
+        self.at += len(test.split())
+        operands = [left, self._arithmetic(True)]
+        return Operation("not", [Operation("in", operands)]) if test == "not in" else Operation(test, operands)
+
+    def _arithmetic(self, bare: bool, operators: tuple[str, str] = ("+", "-")) -> Expression:
+        def part() -> Expression:
+            return self._arithmetic(bare, ("*", "/")) if "+" in operators else self.operand(bare)
+
+        depth, value = self._depth, part()
+        while self.next.text in operators:
+            self._descend()  # each operator makes the tree one deeper
+            value = Operation(self.take().text, [value, part()])
+        self._depth = depth
+        return value
 
     def operand(self, bare: bool) -> Expression:
         token = self.next
@@ -215,6 +243,11 @@ class Cursor:
                 schema_of(call.shape)
             except UsageError as error:
                 raise SourceError(start, "; ".join(filter(None, [error.cause, error.remedy]))) from None
+        if self.skip("using"):
+            if self.next.kind != "string" or not re.fullmatch(r"[^\s$\\]+", name := self.next.text[1:-1]):
+                raise self.unexpected('a model\'s name in quotes, with no register, such as "ollama:qwen3"')
+            call.model = name.strip('"')
+            self.take()
         return self.called(call, token)
 
     def _shape(self) -> Shape:

@@ -9,7 +9,9 @@ from pipebee.ss.language.codec import InvalidIR, read_fields, read_instruction, 
 from pipebee.ss.language.nodes import (
     OPENS_BLOCK,
     Assign,
+    Break,
     Call,
+    Continue,
     Def,
     Else,
     End,
@@ -23,6 +25,8 @@ from pipebee.ss.language.nodes import (
     Loop,
     Recommend,
     Register,
+    Try,
+    literal,
 )
 from pipebee.ss.language.signatures import INPUT_TYPES, OUTPUT_TYPES, call_error, import_kind, is_reserved
 
@@ -37,6 +41,11 @@ class Declared(NamedTuple):
     type: str
     line: int
     path: Expression | None = None
+    default: Expression | None = None
+
+    def describe(self) -> dict[str, Any]:
+        """Its name and type, and its default value if it has one."""
+        return {"name": self.name, "type": self.type, **({"default": literal(self.default)} if self.default else {})}
 
 
 class Program(NamedTuple):
@@ -82,7 +91,7 @@ class Program(NamedTuple):
                     found[to] = value
                 case Call([Register(name), *_], "append"):
                     changes.update([name, each.to])
-                case Loop(to=to) | Invocation(to=to):
+                case Loop(to=to) | Try(to=to) | Invocation(to=to):
                     changes[to] += 1
                 case Def(params=params):
                     changes.update(params)
@@ -95,12 +104,16 @@ def partners(instructions: list[Instruction]) -> dict[int, int]:
     blocks: list[int] = []
     for index, each in enumerate(instructions):
         if isinstance(each, (Else, End)):
-            if not blocks or (isinstance(each, Else) and not isinstance(instructions[blocks[-1]], If)):
+            if not blocks or (isinstance(each, Else) and not isinstance(instructions[blocks[-1]], If | Try)):
                 raise InvalidIR(f"this {each.op} closes nothing", index)
+            if isinstance(each, End) and isinstance(instructions[blocks[-1]], Try):
+                raise InvalidIR("this END closes a TRY that has no ELSE", index)
             found[index], found[blocks[-1]] = blocks[-1], index
             blocks.pop()
         if blocks and isinstance(each, (Def, Import, Halt)):
             raise InvalidIR(f"{each.op} comes before the END of a block", index)
+        if isinstance(each, (Break, Continue)) and not any(isinstance(instructions[at], Loop) for at in blocks):
+            raise InvalidIR(f"this {each.op} is in no LOOP", index)
         if isinstance(each, OPENS_BLOCK):
             blocks.append(index)
     return found
@@ -155,7 +168,8 @@ def _program(header: dict[str, Any], records: list[dict[str, Any]]) -> Program:
 
 
 def _declared(record: dict[str, Any], types: tuple[str, ...], *, has_path: bool) -> Declared:
-    declared = Declared(**read_fields(record, Declared._fields if has_path else ("name", "type", "line")))
+    others = ["path"] if has_path else ["default"] if types is INPUT_TYPES else []
+    declared = Declared(**read_fields(record, ["name", "type", "line", *others], ["default"]))
     if declared.type not in types:
         raise InvalidIR(f"{declared.name} is not of a known type")
     return declared

@@ -7,7 +7,8 @@ from pipebee.ss.language.nodes import COMPARISONS
 
 NAME = r"[^\W\d]\w*+"
 CALLEE = r"\w(?:\w|-(?!>))*+"
-REGISTER = rf"\$(?:{NAME}(?:\.\w+)*+|\{{{NAME}(?:\.\w+)*+\}})"
+STEP = rf"(?:\.\w++|\[(?:\${NAME}(?:\.\w++)*+|-?[0-9]{{1,18}})\])\??"  # .name, [$key] or [0]; with ? it may be absent
+REGISTER = rf"\$(?:{NAME}(?:{STEP})*+|\{{{NAME}(?:{STEP})*+\}})"
 NUMBER = r"-?(?:0|[1-9][0-9]*+)(?:\.[0-9]++)?(?:[eE][+-]?[0-9]++)?"
 SMART_QUOTES = "\u201c\u201d\u2018\u2019"
 STATEMENTS = ("if", "elif", "else", "for", "def", "return", "end", "input", "output", "import", "infer", "recommend")
@@ -17,6 +18,8 @@ _KEYWORDS = {*STATEMENTS, "each", "in", "as", "and", "or", "not"}
 _CODE = re.compile(
     rf"[$%]|(?:{'|'.join(STATEMENTS)})(?![\w'-])|load[ \t]+skill\b|do[ \t]+%"
     r"""|append[ \t]+[$"'][^\n]*[ \t]using[ \t]+%"""
+    # These words also start sentences, so they are code only where no prose follows.
+    rf"""|(?:break|continue|fail(?:[ \t]+\$\S+)?|try[ \t]*:?)[^\S\n]*[\n#]|try[ \t]*:[ \t]*[$%]|fail[ \t]*["'(]"""
 )
 _STRING = r'''"""(?:[^"\\]|\\[\s\S]|"(?!""))*+"""|"(?:[^"\\]|\\[\s\S])*+"|'(?:[^'\\]|\\[\s\S])*+\''''
 _COMMON = (
@@ -35,7 +38,7 @@ _ARGUMENTS = re.compile(
 )
 _BRACKETED = re.compile(
     rf"{_COMMON}(?P<key>{CALLEE}[ \t]*+(?:=(?!=)|:(?!//)))|(?P<symbol>[,()\[\]{{}}])"
-    r"|(?P<word>(?:\$\{[\w.]++\}|[^\s,)\]}])++))"
+    rf"|(?P<word>(?:{REGISTER}|\$\{{[\w.]++\}}|[^\s,)\]}}])++))"
 )
 _WORD_KIND = re.compile(rf"(?P<register>{REGISTER})|(?P<number>{NUMBER})|(?P<constant>{'|'.join(CONSTANTS)})")
 _SPACE = re.compile(r"\s*")

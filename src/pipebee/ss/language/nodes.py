@@ -6,18 +6,20 @@ capitals is its op, and its fields are those of its JSON form.
 
 import sys
 from dataclasses import dataclass, field
-from typing import NamedTuple, dataclass_transform
+from typing import Any, NamedTuple, dataclass_transform
 
 Shape = str | list["Shape"] | dict[str, "Shape"]  # the type after `infer "..." as`
 
 COMPARISONS = ("==", "!=", "<", ">", "<=", ">=")
+TEXT_TESTS = ("in", "starts with", "ends with")
+ARITHMETIC = ("+", "-", "*", "/")
 # How many operands each operator may have. Those of an object are its keys and values, alternating.
 OPERATORS = {
     "list": range(sys.maxsize),
     "object": range(0, sys.maxsize, 2),
     **dict.fromkeys(("text", "and", "or"), range(1, sys.maxsize)),
     **dict.fromkeys(("not", "escape"), range(1, 2)),
-    **dict.fromkeys(COMPARISONS, range(2, 3)),
+    **dict.fromkeys((*COMPARISONS, *TEXT_TESTS, *ARITHMETIC, "item", "item?"), range(2, 3)),
 }
 
 
@@ -68,6 +70,18 @@ class Operation(Expression):
 NULL = Const(None)
 
 
+def literal(expression: Expression) -> Any:
+    """The value of a constant, or of a list or an object of them. Raises ValueError for any other expression."""
+    match expression:
+        case Const(value):
+            return value
+        case Operation("list", items):
+            return list(map(literal, items))
+        case Operation("object", parts):
+            return {str(literal(key)): literal(value) for key, value in zip(parts[::2], parts[1::2], strict=True)}
+    raise ValueError
+
+
 class Instruction(SyntaxNode):
     """One step of a program. `vibe` is the line of prose that a model wrote it for, if any."""
 
@@ -101,9 +115,10 @@ class Call(Invocation):
 
 
 class Infer(Invocation):
-    """Asks a model. Its one argument is the prompt."""
+    """Asks a model. Its one argument is the prompt. With no `model`, that of the run is asked."""
 
     shape: Shape | None = None
+    model: str = ""
 
 
 class Clause(NamedTuple):
@@ -125,8 +140,28 @@ class If(Instruction):
     value: Expression
 
 
+class Try(Instruction):
+    """Opens a block. If a statement in it fails, the message goes to the register `to` and the Else block runs."""
+
+    to: str
+
+
 class Else(Instruction):
-    """Closes an If, and opens the block that runs otherwise."""
+    """Closes an If or a Try, and opens the block that runs otherwise."""
+
+
+class Fail(Instruction):
+    """Fails, with `value` as the message."""
+
+    value: Expression
+
+
+class Break(Instruction):
+    """Leaves the innermost loop."""
+
+
+class Continue(Instruction):
+    """Goes on to the next item of the innermost loop."""
 
 
 class Loop(Instruction):
@@ -154,7 +189,7 @@ class End(Instruction):
 
 
 class Import(Instruction):
-    """Gives a name to a server, a file of tools, a prompt or a skill."""
+    """Gives a name to a server, a file of tools, a prompt, a skill or a script."""
 
     name: str
     kind: str
@@ -165,5 +200,22 @@ class Halt(Instruction):
     """Ends the program, and shows that the IR was not cut off."""
 
 
-INSTRUCTIONS = (Assign, Call, Infer, Recommend, If, Else, Loop, Def, Return, End, Import, Halt)
-OPENS_BLOCK = (If, Else, Loop, Def)
+INSTRUCTIONS = (
+    Assign,
+    Call,
+    Infer,
+    Recommend,
+    If,
+    Try,
+    Else,
+    Fail,
+    Loop,
+    Break,
+    Continue,
+    Def,
+    Return,
+    End,
+    Import,
+    Halt,
+)
+OPENS_BLOCK = (If, Try, Else, Loop, Def)

@@ -10,11 +10,28 @@ import re
 from pipebee.ss.errors import SourceError
 from pipebee.ss.language.expressions import Cursor, quote_width
 from pipebee.ss.language.lexer import CALLEE, NAME, STATEMENTS, Token, tokens
-from pipebee.ss.language.nodes import NULL, Assign, Call, Def, Else, End, Expression, If, Import, Loop, Return
+from pipebee.ss.language.nodes import (
+    NULL,
+    Assign,
+    Break,
+    Call,
+    Continue,
+    Def,
+    Else,
+    End,
+    Expression,
+    Fail,
+    If,
+    Import,
+    Loop,
+    Return,
+    Try,
+    literal,
+)
 from pipebee.ss.language.signatures import BUILT_IN, INPUT_TYPES, OUTPUT_TYPES, import_kind
 from pipebee.ss.language.tree import Declaration, Elif, InputStatement, OutputStatement, Statement, Vibe
 
-BLOCKS = (If, Loop, Def)
+BLOCKS = (If, Try, Loop, Def)
 _FOREIGN = {
     **dict.fromkeys(("endif", "endfor", "enddef", "fi", "done"), "end"),
     **dict.fromkeys(("elsif", "elseif"), "elif"),
@@ -67,7 +84,7 @@ def _statement(line: list[Token], errors: list[SourceError]) -> Statement:
         else:
             _assignment(cursor, statement)
         if cursor.next.kind != "newline":
-            raise cursor.unexpected("the end of the line", "use %add or %join" if cursor.next.text == "+" else "")
+            raise cursor.unexpected("the end of the line")
     except SourceError as error:
         errors.append(error)
         statement.reads, statement.calls, statement.is_broken = [], [], True
@@ -83,14 +100,19 @@ def _match_blocks(statements: list[Statement], errors: list[SourceError]) -> Non
             errors.append(SourceError(offset, f"{keyword} belongs at the top level, and {where} has no end yet"))
             blocks = [] if isinstance(node, Def) and isinstance(blocks[0].node, Def) else blocks
         match node:
-            case If() | Loop() | Def():
+            case If() | Try() | Loop() | Def():
                 blocks.append(statement)
             case Elif() | Else() if blocks and isinstance(blocks[-1].node, If | Elif):
                 blocks[-1] = statement
+            case Else() if blocks and isinstance(blocks[-1].node, Try):
+                blocks[-1] = statement
+            case Break() | Continue() if not any(isinstance(block.node, Loop) for block in blocks):
+                errors.append(SourceError(offset, f"this {keyword} is in no loop; leave a function with return"))
             case Elif() | Else():
                 errors.append(SourceError(offset, f"this {keyword} follows no if"))
             case End() if blocks:
-                blocks.pop()
+                if isinstance((block := blocks.pop()).node, Try):
+                    errors.append(SourceError(block.token.offset, "this try has no else:, for when it fails"))
             case End():
                 errors.append(SourceError(offset, "this end closes nothing"))
     errors += [SourceError(block.token.offset, f"this {block.keyword} has no end") for block in blocks]
@@ -150,6 +172,21 @@ def _end(cursor: Cursor, statement: Statement) -> None:
     statement.node = End()
 
 
+def _try(cursor: Cursor, statement: Statement) -> None:
+    statement.node = Try("error")
+    cursor.expect(":")
+
+
+def _fail(cursor: Cursor, statement: Statement) -> None:
+    if cursor.next.kind == "newline":
+        raise cursor.unexpected("a reason", 'write fail "why"')
+    statement.node = Fail(cursor.expression())
+
+
+def _jump(cursor: Cursor, statement: Statement) -> None:
+    statement.node = Break() if statement.token.text == "break" else Continue()
+
+
 def _for(cursor: Cursor, statement: Statement) -> None:
     node = statement.node = Loop("", NULL)
     has_each = cursor.skip("each")
@@ -190,6 +227,14 @@ def _declaration(cursor: Cursor, statement: Statement) -> None:
     if cursor.next.text not in types:
         raise cursor.unexpected(f"one of {', '.join(types)}")
     node.type = cursor.take().text
+    if is_input and cursor.skip("="):
+        offset, node.default = cursor.next.offset, cursor.operand(False)
+        try:
+            value = literal(node.default)
+        except ValueError:
+            raise SourceError(offset, "a default cannot hold a register or a call") from None
+        if node.type == "number" and value is not None and type(value) not in (int, float):
+            raise SourceError(offset, "the default of a number is a number, or null")
     if not is_input:
         cursor.note_read(node.name, offset)
         if node.type == "file":
@@ -212,7 +257,7 @@ def _import(cursor: Cursor, statement: Statement) -> None:
     is_load = statement.token.text == "load"
     is_skill = [token.text for token in cursor.tokens[1:3]] != ["skill", "from"] and cursor.skip("skill")
     source = _word(cursor, "a folder" if is_load else "a name or a file")
-    offset, name = statement.token.offset, os.path.basename(source.rstrip("/")).removesuffix(".md")
+    offset, name = statement.token.offset, re.sub(r"\.(md|ss)$", "", os.path.basename(source.rstrip("/")))
     if not is_load and cursor.skip("from"):
         node.name, offset = source, cursor.next.offset
         name, source = source, _word(cursor, "where it comes from")
@@ -222,7 +267,7 @@ def _import(cursor: Cursor, statement: Statement) -> None:
     if not re.fullmatch(CALLEE, name):
         raise SourceError(offset, f"{name!r} cannot follow a %; name it with letters, digits, - and _")
     if not (kind := import_kind(source, is_skill)):
-        forms = "uvx://PACKAGE, npx://PACKAGE, a URL, stdio:COMMAND, FILE.json, FILE.py, FILE.toml or FILE.md"
+        forms = "uvx://PACKAGE, npx://PACKAGE, a URL, stdio:COMMAND, FILE.json, FILE.py, FILE.toml, FILE.md or FILE.ss"
         raise SourceError(offset, f"cannot import from {source!r}; use import NAME from {forms}")
     node.kind, node.source = kind, source
 
@@ -238,6 +283,7 @@ def _vibe(statement: Statement) -> None:
         raise SourceError(token.offset, f"a register starts with $; did you mean ${word}?")
     if lower in _INSTEAD and _NO_PROSE.fullmatch(rest):
         statement.assumed = re.findall(rf"({NAME}) *=(?!=)", rest)
+        statement.node = Else() if lower in ("catch", "except", "rescue") else statement.node
         raise SourceError(token.offset, f"there is no statement {word}; {_INSTEAD[lower]}")
     is_code = bool(_LOOKS_LIKE_CODE.match(rest))
     meant = _FOREIGN.get(lower) if is_code else None
@@ -278,7 +324,11 @@ _PARSERS = {
     "if": _if,
     "elif": _if,
     "else": _else,
+    "try": _try,
+    "fail": _fail,
     "for": _for,
+    "break": _jump,
+    "continue": _jump,
     "def": _def,
     "return": _return,
     "end": _end,

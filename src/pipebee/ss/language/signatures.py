@@ -6,11 +6,11 @@ from typing import Any
 
 from pipebee.core.errors import UsageError, suggest
 from pipebee.core.text import count
-from pipebee.ss.language.nodes import Call, Register, Shape
+from pipebee.ss.language.nodes import ARITHMETIC, Call, Const, Register, Shape
 
 INPUT_TYPES = ("string", "number", "file", "repo", "json")
 OUTPUT_TYPES = ("string", "report", "json", "file")
-IMPORT_KINDS = ("server", "tools", "prompt", "skill")
+IMPORT_KINDS = ("server", "tools", "prompt", "skill", "script")
 CLAUSES = ("from", "match", "reject", "min", "max", "contains", "matches", "rank", "limit")
 
 _ANY = 10**9
@@ -24,17 +24,35 @@ BUILT_IN = {
     "sum": (1, 1, "LIST"),
     "append": (2, 2, "$list VALUE"),
     "join": (1, 2, "LIST [SEPARATOR]"),
+    "length": (1, 1, "VALUE"),
+    "split": (1, 2, "TEXT [SEPARATOR]"),
+    "slice": (2, 3, "VALUE START [END]"),
+    "lower": (1, 1, "TEXT"),
     "urlencode": (1, 1, "TEXT"),
     "print": (0, _ANY, "VALUE..."),
 }
-PURE = ("add", "sum", "append", "join", "urlencode")
+PURE = ("add", "sum", "append", "join", "length", "split", "slice", "lower", "urlencode")
 READS = ("read", "list_files")
 WRITES = ("write", "append_to_file")
+# Functions of other languages, and what to write here.
+_INSTEAD = {
+    **dict.fromkeys(("len", "count", "size"), "write %length VALUE"),
+    **dict.fromkeys(("contains", "includes", "has", "find"), "write PART in TEXT, or ITEM in LIST"),
+    **dict.fromkeys(
+        ("startswith", "starts_with", "endswith", "ends_with"), "write TEXT starts with PART, or ends with"
+    ),
+    **dict.fromkeys(("sub", "subtract", "mul", "multiply", "div", "divide"), "write $a - $b, $a * $b or $a / $b"),
+    **dict.fromkeys(("substring", "substr", "head", "first", "take"), "write %slice VALUE START END"),
+    **dict.fromkeys(("fail", "exit", "error", "raise"), 'write fail "why"'),
+    "get": "write $object[$key], and add ? if it may be absent",
+    "concat": 'put registers in text, as in "$a$b"',
+    "infer": 'write infer "PROMPT", with no %',
+}
 
 
 def is_reserved(name: str, by_function: bool) -> bool:
-    """A script's own function may take the name of a built-in, apart from the two that the syntax depends on."""
-    return name in (("append", "append_to_file") if by_function else BUILT_IN)
+    """A function may take the name of a built-in that the syntax does not depend on, and an import of a pure one."""
+    return name in (("append", "append_to_file") if by_function else ("append", "print", *READS, *WRITES))
 
 
 def import_kind(source: str, is_skill: bool = False) -> str:
@@ -49,6 +67,8 @@ def import_kind(source: str, is_skill: bool = False) -> str:
         return "prompt"
     if is_skill:
         return "skill" if source else ""
+    if source.endswith(".ss"):
+        return "script"
     return "server" if source.endswith(".json") else "tools" if source.endswith((".py", ".toml")) else ""
 
 
@@ -84,10 +104,12 @@ def call_error(call: Call, functions: Mapping[str, Sequence[str]], imports: Mapp
     if name not in BUILT_IN:
         if member:
             return f"nothing is imported as {owner}; {suggest(owner, imports) if imports else 'add an import'}"
-        return f"there is no function %{name}; {suggest(name, [*functions, *imports, *BUILT_IN])}"
+        return f"there is no function %{name}; {_INSTEAD.get(name) or suggest(name, [*functions, *imports, *BUILT_IN])}"
     least, most, usage = BUILT_IN[name]
     if named:
         return f"%{name} takes no key=value; quote it if it is text"
     if not least <= len(arguments) <= most:
+        if any(isinstance(each, Const) and each.value in (*ARITHMETIC, "in", "starts", "ends") for each in arguments):
+            return f"a call beside an operator needs brackets: (%{name} {usage})"
         return f"%{name} does not take {count(len(arguments), 'argument')}; write %{name} {usage}"
     return f"write %append {usage}" if name == "append" and not isinstance(arguments[0], Register) else ""

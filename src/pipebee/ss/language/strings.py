@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable
 
 from pipebee.ss.errors import SourceError
-from pipebee.ss.language.lexer import NAME
+from pipebee.ss.language.lexer import NAME, STEP
 from pipebee.ss.language.nodes import Const, Expression, Field, Operation, Register
 
 OnRead = Callable[[str, int], None]
 
-_INSERTION = rf"\$(?P<name>{NAME})|\$\{{(?P<path>{NAME}(?:\.\w+){{0,20}})\}}"
+_INSERTION = rf"\$(?P<name>{NAME})|\$\{{(?P<path>{NAME}(?:{STEP}){{0,20}})\}}"
 _UNICODE = r"u(?i:d[89ab][0-9a-f]{2})\\u(?i:d[c-f][0-9a-f]{2})|u(?i:(?!d[89a-f])[0-9a-f]{4})"
 QUOTED = re.compile(rf"""\\(?P<escape>["'\\$ntr/]|{_UNICODE})|{_INSERTION}""")
 UNQUOTED = re.compile(rf"\\(?P<escape>\$)|{_INSERTION}")
@@ -18,12 +18,19 @@ _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 
 
 def register(path: str, offset: int, on_read: OnRead) -> Expression:
-    """The expression for `x` or `x.a.b`."""
-    name, *fields = path.split(".")
-    if len(fields) > 20:
+    """The expression for `x`, `x.a.b` or `x[$key]`. With a `?` after any step, every step may be absent."""
+    name = re.split(r"[.\[]", path, maxsplit=1)[0]
+    steps = [step.rstrip("?") for step in re.findall(STEP, path[len(name) :])]
+    if len(steps) > 20:
         raise SourceError(offset, "more than 20 fields in a row")
     on_read(name, offset)
-    return Field(Register(name), fields) if fields else Register(name)
+    value: Expression = Register(name)
+    if "?" not in path and "[" not in path:
+        return Field(value, [step[1:] for step in steps]) if steps else value
+    for step in steps:
+        key = register(step[2:-1], offset, on_read) if step[1] == "$" else Const(step.strip(".[]"))
+        value = Operation("item?" if "?" in path else "item", [value, key])
+    return value
 
 
 def template(text: str, offset: int, on_read: OnRead, form: re.Pattern[str] = QUOTED) -> Expression:

@@ -6,7 +6,7 @@ A statement's node is the instruction that it will become, or one of the nodes h
 from dataclasses import dataclass, field
 
 from pipebee.ss.language.lexer import Token
-from pipebee.ss.language.nodes import Assign, Call, Def, Expression, Invocation, Loop, Register, SyntaxNode
+from pipebee.ss.language.nodes import Assign, Call, Def, Expression, Invocation, Loop, Register, SyntaxNode, Try
 
 
 class CallSite(Expression):
@@ -23,11 +23,12 @@ class Elif(SyntaxNode):
 
 
 class Declaration(SyntaxNode):
-    """An input or an output. Only an output that is a file has a `path`."""
+    """An input or an output. Only an output that is a file has a `path`, and only an input a `default`."""
 
     name: str = ""
     type: str = ""
     path: Expression | None = None
+    default: Expression | None = None
 
 
 class InputStatement(Declaration):
@@ -68,7 +69,9 @@ class Statement:
         names = []
         for node in (self.node, *(site.call for site in self.calls)):
             match node:
-                case Assign(name) | Loop(name) | InputStatement(name) | Call([Register(name), *_], "append") if name:
+                case (
+                    Assign(name) | Loop(name) | Try(name) | InputStatement(name) | Call([Register(name), *_], "append")
+                ) if name:
                     names.append(name)
                 case Def(params=params):
                     names += params

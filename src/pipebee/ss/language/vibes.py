@@ -34,7 +34,7 @@ _REGISTERS_SHOWN = 200
 def rewritten(statements: list[Statement], client: Client, source: str, errors: list[SourceError]) -> list[Statement]:
     """The statements, with each vibe line replaced. Each rewrite is reported, and what failed goes to `errors`."""
     functions, imports = callables(statements)
-    pure = [name for name in PURE if name not in functions]
+    pure = [name for name in PURE if name not in functions and name not in imports]
     usages = [
         *(f"%{name} {usage}" for name, (_, _, usage) in BUILT_IN.items() if name not in functions),
         *(" $".join([f"%{name}", *params]) for name, params in functions.items()),

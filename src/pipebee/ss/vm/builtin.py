@@ -28,6 +28,29 @@ def _join(items: Any, separator: Any = "\n") -> str:
     return joined([jsonio.as_text(item) for item in as_list(items)], jsonio.as_text(separator))
 
 
+def _length(value: Any) -> int:
+    if not isinstance(value, str | list | dict):
+        raise RecordError(f"%length needs text, a list or an object, not {shown(value)}")
+    return len(value)
+
+
+def _split(text: Any, separator: Any = None) -> list[str]:
+    if not isinstance(text, str):
+        raise RecordError(f"%split needs text, not {shown(text)}")
+    if separator == "":
+        return list(text)
+    return text.split(None if separator is None else jsonio.as_text(separator)) if text else []
+
+
+def _slice(value: Any, start: Any, end: Any = None) -> Any:
+    if not isinstance(value, str | list):
+        raise RecordError(f"%slice needs text or a list, not {shown(value)}")
+    bounds = as_number(start), len(value) if end is None else as_number(end)
+    if any(bound != int(bound) for bound in bounds):
+        raise RecordError(f"%slice needs whole numbers, not {bounds[0]} and {bounds[1]}")
+    return value[int(bounds[0]) : int(bounds[1])]
+
+
 def _urlencode(value: Any) -> str:
     from urllib.parse import quote
 
@@ -101,6 +124,10 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "add": _add,
     "sum": lambda items: _add(*as_list(items)),
     "join": _join,
+    "length": _length,
+    "split": _split,
+    "slice": _slice,
+    "lower": lambda text: jsonio.as_text(text).lower(),
     "urlencode": _urlencode,
     "read": read,
     "list_files": _list_files,

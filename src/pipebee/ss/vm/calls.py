@@ -28,15 +28,16 @@ class Plan(NamedTuple):
     kind: Literal["model", "read", "effect"]
     run: Callable[[list[Any], Details], Any]
     quick: bool = False
+    is_journaled: bool = True
 
 
 def plan_call(call: Invocation, host: Host, scheduler: CallScheduler, run_name: str, number: int) -> Plan:
     """The plan for a run's call. Its `run` takes the values of the positional arguments and then of the named ones."""
     match call:
-        case Call() if call.name in BUILT_IN:
+        case Call() if call.name in BUILT_IN and call.name not in host.import_kinds:
             return _built_in(host, call.name, run_name, number)
         case Infer():
-            return _ask(host, host.schema(call), lambda values: ("", jsonio.as_text(values[0])))
+            return _ask(host, host.schema(call), lambda values: ("", jsonio.as_text(values[0])), call.model or None)
         case Recommend(_, selections):
             from pipebee.ss.vm.recommend import recommend
 
@@ -52,7 +53,9 @@ def _split(call: Call, values: list[Any]) -> tuple[list[Any], dict[str, Any]]:
     return values[: len(call.args)], dict(zip(call.named, values[len(call.args) :], strict=True))
 
 
-def _ask(host: Host, schema: "Schema | None", words: Callable[[list[Any]], tuple[str, str]]) -> Plan:
+def _ask(
+    host: Host, schema: "Schema | None", words: Callable[[list[Any]], tuple[str, str]], model: str | None = None
+) -> Plan:
     """The plan for asking a model. `words` gives the system prompt and the prompt."""
     from pipebee.llm.ask import ask
     from pipebee.llm.questions import Question
@@ -63,7 +66,7 @@ def _ask(host: Host, schema: "Schema | None", words: Callable[[list[Any]], tuple
         system, prompt = words(values)
         if not prompt.strip():
             raise RecordError("the prompt is empty")
-        question = Question((Message("user", prompt),), system, schema, max_tokens=host.max_tokens)
+        question = Question((Message("user", prompt),), system, schema, max_tokens=host.max_tokens, model=model)
         answer = drain(ask(host.client(), question))
         details.update((name, value) for name, value in answer.fields(with_data=False).items() if name != "text")
         return answer.data if schema else ModelText(answer.text.strip())
@@ -89,9 +92,23 @@ def _tool(host: Host, scheduler: CallScheduler, call: Call) -> Plan:
     def run(values: list[Any], details: Details) -> Any:
         if host.journal and not tool.read_only:
             host.journal.files.before_change(None)
-        return tool.call(*_split(call, values))
+        try:
+            return tool.call(*_split(call, values))
+        except RecordError as error:
+            _check_budget(host, error)
+            raise
 
     return Plan("read" if tool.read_only else "effect", run)
+
+
+def _check_budget(host: Host, failure: RecordError) -> None:
+    """A tool in another process reports a budget stop as a failure, which a `try` must not catch."""
+    from pipebee.llm.spending import budget
+
+    client = host.client()
+    for each in (*client.own_budgets, *budget.inherited()[1]):
+        if client.ledger.has_stopped(each):
+            raise budget.over_budget(each, f"a tool failed: {failure}")
 
 
 def _built_in(host: Host, name: str, run_name: str, number: int) -> Plan:

@@ -7,6 +7,7 @@ from typing import Any
 from pipebee.core import jsonio
 from pipebee.core.errors import RecordError
 from pipebee.ss.language.nodes import Const, Expression, Field, Operation, Register
+from pipebee.ss.vm.operators import OPERATORS
 from pipebee.ss.vm.scheduler import Pending, detached
 from pipebee.ss.vm.state import RunState
 from pipebee.ss.vm.values import comparison, field_of, is_true, joined
@@ -14,6 +15,7 @@ from pipebee.ss.vm.values import comparison, field_of, is_true, joined
 Evaluate = Callable[[RunState], Any]
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **OPERATORS,
     "text": lambda *parts: joined([jsonio.as_text(part) for part in parts]),
     "not": lambda value: not is_true(value),
     "escape": lambda value: re.escape(jsonio.as_text(value)),

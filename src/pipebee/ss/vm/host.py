@@ -2,17 +2,21 @@
 
 import contextlib
 import functools
+import os
 import sys
 import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
 from pipebee.core import limits
+from pipebee.core.errors import UsageError
 from pipebee.core.parallel import ThreadPool
 from pipebee.core.text import escape_controls
+from pipebee.ss.errors import DecodeError, with_location
 from pipebee.ss.events import Event, Listener
 from pipebee.ss.language.ir import Program
-from pipebee.ss.language.nodes import Infer
+from pipebee.ss.language.nodes import Call, Infer
+from pipebee.ss.language.signatures import WRITES
 from pipebee.ss.vm.steps import link
 
 if TYPE_CHECKING:
@@ -40,6 +44,7 @@ class Host:
 
     `on_event` is called from any thread, one event at a time, and never once the host is closed.
     With `isolate_python`, each Python file is run in a process of its own, so that it leaves nothing behind in ours.
+    `importers` are the paths of the imported scripts that led to this one. `scripts` has a host for each that it calls.
     """
 
     def __init__(
@@ -52,6 +57,7 @@ class Host:
         on_event: Listener | None = None,
         on_print: Callable[[str], object] = to_stderr,
         isolate_python: bool = False,
+        importers: tuple[str, ...] = (),
     ) -> None:
         self.program, self.on_print, self._isolate_python = program, on_print, isolate_python
         self.journal: Journal | None = None
@@ -63,7 +69,9 @@ class Host:
         self.tool_pool, self.pure_pool = ThreadPool(self.jobs), ThreadPool(1)
         self._new_client, self._on_event = client, on_event
         self._client: Client | None = None
-        self._model_pool: ThreadPool | None = None
+        self.importers = importers
+        self.scripts: dict[str, Host] = {}
+        self._model_pools: dict[str, ThreadPool] = {}
         self._schemas: dict[int, Schema] = {}
         self._lock, self._event_lock = threading.RLock(), threading.RLock()
         self._closing = contextlib.ExitStack()
@@ -73,7 +81,54 @@ class Host:
     def __enter__(self) -> Self:
         if self.import_kinds:
             _ = self.imports  # a missing file is found before anything runs
+        for call in self._calls():
+            if self.import_kinds.get(call.name.partition(".")[0]) == "script":
+                try:
+                    self._open_script(call)
+                except DecodeError:
+                    raise
+                except UsageError as error:
+                    raise with_location(error, self.program.source, [("", call.line)]) from None
         return self
+
+    def _calls(self) -> list[Call]:
+        """The calls to built-ins and imports."""
+        functions = self.program.functions
+        return [each for each in self.program.instructions if isinstance(each, Call) and each.name not in functions]
+
+    def _open_script(self, call: Call) -> None:
+        from pipebee.ss.language.decode import load
+        from pipebee.ss.vm.imported_scripts import program_for
+
+        path = os.path.realpath(self.imports.source(call.name.partition(".")[0]))
+        if path in self.importers:
+            raise UsageError(f"{os.path.basename(path)} imports itself; move what is shared to a script of its own")
+        program = program_for(call, load(path))
+        if call.name not in self.scripts:
+            host = Host(
+                program,
+                self.client,
+                jobs=self.jobs,
+                max_tokens=self.max_tokens,
+                on_print=self.on_print,
+                isolate_python=self._isolate_python,
+                importers=(*self.importers, path),
+            )
+            self.scripts[call.name] = self._closing.enter_context(host)
+
+    def only_reads(self, name: str) -> bool:
+        """Whether a call to an import is known to have no effect."""
+        return not self.scripts[name].has_effects if name in self.scripts else self.imports.only_reads(name)
+
+    @property
+    def has_effects(self) -> bool:
+        """Whether the program may write, print or call a tool that is not read-only."""
+        return any(each.path for each in self.program.outputs) or any(
+            not self.only_reads(call.name)
+            if call.name.partition(".")[0] in self.import_kinds
+            else call.name in (*WRITES, "print")
+            for call in self._calls()
+        )
 
     def __exit__(self, *error: object) -> None:
         with self._event_lock:
@@ -83,9 +138,14 @@ class Host:
     def keep_journal(self, path: str, inputs: dict[str, Any] | None) -> None:
         from pipebee.ss.vm.journal import Journal
 
-        self.journal = self._closing.enter_context(contextlib.closing(Journal(path, self.program, inputs)))
-        for file in self.imports.instruction_files if self.import_kinds else ():
-            self.journal.files.read("read", file)
+        self._use_journal(self._closing.enter_context(contextlib.closing(Journal(path, self.program, inputs))))
+
+    def _use_journal(self, journal: "Journal") -> None:
+        self.journal = journal
+        for file in self.imports.source_files if self.import_kinds else ():
+            journal.files.read("read", file)
+        for host in self.scripts.values():
+            host._use_journal(journal)
 
     def client(self) -> "Client":
         with self._lock:
@@ -98,13 +158,13 @@ class Host:
 
         return Imports(self.program, self.client, self._closing, isolate_python=self._isolate_python)
 
-    @property
-    def model_pool(self) -> ThreadPool:
+    def model_pool(self, spec: str) -> ThreadPool:
+        """The threads that ask a model; "" is that of the run."""
         with self._lock:
-            if self._model_pool is None:
-                self._model_pool = ThreadPool(self.client().jobs(self.client().model()))
-                self._closing.callback(self._model_pool.close)
-            return self._model_pool
+            if spec not in self._model_pools:
+                self._model_pools[spec] = ThreadPool(self.client().jobs(self.client().model(spec or None)))
+                self._closing.callback(self._model_pools[spec].close)
+            return self._model_pools[spec]
 
     def schema(self, instruction: Infer) -> "Schema | None":
         """The schema of an INFER's answer, unless that is plain text."""

@@ -40,7 +40,7 @@ class Imports:
         self._client, self._closing = client, closing.enter_context(contextlib.ExitStack())
         self._kinds = {name: each.kind for name, each in program.imports.items()}
         self._sources: dict[str, str] = {}
-        self.instruction_files: list[str] = []
+        self.source_files: list[str] = []  # instructions and scripts, which a journal watches
         self._instructions: dict[str, str] = {}
         self._tools: dict[str, dict[str, Tool]] = {}
         self._bound: dict[str, Bound] = {}
@@ -62,7 +62,8 @@ class Imports:
         text = read_text(path)
         if kind in ("skill", "prompt"):
             self._instructions[name] = _body(text)
-            self.instruction_files.append(path)
+        if kind in ("skill", "prompt", "script"):
+            self.source_files.append(path)
 
     def source(self, name: str) -> str:
         """Where an import comes from. A file's path is absolute."""

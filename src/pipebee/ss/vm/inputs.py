@@ -7,6 +7,7 @@ from pipebee.core import jsonio
 from pipebee.core.errors import RecordError, UsageError, suggest
 from pipebee.core.text import count
 from pipebee.ss.language.ir import Declared, Program
+from pipebee.ss.language.nodes import literal
 from pipebee.ss.vm.builtin import read
 from pipebee.ss.vm.values import FileText, as_number, json_in, shown
 
@@ -27,10 +28,16 @@ def bind(program: Program, given: Mapping[str, Any]) -> dict[str, Any]:
     """The registers that a run starts with. Raises UsageError."""
     registers = {}
     for each in program.inputs:
-        if each.name not in given:
+        value = given.get(each.name)
+        if each.default and value is None:
+            value = literal(each.default)
+            if value is None or each.type == "json":
+                registers[each.name] = value
+                continue
+        elif each.name not in given:
             raise UsageError(f"{program.source}: the input {each.name} is missing; give it as an argument or by name")
         try:
-            registers[each.name] = _typed(each.type, given[each.name])
+            registers[each.name] = _typed(each.type, value)
         except RecordError as error:
             raise UsageError(f"{program.source}: the input {each.name}: {error}") from None
     if "prompt" not in registers and ("prompt" in given or registers):

@@ -7,7 +7,7 @@ import threading
 from typing import Any
 
 from pipebee.core import jsonio
-from pipebee.core.errors import UsageError
+from pipebee.core.errors import RecordError, UsageError
 from pipebee.ss.language.codec import to_json
 from pipebee.ss.language.ir import Program
 from pipebee.ss.language.signatures import READS
@@ -21,7 +21,8 @@ class Journal:
     """JSON Lines: a header, then {"run", "call", "value"}. Calls are numbered in program order, whatever -j is.
     Before an append there is also {"run", "call", "path", "size"}, by which one that was cut short is completed,
     and before a file is replaced {"scratch"}, the file that a kill would leave beside it.
-    {"watch"} is what WatchedFiles saves.
+    {"watch"} is what WatchedFiles saves. A failure that a `try` caught has "error" in place of "value", and is `known`
+    as a RecordError, so that a later run takes the same path and numbers its calls alike.
 
     `inputs` are those of the only run; under --each there are none, and each run has a name of its own.
     """
@@ -71,7 +72,8 @@ class Journal:
                     elif "size" in entry:
                         self._begun[entry["run"], entry["call"]] = str(entry["path"]), int(entry["size"])
                     else:
-                        self.known[entry["run"], entry["call"]] = entry["value"]
+                        result = RecordError(str(entry["error"])) if "error" in entry else entry["value"]
+                        self.known[entry["run"], entry["call"]] = result
                         self._begun.pop((entry["run"], entry["call"]), None)
                 except (ValueError, LookupError, TypeError, AttributeError):
                     raise UsageError(f"{self._path}:{number}: the journal is damaged here") from None
@@ -86,6 +88,9 @@ class Journal:
 
     def add(self, run: str, call: int, value: Any, *, is_effect: bool) -> None:
         self._write(jsonio.dumps({"run": run, "call": call, "value": value}) + b"\n", durable=is_effect)
+
+    def add_failure(self, run: str, call: int, error: RecordError) -> None:
+        self._write(jsonio.dumps({"run": run, "call": call, "error": str(error)}) + b"\n", durable=False)
 
     def unwritten(self, run: str, call: int, path: str, data: bytes) -> bytes:
         """What an append has still to write: all of `data`, unless an earlier run was killed at this very call."""

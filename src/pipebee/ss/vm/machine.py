@@ -10,10 +10,11 @@ from pipebee.core.errors import PipebeeError, RecordError, UsageError
 from pipebee.ss.errors import SourceError, Stopped, with_location
 from pipebee.ss.events import CallFailed, CallFinished, CallReplayed, CallStarted
 from pipebee.ss.language.ir import partners
-from pipebee.ss.language.nodes import Call, Def, Else, End, Halt, Import, Instruction, Invocation, Loop, Register
+from pipebee.ss.language.nodes import Call, Def, Else, End, Halt, Import, Infer, Instruction, Invocation, Loop, Register
 from pipebee.ss.vm import calls
 from pipebee.ss.vm.evaluate import evaluator
 from pipebee.ss.vm.host import Host
+from pipebee.ss.vm.imported_scripts import inputs_for
 from pipebee.ss.vm.inputs import output_value
 from pipebee.ss.vm.scheduler import Halted, Pending, awaited, detached, settled
 from pipebee.ss.vm.state import END_OF_RUN, UNSET, RunState
@@ -55,6 +56,7 @@ class Machine(RunState):
     `on_statement(machine)` is called before each statement, and `on_error(machine, error)` where one fails.
     Either makes calls go one at a time, so `line`, `frames` and `evaluate` show no pending value.
     `name` tells this run from others in a journal and in events.
+    After a run, `value` is what a caller gets: its only output, an object of several, or else what it returned.
     """
 
     def __init__(
@@ -71,6 +73,9 @@ class Machine(RunState):
         self._on_statement, self._on_error = on_statement, on_error
         self._is_sequential = host.jobs == 1 or bool(on_statement or on_error)
         self._calls = 0
+        self.value: Any = None
+        self._nested: set[Machine] = set()
+        self._is_stopped = False
 
     def run(self) -> RunOutcome:
         """Run the program to its end. Raises RunError, or UsageError, BudgetError or Stopped."""
@@ -89,10 +94,13 @@ class Machine(RunState):
                 self._on_error(self, error)
             raise
         finally:
-            self.scheduler.stop()
+            self.stop()
 
     def stop(self) -> None:
+        self._is_stopped = True
         self.scheduler.stop()
+        for machine in self._nested.copy():
+            machine.stop()
 
     def known_registers(self) -> dict[str, Any]:
         """After a run that failed: the top level's registers, less those whose values never came or are too deep."""
@@ -110,7 +118,7 @@ class Machine(RunState):
 
     def program_ended(self) -> None:
         """Every call has been started. A server is slow to exit, so let it exit while the model works."""
-        if self.has_pending and self.host.import_kinds:
+        if self.has_pending and self.host.import_kinds and not self.host.importers:  # an imported script may run again
             self.scheduler.wait_for_pool(self.host.tool_pool)
             self.host.imports.close()
 
@@ -151,36 +159,73 @@ class Machine(RunState):
         self._calls += 1
         number, line = self._calls, self.line
         if host.journal and (known := host.journal.known.get((self.name, number), UNSET)) is not UNSET:
+            if isinstance(known, RecordError):
+                raise known
             host.emit(CallReplayed(number, label, line, self.name, known))
             is_answer = isinstance(known, str) and (label == "infer" or label[1:] in host.skills)
             return ModelText(known) if is_answer else detached(known)
-        plan = calls.plan_call(call, host, scheduler, self.name, number)
+        if isinstance(call, Call) and call.name in host.scripts:
+            plan = self._plan_script(call, number)
+        else:
+            plan = calls.plan_call(call, host, scheduler, self.name, number)
         values = [detached(value) for value in values]
         needs = awaited(values, []) if self.has_pending else []
-        has_pending = bool(needs)
+        has_pending, is_tried = bool(needs), bool(self.handlers)
 
         def run() -> Any:
-            return self._perform(plan, number, label, line, settled(values) if has_pending else values)
+            """Under a `try`, a failure is the task's value, so that it does not halt the scheduler."""
+            try:
+                return self._perform(plan, number, label, line, settled(values) if has_pending else values)
+            except RecordError as error:
+                if not is_tried:
+                    raise
+                if host.journal:
+                    host.journal.add_failure(self.name, number, error)
+                return error
 
         if plan.kind != "model":
             self.before_call(call, plan.kind)
         if plan.quick and scheduler.is_idle and not scheduler.halted:
-            return detached(run())
+            return _unless_failed(run())
         needs += [scheduler.last_effect] if plan.kind == "read" and scheduler.last_effect else []
-        pool = host.model_pool if plan.kind == "model" else host.tool_pool
+        pool = (
+            host.model_pool(call.model if isinstance(call, Infer) else "") if plan.kind == "model" else host.tool_pool
+        )
         task = scheduler.start(self._with_location(run), pool, needs, is_effect=plan.kind == "effect")
         if plan.kind == "effect" and label != "%print":  # nothing can read what is printed
             scheduler.last_effect = task
-        if self._is_sequential:
-            return detached(scheduler.wait(task))
+        if self._is_sequential or is_tried:
+            return _unless_failed(scheduler.wait(task))
         self.has_pending = True
         return Pending(task)
+
+    def _plan_script(self, call: Call, number: int) -> calls.Plan:
+        """An imported script runs in a machine of its own, which keeps its calls in the same journal."""
+        host = self.host.scripts[call.name]
+
+        def run(values: list[Any], details: calls.Details) -> Any:
+            machine = Machine(host, inputs_for(call, host.program, values), name=f"{self.name}/{number}")
+            self._nested.add(machine)
+            try:
+                if self._is_stopped:
+                    machine.stop()
+                machine.run()
+            finally:
+                self._nested.discard(machine)
+            return machine.value
+
+        return calls.Plan("effect" if host.has_effects else "read", run, is_journaled=False)
 
     def _execute(self, steps: list[Step]) -> None:
         index = 0
         while index != END_OF_RUN:
             self._index = index
-            index = steps[index](self)
+            try:
+                index = steps[index](self)
+            except RecordError as error:
+                if not self.handlers:
+                    raise
+                index = self.catch(error)
 
     def _watched(self) -> list[Step]:
         """The steps, with the hook before the first of each statement."""
@@ -226,7 +271,7 @@ class Machine(RunState):
         except RecordError as error:
             host.emit(CallFailed(*about, plan.kind, str(error)))
             raise RecordError(str(error), place=label) from None
-        if host.journal:
+        if host.journal and plan.is_journaled:
             host.journal.add(self.name, number, value, is_effect=plan.kind == "effect")
         host.emit(CallFinished(*about, plan.kind, details, value, round(time.monotonic() - started, 3)))
         return value
@@ -250,6 +295,7 @@ class Machine(RunState):
             last = registers.get(self.assigned_last, "") if self._returned is UNSET else self.whole(self._returned)
             main = next(iter(outputs.values()), last)
             jsonio.check_depth([main, *outputs.values()])
+            self.value = outputs if len(outputs) > 1 else main
             return RunOutcome("" if main is None else jsonio.as_text(main), outputs, registers)
         except (ValueError, RecursionError):
             raise with_location(RecursionError(), self.program.source, [("", self.line)]) from None
@@ -262,6 +308,12 @@ def statement_starts(instructions: list[Instruction]) -> dict[int, int]:
         if not isinstance(instruction, Else | End | Def | Import | Halt):
             starts.setdefault(instruction.line, index)
     return starts
+
+
+def _unless_failed(result: Any) -> Any:
+    if isinstance(result, RecordError):
+        raise result
+    return detached(result)
 
 
 def _visible(registers: dict[str, Any]) -> dict[str, Any]:

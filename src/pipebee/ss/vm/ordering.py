@@ -44,7 +44,7 @@ class RunOrder:
 
     @property
     def tools_may_write(self) -> bool:
-        return not all(self.host.imports.only_reads(name) for name in self._tools)
+        return not all(self.host.only_reads(name) for name in self._tools)
 
     @property
     def has_effects(self) -> bool:

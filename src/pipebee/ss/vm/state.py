@@ -16,6 +16,15 @@ END_OF_RUN = -1  # the index that a step returns to end the program
 UNSET: Any = object()
 
 
+class _Handler(NamedTuple):
+    """A `try` that is running: where its `else` starts, and the function and the number of loops that it is in."""
+
+    to: str
+    start: int
+    caller: "_Return | None"
+    loops: int
+
+
 class _Return(NamedTuple):
     """The saved state of a function's caller. `outer` is that of the caller's caller."""
 
@@ -39,6 +48,7 @@ class RunState:
         self.loops: list[Iterator[Any]] = []
         self.assigned_last = ""
         self.has_pending = False
+        self.handlers: list[_Handler] = []
         self.scheduler = CallScheduler()
         self._caller: _Return | None = None
         self._returned: Any = UNSET
@@ -80,11 +90,13 @@ class RunState:
         return settled(value)
 
     def derive(self, function: Callable[..., Any], values: list[Any]) -> Any:
-        """A pure function's value: now if it can be had, else pending."""
+        """A pure function's value: now if it can be had or a `try` must see it fail, else pending."""
         if not self.has_pending:
             return detached(function(*values))
         values = [detached(value) for value in values]
         needs = awaited(values, [])
+        for task in needs if self.handlers else ():
+            self.scheduler.wait(task)
         if all(task.done for task in needs):
             return detached(function(*(settled(values) if needs else values)))
         return Pending(
@@ -103,7 +115,22 @@ class RunState:
         self.registers, self.loops = {**self.registers, **arguments}, []
         return start
 
+    def begin_try(self, to: str, handler_start: int) -> None:
+        self.handlers.append(_Handler(to, handler_start, self._caller, len(self.loops)))
+
+    def catch(self, error: RecordError) -> int:
+        """Leave the functions and loops that the innermost `try` has entered, and return the start of its `else`."""
+        handler = self.handlers.pop()
+        while (caller := self._caller) and caller is not handler.caller:
+            self.registers, self.loops, self._caller = caller.registers, caller.loops, caller.outer
+            self.assigned_last = caller.assigned_last
+        del self.loops[handler.loops :]
+        self.registers[handler.to] = str(error)
+        return handler.start
+
     def leave(self, value: Any) -> int:
+        while self.handlers and self.handlers[-1].caller is self._caller:
+            self.handlers.pop()
         if (caller := self._caller) is None:
             self._returned = value
             return END_OF_RUN

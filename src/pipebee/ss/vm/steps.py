@@ -3,23 +3,28 @@
 from collections.abc import Callable
 from typing import Any
 
+from pipebee.core import jsonio
 from pipebee.core.errors import RecordError
 from pipebee.ss.language.ir import Program, partners
 from pipebee.ss.language.nodes import (
     NULL,
     Assign,
+    Break,
     Call,
     Const,
+    Continue,
     Def,
     Else,
     End,
     Expression,
+    Fail,
     Halt,
     If,
     Invocation,
     Loop,
     Register,
     Return,
+    Try,
 )
 from pipebee.ss.language.signatures import PURE
 from pipebee.ss.vm.builtin import FUNCTIONS
@@ -36,6 +41,8 @@ def link(program: Program) -> list[Step]:
     """The step for each instruction."""
     code, partner, functions = program.instructions, partners(program.instructions), program.functions
     bodies = {each.name: index + 1 for index, each in enumerate(code) if isinstance(each, Def)}
+    imports, tries = program.imports, {at: partner[at] for at, each in enumerate(code) if isinstance(each, Try)}
+    try_ends = set(tries.values())
 
     def step(index: int) -> Step:
         following = target = index + 1
@@ -44,10 +51,25 @@ def link(program: Program) -> list[Step]:
                 return _assigning(to, evaluator(value), following)
             case Call() if instruction.name in functions:
                 return _enter(instruction, functions[instruction.name], bodies[instruction.name], following)
+            case Call() if instruction.name in imports:
+                return _outside(instruction, _arguments(instruction), following)
             case Invocation():
                 return _call(instruction, following)
             case If(value):
                 return _branch(evaluator(value), following, partner[index] + 1)
+            case Try(to):
+                return _try(to, following, partner[index] + 1)
+            case Else() if index in try_ends:
+                return _jump(partner[index] + 1, tries=1, loops=0)
+            case Fail(value):
+                return _fail(evaluator(value))
+            case Break() | Continue():
+                start = next(at for at in range(index, -1, -1) if isinstance(code[at], Loop) and partner[at] > index)
+                left, is_break = (
+                    sum(start < at < index < end for at, end in tries.items()),
+                    isinstance(instruction, Break),
+                )
+                return _jump(partner[start] + is_break, tries=left, loops=is_break)
             case Loop(_, value):
                 return _loop(evaluator(value), partner[index])
             case Return(value):
@@ -88,6 +110,10 @@ def _call(call: Invocation, following: int) -> Step:
         case Call() if call.name in PURE:
             step = _assigning(call.to, applying(FUNCTIONS[call.name], parts), following)
             return _add(call.args, call.to, step, following) if call.name == "add" and len(parts) == 2 else step
+    return _outside(call, parts, following)
+
+
+def _outside(call: Invocation, parts: list[Evaluate], following: int) -> Step:
     return _assigning(call.to, lambda state: state.call(call, [part(state) for part in parts]), following)
 
 
@@ -141,6 +167,31 @@ def _branch(test: Evaluate, if_true: int, if_false: int) -> Step:
     def step(state: RunState) -> int:
         value = test(state)
         return if_true if value is True or is_true(state.need(value)) else if_false
+
+    return step
+
+
+def _try(to: str, body: int, handler: int) -> Step:
+    def step(state: RunState) -> int:
+        state.begin_try(to, handler)
+        return body
+
+    return step
+
+
+def _fail(reason: Evaluate) -> Step:
+    def step(state: RunState) -> int:
+        raise RecordError(jsonio.as_text(state.whole(reason(state))))
+
+    return step
+
+
+def _jump(target: int, *, tries: int, loops: int) -> Step:
+    """A step that leaves that many of the innermost `try` blocks and loops."""
+
+    def step(state: RunState) -> int:
+        del state.handlers[len(state.handlers) - tries :], state.loops[len(state.loops) - loops :]
+        return target
 
     return step
 

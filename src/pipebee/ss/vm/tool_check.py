@@ -22,6 +22,9 @@ def check_tools(host: Host, *, connect: bool) -> Iterator[str]:
         owner, _, member = call.name.partition(".")
         if owner not in imports or call.name in host.skills | host.instruction_names:
             continue
+        if call.name in host.scripts:
+            yield from check_tools(host.scripts[call.name], connect=connect)
+            continue
         source, kind = host.imports.source(owner), imports[owner].kind
         try:
             if connect or (kind == "tools" and source.endswith(".toml")):

@@ -116,9 +116,12 @@ def field_of(value: Any, name: str) -> Any:
     inside = json_in(value) if isinstance(value, str) else value
     if isinstance(inside, dict):
         if name not in inside:
-            raise RecordError(f"there is no field {name}; the object has {excerpt(', '.join(inside), 200) or 'none'}")
+            fields = excerpt(", ".join(inside), 200) or "none"
+            raise RecordError(f"there is no field {excerpt(name)}; the object has {fields}; add ? if it may be absent")
         return inside[name]
     if isinstance(inside, list):
+        if name in ("length", "size", "count"):
+            raise RecordError(f"a list has no field {name}; use %length")
         if not (name.isdecimal() and len(name) < 19 and int(name) < len(inside)):
             raise RecordError(f"a list of {len(inside)} has no item {name}; they count from 0")
         return inside[int(name)]

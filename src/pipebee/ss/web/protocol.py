@@ -61,6 +61,7 @@ class Usage(BaseModel):
 class Declared(BaseModel):
     name: str
     type: str
+    default: Any = Field(None, description="Present only if the input may be left out.")
 
 
 class Problem(BaseModel):

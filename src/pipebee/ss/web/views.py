@@ -77,10 +77,7 @@ def checked(text: str, *, strict: bool) -> dict[str, Any]:
     problems += [{"line": each.token.line, "column": 1, "message": _VIBE, "vibe": True} for each in vibes]
     if program and not program.inputs and any(re.search(r"\$\{?prompt\b", each.vibe) for each in vibes):
         program = program._replace(inputs=[Declared("prompt", "string", 1)])
-    declared = {
-        key: program and [{"name": each.name, "type": each.type} for each in getattr(program, key)]
-        for key in ("inputs", "outputs")
-    }
+    declared = {key: program and [each.describe() for each in getattr(program, key)] for key in ("inputs", "outputs")}
     return {**declared, "problems": problems, "lines": highlighted(text)}
 
 

@@ -138,7 +138,7 @@ export class Editor {
     if (event.key === "Tab" && !mayLeave && start === end) typed = INDENT;
     if (event.key === "Enter") {
       const line = this.text.slice(0, start).split("\n").at(-1);
-      typed = `\n${line.match(/^[ \t]*/)[0]}${/^\s*(if|elif|else|for|def)\b.*:\s*$/.test(line) ? INDENT : ""}`;
+      typed = `\n${line.match(/^[ \t]*/)[0]}${/^\s*(if|elif|else|try|for|def)\b.*:\s*$/.test(line) ? INDENT : ""}`;
     }
     if (typed && document.execCommand("insertText", false, typed)) event.preventDefault();
   }

@@ -7,13 +7,14 @@ const VALUE_SHOWN = 200_000;
 const HINTS = { number: "0", json: '{"a": 1}', repo: "A path or an address", file: "A path in the folder" };
 
 /** An input's row of the form, with a `read` that gives its value. */
-function field({ name, type }) {
+function field({ name, type, default: fallback }) {
+  const isOptional = fallback !== undefined;
   const isLong = type === "string" || type === "json";
   const control = h(isLong ? "textarea" : "input", {
     name,
     ariaLabel: name,
-    placeholder: HINTS[type] ?? "",
-    required: type !== "string",
+    placeholder: isOptional ? asText(fallback) : (HINTS[type] ?? ""),
+    required: type !== "string" && !isOptional,
   });
   if (type === "number") Object.assign(control, { type: "number", step: "any" });
   const row = h(
@@ -40,7 +41,8 @@ function field({ name, type }) {
       ),
     );
   } else row.append(control);
-  row.read = async () => [name, upload ? { name: upload.name, text: await uploaded(upload) } : control.value];
+  const typed = () => (isOptional && !control.value ? undefined : control.value);
+  row.read = async () => [name, upload ? { name: upload.name, text: await uploaded(upload) } : typed()];
   return row;
 }
 
@@ -118,7 +120,7 @@ export class Runner {
     this.#isValid = Boolean(inputs);
     this.#start.disabled = this.busy || !inputs;
     const rows = (inputs ?? []).map((input) => {
-      const key = `${input.name} ${input.type}`;
+      const key = asText(input);
       if (!this.#fields.has(key)) this.#fields.set(key, field(input));
       return this.#fields.get(key);
     });

@@ -8,7 +8,7 @@ import pytest
 from pipebee import BudgetError, Script, UsageError
 from pipebee.ss.errors import RunError
 from pipebee.ss.tool import script_tool
-from support.provider import Http
+from support.provider import Http, Say
 from support.shell import BIN, run
 
 
@@ -105,6 +105,12 @@ def test_defaults_and_a_model_for_one_prompt(provider):
     assert "1 request to compat:small" in run("ss-vm", "-p", "a.ss", "--dry-run").err
 
 
+def test_a_records_text_does_not_replace_a_default():
+    Path("a.ss").write_text("input $a as string\ninput $b as string = 'kept'\nreturn '$a $b'")
+    records = '{"text": "one"}\n{"a": "two", "text": "other"}\n'
+    assert run("ss-vm", "-p", "a.ss", "--each", input=records).texts == ["one kept", "two kept"]
+
+
 HELPER = """#!/usr/bin/env -S ss-vm -p
 # Shout a word.
 input $word as string
@@ -140,3 +146,11 @@ def test_a_script_as_a_tool():
     Path(".env").write_text("SECRET")
     assert script_tool("cat.ss").call({"f": "shout.ss"}).text == HELPER
     assert "hidden" in script_tool("cat.ss").call({"f": ".env"}).text
+
+
+def test_a_model_calls_a_script(provider):
+    Path("shout.ss").write_text(HELPER)
+    replies = iter([Say("", calls=[("shout", {"word": "hi"})]), "HI!", "done"])
+    provider.script = lambda call: next(replies)
+    assert run("ai", "--tool", "shout.ss", "go").status == 0
+    assert (provider.calls[1].prompt, provider.calls[2].body["messages"][-1]["content"]) == ("hi!", "HI!")

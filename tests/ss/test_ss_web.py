@@ -354,7 +354,7 @@ def test_a_failed_run_has_its_registers_and_usage_and_a_pause_is_told(server, pr
     assert server.post(f"/runs/{started['run']}/stop").json()["usage"] == failed["usage"]
     provider.script = lambda call: Http(429, headers={"retry-after": "30"})
     with server.events("/run", text="$a = infer slow") as events:
-        assert "asked for a pause" in next(each for each in events if each["event"] == "note")["text"]
+        assert "waiting 30 s" in next(each for each in events if each["event"] == "note")["text"]
 
 
 def test_max_tokens_holds_for_runs_and_a_script_can_be_asked_for_again(provider):

@@ -323,3 +323,11 @@ def test_failures_say_what_happened_and_what_it_cost(page, expect, priced, serve
     page.get_by_role("link", name="Edit").click()
     ask(page, "Change it")
     expect(page.locator(".reply small")).to_contain_text(re.compile(r"tokens · cost \$0\.0*[1-9]"))
+
+
+def test_an_input_with_a_default_may_be_left_blank(page, expect):
+    ASK.write_text("input $n as number = 3\nreturn $n * 2\n")
+    page.visit("view/ask.ss")
+    expect(page.get_by_label("n", exact=True)).to_have_attribute("placeholder", "3")
+    page.button("Run").click()
+    expect(page.locator(".output .value")).to_have_text("6")

@@ -22,9 +22,10 @@ if TYPE_CHECKING:
     summary=False,
 )
 @flags.whole_number("--port", least=0, most=65535, help="Serve editors on this loopback port. 0 picks one.")
+@flags.whole_number("--max-tokens", help="The most tokens in one answer.")
 @strict
 @flags.asking()
-def main(options: ModelOptions, port: int | None, strict: bool, dry_run: bool) -> None:
+def main(options: ModelOptions, port: int | None, max_tokens: int | None, strict: bool, dry_run: bool) -> None:
     """Speak the Debug Adapter Protocol, on standard input and output or on a port.
 
     An editor starts this command, or connects to ss-debug --port 4711, and names the script to launch. The
@@ -52,4 +53,4 @@ def main(options: ModelOptions, port: int | None, strict: bool, dry_run: bool) -
         raise click.UsageError("this command is for an editor to start; or give it a --port to connect to")
     else:
         wire = stdio_transport()
-    LaunchSession(wire, new_client, jobs=options.jobs, strict=strict).serve()
+    LaunchSession(wire, new_client, jobs=options.jobs, max_tokens=max_tokens, strict=strict).serve()

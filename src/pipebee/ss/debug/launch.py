@@ -26,9 +26,12 @@ NewClient = Callable[[str | None, float | None], "Client"]
 class LaunchSession(Session):
     """`new_client(model, max_cost)` is called at most once, and only if a model or a tool is needed."""
 
-    def __init__(self, transport: DapTransport, new_client: NewClient, *, jobs: int | None, strict: bool) -> None:
+    def __init__(
+        self, transport: DapTransport, new_client: NewClient, *, jobs: int | None, max_tokens: int | None, strict: bool
+    ) -> None:
         super().__init__(transport)
         self._new_client, self._jobs, self._strict = new_client, jobs, strict
+        self._max_tokens = max_tokens
         self._capture, self._closing = Capture(self.write), contextlib.ExitStack()
         self._client: Client | None = None
         self._model: str | None = None
@@ -74,7 +77,7 @@ class LaunchSession(Session):
     def _run(self) -> None:
         progress = Progress(self.say, each_call=True)
         listeners: dict[str, Any] = {"on_event": progress, "on_print": lambda text: self.say(text, "stderr")}
-        with Host(self._program, self._the_client, jobs=self._jobs, **listeners) as host:
+        with Host(self._program, self._the_client, jobs=self._jobs, max_tokens=self._max_tokens, **listeners) as host:
             try:
                 self.say(jsonio.as_text(self.run(host, self._inputs).record()), "stdout")
             finally:

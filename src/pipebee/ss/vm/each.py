@@ -8,6 +8,7 @@ from pipebee.core.errors import RecordError, UsageError
 from pipebee.core.parallel import ordered_map
 from pipebee.core.records import Batches, Entry, Failure, Record, Stream, check_unused
 from pipebee.ss.errors import Stopped
+from pipebee.ss.language.ir import Declared
 from pipebee.ss.vm.host import Host
 from pipebee.ss.vm.inputs import bind
 from pipebee.ss.vm.ordering import OrderedMachine, RunOrder
@@ -31,7 +32,7 @@ def run_each(
                     continue
                 check_unused(entry, added)
                 try:
-                    inputs = bind(program, _given(entry, [each.name for each in program.inputs], constants))
+                    inputs = bind(program, _given(entry, program.inputs, constants))
                 except UsageError as error:
                     yield Failure(entry, str(error)), None
                     continue
@@ -64,9 +65,14 @@ def run_each(
         order.close()
 
 
-def _given(record: Record, names: list[str], constants: Mapping[str, Any]) -> dict[str, Any]:
-    """A record's `text` fills the first input that has no field, unless it is an input itself."""
+def _given(record: Record, inputs: list[Declared], constants: Mapping[str, Any]) -> dict[str, Any]:
+    """A record's `text` fills the first input that has no field, unless it is an input itself.
+
+    It does not replace a default, except that of the very first input.
+    """
+    names = [each.name for each in inputs]
+    fillable = [each.name for each in inputs if each is inputs[0] or not each.default]
     given = {name: record.data[name] for name in (*names, "prompt") if name in record.data} | dict(constants)
     if "text" in record.data and "text" not in names:
-        given.setdefault(next((name for name in names if name not in given), "text"), record.data["text"])
+        given.setdefault(next((name for name in fillable if name not in given), "text"), record.data["text"])
     return given

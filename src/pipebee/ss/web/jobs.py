@@ -24,7 +24,6 @@ from pipebee.ss.web.failures import RequestError, described
 Payload = dict[str, Any]  # the JSON of a response, or of one line of a streamed one
 _EVENTS_HELD = 256
 _POLL_SECONDS = 0.1
-_WAIT_POLL_SECONDS = 0.5
 _STOPPED = "the run was stopped"
 
 
@@ -152,15 +151,6 @@ class WebJob:
         seconds = round(time.monotonic() - self._started, 3)
         self._put(status, {**kind, **body, "usage": self.usage(), "seconds": seconds})
 
-    def _report_waits(self) -> None:
-        """Say when the provider has asked for a pause, which would otherwise look like a hang."""
-        with contextlib.suppress(PipebeeError):
-            while not self._stopped.wait(_WAIT_POLL_SECONDS):
-                for spec in list(self.client.totals.models):
-                    if (seconds := self.client.endpoint(self.client.model(spec)).throttle.hold_seconds()) >= 1:
-                        self.emit(_Note(f"{spec} asked for a pause; trying again in {seconds:.0f} s").record())
-                        self._stopped.wait(seconds)
-
     def _perform(self) -> None:
         try:
             with self.client:
@@ -183,8 +173,6 @@ class WebJob:
         try:
             self.emit(_Started(name).record())
             threading.Thread(target=self._perform, daemon=True).start()
-            if self._stream:
-                threading.Thread(target=self._report_waits, daemon=True).start()
             await self._answer(send)
         finally:
             watcher.cancel()

@@ -9,7 +9,7 @@ from pipebee.api.keywords import keywords_after, keywords_after_arguments
 from pipebee.core import jsonio
 from pipebee.core.errors import PipebeeError
 from pipebee.service.base import Path
-from pipebee.service.options import ModelOptions, OnEvent
+from pipebee.service.options import MaxTokens, ModelOptions, OnEvent
 
 if TYPE_CHECKING:
     from pipebee.ss.language.ir import Declared, Program
@@ -33,6 +33,7 @@ class ScriptOptions(ModelOptions):
 
     inputs: dict[str, Any] | None = None
     journal: Path | None = None
+    max_tokens: MaxTokens = None
     on_event: OnEvent | None = None
     on_print: Callable[[str], object] | None = None
     on_statement: Callable[["Machine"], object] | None = None
@@ -109,7 +110,12 @@ class Execution:
         self._client, self._journal = options.client("ss-vm"), options.journal
         on_print = options.on_print or to_stderr
         self._host = Host(
-            program, lambda: self._client, jobs=options.jobs, on_event=options.on_event, on_print=on_print
+            program,
+            lambda: self._client,
+            jobs=options.jobs,
+            max_tokens=options.max_tokens,
+            on_event=options.on_event,
+            on_print=on_print,
         )
         self._machine = Machine(self._host, self._inputs, on_statement=options.on_statement, on_error=options.on_error)
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -43,7 +44,7 @@ class AskOptions(AnswerOptions, ToolOptions, ModelOptions):
     ] = None
     tools: Annotated[
         Sequence[Any],
-        Flag("--tool TOOL", "FILE.py, FILE.toml, web_search, fetch_url, read_file or run_code. Repeatable."),
+        Flag("--tool TOOL", "FILE.py, FILE.toml, FILE.ss, web_search, fetch_url, read_file or run_code. Repeatable."),
     ] = ()
     attach: Annotated[bool, Flag("--no-attach", "Leave out the servers that are marked attach = true.")] = True
     allow_hosts: AllowHosts = ()
@@ -118,8 +119,17 @@ class AskOptions(AnswerOptions, ToolOptions, ModelOptions):
                     listed(self.skills), self.working_dir, client.settings.report
                 )
                 sources += skill_tools
-            hosts = listed(self.allow_hosts)
+            sources, hosts = [_script_or_source(each, client) for each in sources], listed(self.allow_hosts)
             with toolbox(client, sources, mcp, self.servers, hosts, attach=self.attach, policy=self.policy()) as box:
                 notes = [f"The tool server {name} says:\n{text}" for name, text in box.instructions.items()]
                 dialogue.tools, dialogue.briefing = box.tools, "\n\n".join([dialogue.briefing, *notes]).strip()
                 yield dialogue
+
+
+def _script_or_source(source: Any, client: "Client") -> Any:
+    """The tool for a .ss script, which the toolbox cannot load since scripts are built on it."""
+    if not (isinstance(source, str | os.PathLike) and os.fspath(source).endswith(".ss")):
+        return source
+    from pipebee.ss.tool import script_tool
+
+    return script_tool(os.fspath(source), client)

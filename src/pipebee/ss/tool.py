@@ -26,10 +26,6 @@ _SCHEMAS: dict[str, dict[str, Any]] = {
 }
 
 
-def is_script(source: object) -> bool:
-    return isinstance(source, str | os.PathLike) and os.fspath(source).endswith(".ss")
-
-
 def script_tool(path: str, client: Client | None = None) -> Tool:
     """The tool that runs a script, which may have no vibe lines. With no `client`, each call is a run of its own."""
     program = load(path)

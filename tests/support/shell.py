@@ -11,6 +11,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 BIN = ROOT / "bin"
 SETTING_PREFIXES = ("AI_", "PIPEBEE_", "ANTHROPIC_", "OPENAI_", "GEMINI_", "GOOGLE_", "OLLAMA_", "VOYAGE_", "SKEP_")
+SETTING_PREFIXES += ("OPENROUTER_", "AZURE_", "GROQ_", "DEEPSEEK_", "MISTRAL_", "TOGETHER_", "AWS_")
 
 
 @dataclass

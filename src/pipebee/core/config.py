@@ -2,13 +2,17 @@
 
 import math
 import os
+import re
 from typing import Any
 
 from pipebee.core.errors import UsageError, suggest
 from pipebee.core.files import parse_toml, read_text, write_atomically
 from pipebee.core.text import public_address
 
-PROVIDERS = ("anthropic", "openai", "gemini", "ollama", "compat", "local", "tiny", "mock", "voyage")
+PROVIDERS = (
+    *("anthropic", "openai", "gemini", "ollama", "compat", "local", "tiny", "mock", "voyage"),
+    *("openrouter", "azure", "groq", "deepseek", "mistral", "together", "bedrock", "vertex"),
+)
 MEDIA_OPERATIONS = ("image", "speak", "transcribe", "moderate", "files")
 OPERATIONS = (
     *("ai", "filter", "map", "classify", "sort", "dedupe", "reduce", "join", "embed"),
@@ -44,6 +48,7 @@ _SHAPE: dict[str, Any] = {
         "routing": dict.fromkeys(OPERATIONS, str),
         "prices": {"*": dict.fromkeys(("input", "output", "cache_read", "cache_write"), float)},
         **dict.fromkeys(PROVIDERS, _PROVIDER),
+        "providers": {"*": _PROVIDER},
     },
     "cluster": {"python": str},
     "mcp": {"*": _SERVER},
@@ -77,12 +82,21 @@ class Config:
                 return found
         return None
 
+    @property
+    def own_providers(self) -> list[str]:
+        """The names that the user has given to servers."""
+        return list(self.get("ai", "providers") or ())
+
+    def provider_table(self, name: str) -> str:
+        return f"ai.{name}" if name in PROVIDERS else f"ai.providers.{name}"
+
+    def of_provider(self, name: str, setting: str) -> Any:
+        return self.get(*self.provider_table(name).split("."), setting)
+
     def shown(self, keys: list[str]) -> Any:
         """The value under `keys` for a person to read: defaults filled in, and no secret."""
         value: Any = {**self.values, "ai": {**DEFAULTS["ai"], **self.values.get("ai", {})}}
-        for name, table in value["ai"].items():
-            if isinstance(table, dict) and "base_url" in table:
-                value["ai"][name] = {**table, "base_url": public_address(table["base_url"])}
+        value["ai"] = _addresses_shown(value["ai"])
         if "mcp" in value:
             value["mcp"] = {name: _server_shown(server) for name, server in value["mcp"].items()}
         for key in keys:
@@ -118,6 +132,11 @@ class Config:
     def _parse(self, text: str) -> dict[str, Any]:
         values = parse_toml(text, self.path) if text else {}
         self._check(values, _SHAPE, [])
+        for name in values.get("ai", {}).get("providers", ()):
+            if name in PROVIDERS:
+                raise UsageError(f"{self.path}: {name} is built in; use [ai.{name}], or give your server another name")
+            if not re.fullmatch(r"[A-Za-z][\w-]*", name, re.ASCII):
+                raise UsageError(f"{self.path}: ai.providers: {name!r} is no name; use letters, digits, - and _")
         return values
 
     def _check(self, value: Any, shape: Any, keys: list[str]) -> None:
@@ -147,6 +166,11 @@ def split_key(dotted: str) -> list[str]:
     import csv
 
     return next(csv.reader([" ".join(dotted.splitlines())], delimiter=".")) or [""]
+
+
+def _addresses_shown(table: dict[str, Any]) -> dict[str, Any]:
+    shown = {name: _addresses_shown(value) if isinstance(value, dict) else value for name, value in table.items()}
+    return shown | ({"base_url": public_address(url)} if isinstance(url := table.get("base_url"), str) else {})
 
 
 def _server_shown(server: dict[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,9 @@
-"""Providers, their default models and the traits of model families, as data."""
+"""Providers and their default models, as data."""
 
 import re
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 
 class Embedder(NamedTuple):
@@ -13,6 +15,14 @@ class Embedder(NamedTuple):
     batch_texts: int = 128
     takes_base64: bool = False
     takes_input_type: bool = False
+
+
+class Route(NamedTuple):
+    """The wire format and the path for the models whose names match `names`."""
+
+    names: str
+    wire: str
+    path: str
 
 
 class Provider(NamedTuple):
@@ -33,7 +43,15 @@ class Provider(NamedTuple):
     judges_by_similarity: bool = False
     queues: bool = False  # it serves few requests at once, and makes the others wait
     may_truncate: bool = False  # its servers may drop input that overflows the window without saying so
-    rejects_unknown_fields: bool = False
+    only_when_named: bool = False  # a key that is there for another program does not make it the default
+    hosts: str = ""  # a pattern for its own host names
+    routes: tuple[Route, ...] = ()  # for an address without a path; the first that matches wins
+    headers: Mapping[str, Mapping[str, str]] = {}  # by wire format, in place of the format's own
+    uses_google_auth: bool = False
+    lists_models: bool = True
+    # What stops a model's thinking in Chat Completions. The default is for llama.cpp, vLLM and SGLang.
+    thinking_off: Mapping[str, Any] = {"chat_template_kwargs": {"enable_thinking": False}}
+    example_url: str = "http://localhost:1234/v1"
     wire_at_other_hosts: str = ""  # what the servers that imitate it speak
     takes_bare_host: bool = False  # its address may lack the scheme, the host or the port
     version_path: str = ""  # added to an address that has no version
@@ -43,6 +61,8 @@ class Provider(NamedTuple):
 
 EMBEDDER_REPO = "Xenova/all-MiniLM-L6-v2"
 EMBEDDER_FILES = ("onnx/model_quantized.onnx", "tokenizer.json")
+
+_SERVICE = Provider(wire="chat", default_model="", needs_key=True, only_when_named=True, thinking_off={})
 
 # Providers that need a key are tried in this order when nobody named a model.
 PROVIDERS = {
@@ -66,7 +86,8 @@ PROVIDERS = {
         prices_id="openai",
         embedder=Embedder("embeddings", "text-embedding-3-small", 8191, takes_base64=True),
         batch_price_factor=0.5,
-        rejects_unknown_fields=True,
+        hosts=r"([\w-]+\.)?api\.openai\.com",
+        thinking_off={},
         wire_at_other_hosts="chat",
     ),
     "gemini": Provider(
@@ -117,6 +138,78 @@ PROVIDERS = {
         judges_by_similarity=True,
     ),
     "mock": Provider(wire="chat", default_model="mock", embedder=Embedder("", "mock")),
+    "openrouter": _SERVICE._replace(
+        default_model="openai/gpt-6-luna",
+        base_url="https://openrouter.ai/api/v1",
+        base_url_env="OPENROUTER_BASE_URL",
+        key_envs=("OPENROUTER_API_KEY",),
+        prices_id="openrouter",
+        embedder=Embedder("embeddings", "openai/text-embedding-3-small", 8191),
+        thinking_off={"reasoning": {"enabled": False}},
+    ),
+    "azure": _SERVICE._replace(
+        default_model="gpt-6-luna",
+        base_url_env="AZURE_OPENAI_ENDPOINT",
+        key_envs=("AZURE_OPENAI_API_KEY", "AZURE_API_KEY"),
+        prices_id="azure",
+        embedder=Embedder("embeddings", "text-embedding-3-small", 8191, takes_base64=True),
+        version_path="/openai/v1",
+        headers={wire: {"api-key": "{key}"} for wire in ("chat", "responses", "embeddings")},
+        example_url="https://NAME.openai.azure.com",
+    ),
+    "groq": _SERVICE._replace(
+        default_model="openai/gpt-oss-20b",
+        base_url="https://api.groq.com/openai/v1",
+        base_url_env="GROQ_BASE_URL",
+        key_envs=("GROQ_API_KEY",),
+        prices_id="groq",
+        version_path="/openai/v1",
+    ),
+    "deepseek": _SERVICE._replace(
+        default_model="deepseek-flash",
+        base_url="https://api.deepseek.com",
+        base_url_env="DEEPSEEK_BASE_URL",
+        key_envs=("DEEPSEEK_API_KEY",),
+        prices_id="deepseek",
+        thinking_off={"thinking": {"type": "disabled"}},
+    ),
+    "mistral": _SERVICE._replace(
+        default_model="mistral-small-latest",
+        base_url="https://api.mistral.ai/v1",
+        base_url_env="MISTRAL_BASE_URL",
+        key_envs=("MISTRAL_API_KEY",),
+        prices_id="mistral",
+        embedder=Embedder("embeddings", "mistral-embed", 8000, 32),
+        version_path="/v1",
+    ),
+    "together": _SERVICE._replace(
+        default_model="zai-org/GLM-5.3-Flash",
+        base_url="https://api.together.xyz/v1",
+        base_url_env="TOGETHER_BASE_URL",
+        key_envs=("TOGETHER_API_KEY",),
+        prices_id="together",
+        thinking_off={"chat_template_kwargs": {"enable_thinking": False}},
+    ),
+    "bedrock": _SERVICE._replace(
+        default_model="global.anthropic.claude-haiku-5-5",
+        base_url_env="AWS_ENDPOINT_URL_BEDROCK_RUNTIME",
+        key_envs=("AWS_BEARER_TOKEN_BEDROCK",),
+        prices_id="aws",
+        hosts=r"(.+\.)?bedrock-(runtime|mantle)\..+\.(amazonaws\.com|api\.aws)",
+        routes=(Route(r"anthropic\.", "messages", "/anthropic"), Route("", "chat", "/openai/v1")),
+        headers={"messages": {"x-api-key": "{key}", "anthropic-version": "2023-06-01"}},
+        lists_models=False,
+    ),
+    "vertex": _SERVICE._replace(
+        wire="gemini",
+        default_model="gemini-3.1-flash-lite",
+        base_url_env="GOOGLE_VERTEX_BASE_URL",
+        needs_key=False,
+        prices_id="google",
+        headers={"gemini": {"authorization": "Bearer {key}"}},
+        uses_google_auth=True,
+        lists_models=False,
+    ),
     "voyage": Provider(
         wire="",
         default_model="",
@@ -127,6 +220,7 @@ PROVIDERS = {
         embedder=Embedder("embeddings", "voyage-4-lite", 16000, takes_base64=True, takes_input_type=True),
     ),
 }
+_OWN_SERVER = PROVIDERS["compat"]._replace(base_url_env="", key_envs=(), keeps_text_local=True)
 EMBEDDERS = {name: provider.embedder for name, provider in PROVIDERS.items() if provider.embedder}
 CHAT_WIRES = frozenset(provider.wire for provider in PROVIDERS.values() if provider.wire)
 
@@ -142,49 +236,15 @@ CACHEABLE_TOKENS = 1024  # vendors keep no shorter prompt
 HOUR_CACHE_WRITE_FACTOR = 2  # times the price of input
 
 
-class Traits(NamedTuple):
-    """How to talk to a family of models.
-
-    `low_effort` is the least reasoning effort that it accepts, and `thinking_tokens` the output to allow
-    for reasoning at that effort. `answer_tokens` is the output limit of a free-form answer.
-    `chat_tools_effort` is the only effort at which Chat Completions gives it tools. `lacks` names features
-    that it is known not to have. With `thinking_budget` it thinks for a number of tokens, not at an effort, and with
-    `cache_breakpoints` OpenAI can be told where a repeated prompt ends.
-    """
-
-    takes_temperature: bool = True
-    limit_field: str = "max_tokens"
-    low_effort: str = ""
-    thinking_tokens: int = 0
-    answer_tokens: int = 4096
-    chat_tools_effort: str = ""
-    lacks: tuple[str, ...] = ()
-    thinking_budget: bool = False
-    cache_breakpoints: bool = False
+def provider(name: str) -> Provider:
+    """The row for a known name. Any other is that of a server in `[ai.providers]`."""
+    return PROVIDERS.get(name, _OWN_SERVER)
 
 
-_REASONING_LIMIT = "max_completion_tokens"
-
-# The first pattern that matches the model's name, less any "vendor/" before it, wins.
-_TRAITS = (
-    (r"claude-[a-z]+-([5-9]|\d\d)", Traits(False, low_effort="low", thinking_tokens=2048, answer_tokens=16000)),
-    (r"claude-3-[5a-z]", Traits(False, lacks=("thinking",))),
-    (r"claude-(3|[a-z]+-4(-[0-5]\b|-\d{8}|$))", Traits(False, answer_tokens=16000, thinking_budget=True)),
-    (r"claude-", Traits(False, answer_tokens=16000)),
-    (r"gpt-[\d.]+-luna", Traits(False, _REASONING_LIMIT, "none", 0, 16000, "none", cache_breakpoints=True)),
-    (r"gpt-[\d.]+-(sol|terra)", Traits(False, _REASONING_LIMIT, "low", 2048, 16000, "none", cache_breakpoints=True)),
-    (r"gpt-[6-9]", Traits(False, _REASONING_LIMIT, "low", 2048, 16000, cache_breakpoints=True)),
-    (r"gpt-([5-9]|\d\d)|o\d", Traits(False, _REASONING_LIMIT, "low", 2048, 16000)),
-    (r"gpt-3", Traits(lacks=("thinking", "image", "pdf"))),
-    (r"gpt-4", Traits(lacks=("thinking",))),
-    (r"gemini-", Traits(False, low_effort="low", thinking_tokens=2048, answer_tokens=16000)),
-    (r"SmolLM2-(135|360)M", Traits(answer_tokens=1024, lacks=("thinking",))),
-)
-
-
-def traits_of(model_name: str) -> Traits:
-    name = model_name.rpartition("/")[2]
-    return next((traits for pattern, traits in _TRAITS if re.match(pattern, name)), Traits())
+def provider_at(url: str) -> Provider | None:
+    """The provider that the host of `url` is known to belong to."""
+    host = urlsplit(url).hostname or ""
+    return next((each for each in PROVIDERS.values() if each.hosts and re.fullmatch(each.hosts, host)), None)
 
 
 class MediaRoute(NamedTuple):

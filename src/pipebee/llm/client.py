@@ -98,6 +98,8 @@ class Client:
             self.ledger.mark_stopped(error.budget_id)
         for step in self.on_success if error is None else ():
             step()
+        for endpoint in list(self._endpoints.values()):
+            endpoint.token_rates.save()
         if self._cluster:
             self._cluster.close()
         self.cache.close()
@@ -143,8 +145,9 @@ class Client:
 
     def identity(self, model: Model) -> list[object]:
         """What to key a cached answer on, besides the question."""
-        options = [self._options] if self._options and model.chats else []
-        context = self.config.get("ai", model.provider, "context")
+        options: list[object] = [self._options] if self._options and model.chats else []
+        options += ["prefixed"] if model.is_prefixed else []
+        context = self.config.of_provider(model.provider, "context")
         return [model.provider, model.name, model.wire, model.base_url, self._version(model), context, *options]
 
     def _version(self, model: Model) -> object:
@@ -199,7 +202,16 @@ class Client:
         if settings.batch and model.chats:
             info = info.times(model.vendor.batch_price_factor or 1)
         jobs = models.jobs(self.config, model, settings.jobs)
-        endpoint = Endpoint(model, self.config, info, jobs, settings.timeout, self._options)
+        endpoint = Endpoint(
+            model,
+            self.config,
+            info,
+            jobs,
+            settings.timeout,
+            self._options,
+            store=self.ledger.store,
+            notices=self._notices,
+        )
         if not (settings.cluster and self._runs_on_cluster(model)):
             return endpoint
         from pipebee.llm.cluster.pool import Cluster

@@ -10,7 +10,11 @@ from pipebee.core import limits
 from pipebee.core.config import Config
 from pipebee.core.errors import UsageError, suggest
 from pipebee.core.files import read_text
-from pipebee.llm import catalog
+from pipebee.llm import addresses, catalog
+from pipebee.llm.traits import Traits, embedding_prefixes, traits_of
+
+# After the name of an embedding model that has prefixes, these say whether its vectors are made with them.
+_PREFIXED, _PLAIN = "+prefixed", "+plain"
 
 
 @dataclass(frozen=True)
@@ -21,18 +25,27 @@ class Model:
     name: str
     wire: str
     base_url: str
-    traits: catalog.Traits
+    traits: Traits
     chosen_by: str
+    is_prefixed: bool = False  # it embeds each text after the prefix for its role
 
     @property
     def spec(self) -> str:
         """The model as `-m` takes it."""
-        return self.provider if self.vendor.alias_of or self.is_mock else f"{self.provider}:{self.name}"
+        if self.vendor.alias_of or self.is_mock:
+            return self.provider
+        return f"{self.provider}:{self.name}{_PREFIXED if self.is_prefixed else ''}"
 
     @property
     def vendor(self) -> catalog.Provider:
         """Its provider's row in the catalogue."""
-        return catalog.PROVIDERS[self.provider]
+        return catalog.provider(self.provider)
+
+    @property
+    def embedder(self) -> catalog.Embedder:
+        """Its provider's embedding route, which it is known to have."""
+        assert self.vendor.embedder
+        return self.vendor.embedder
 
     @property
     def chats(self) -> bool:
@@ -65,7 +78,11 @@ def choose(config: Config, operation: str, spec: str | None = None, *, elsewhere
 
     If it is reached from `elsewhere`, it needs no address here.
     """
-    keyed = [name for name, provider in catalog.PROVIDERS.items() if provider.needs_key and provider.wire]
+    keyed = [
+        name
+        for name, provider in catalog.PROVIDERS.items()
+        if provider.needs_key and provider.wire and not provider.only_when_named
+    ]
     family = operation.partition("-")[0]  # ss-vm is routed as ss, unless it has a route of its own
     spec, chosen_by = (
         _named(
@@ -77,45 +94,59 @@ def choose(config: Config, operation: str, spec: str | None = None, *, elsewhere
         or next(((name, source) for name in keyed if (source := key_source(config, name))), None)
         or ("local", "")
     )
-    provider_name, name = _split(spec, chosen_by, [name for name, each in catalog.PROVIDERS.items() if each.wire])
-    provider = catalog.PROVIDERS[provider_name]
+    chatting = [name for name, each in catalog.PROVIDERS.items() if each.wire]
+    provider_name, name = _split(spec, chosen_by, chatting + config.own_providers)
+    provider = catalog.provider(provider_name)
     if name and provider.alias_of:
         raise UsageError(f"{chosen_by}: {provider_name} takes no model name; use {provider.alias_of}:{name}")
-    name = name or config.get("ai", provider_name, "model") or provider.default_model
+    name = name or config.of_provider(provider_name, "model") or provider.default_model
     if provider.embedded and (name.startswith(("/", ".", "~")) or name.endswith(".gguf")):
         name = os.path.abspath(os.path.expanduser(name))
     is_served = not (provider.embedded or provider_name == "mock")
-    base_url = _base_url(config, provider_name, required=not elsewhere) if is_served else ""
-    imitated = urlsplit(base_url).hostname != urlsplit(provider.base_url).hostname
-    wire = config.get("ai", provider_name, "wire") or (imitated and provider.wire_at_other_hosts) or provider.wire
+    base_url = addresses.base_url(config, provider_name, required=not elsewhere) if is_served else ""
+    route = next((route for route in provider.routes if re.search(route.names, name)), None)
+    if route and base_url and not urlsplit(base_url).path:
+        base_url += route.path
+    imitated = provider.wire_at_other_hosts and catalog.provider_at(base_url) is not provider
+    usual_wire = route.wire if route else provider.wire_at_other_hosts if imitated else provider.wire
+    wire = config.of_provider(provider_name, "wire") or usual_wire
     if wire not in catalog.CHAT_WIRES:
-        raise UsageError(f"{config.path}: ai.{provider_name}.wire: {suggest(wire, catalog.CHAT_WIRES)}")
+        setting = f"{config.provider_table(provider_name)}.wire"
+        raise UsageError(f"{config.path}: {setting}: {suggest(wire, catalog.CHAT_WIRES)}")
     if wire == "chat" and base_url == provider.base_url:
         base_url += provider.chat_path
-    return Model(provider_name, name, wire, base_url, catalog.traits_of(name), chosen_by)
+    return Model(provider_name, name, wire, base_url, traits_of(name), chosen_by)
 
 
 def choose_embedder(config: Config, spec: str | None = None, default: str | None = None) -> Model:
-    """The embedding model: the first that is named, else `default`, else Voyage if it has a key, else MiniLM."""
+    """The embedding model: the first that is named, else `default`, else Voyage if it has a key, else MiniLM.
+
+    `default` is the model of vectors that are already there. If they were made without prefixes, so are new ones.
+    """
     spec, chosen_by = _named(
         (spec, "the embedding model"),
         (os.environ.get("AI_EMBED_MODEL"), "AI_EMBED_MODEL"),
         (config.get("ai", "routing", "embed"), "ai.routing.embed"),
     ) or (default or ("voyage" if key_source(config, "voyage") else "local"), "")
+    wants_plain, wants_prefixes = spec.endswith(_PLAIN), spec.endswith(_PREFIXED)
+    spec = spec.removesuffix(_PLAIN).removesuffix(_PREFIXED)
     if spec in catalog.PROVIDERS:
         spec = catalog.PROVIDERS[spec].alias_of or spec
-    provider_name, name = _split(spec, chosen_by, list(catalog.EMBEDDERS))
-    embedder = catalog.EMBEDDERS[provider_name]
+    provider_name, name = _split(spec, chosen_by, [*catalog.EMBEDDERS, *config.own_providers])
+    embedder = catalog.EMBEDDERS.get(provider_name, catalog.EMBEDDERS["compat"])
     if not embedder.wire and name not in ("", embedder.default_model):
         raise UsageError(f"{chosen_by}: {provider_name} embeds only with {embedder.default_model}")
-    base_url = _base_url(config, provider_name) if embedder.wire else ""
-    return Model(provider_name, name or embedder.default_model, embedder.wire, base_url, catalog.Traits(), chosen_by)
+    name = name or embedder.default_model
+    base_url = addresses.base_url(config, provider_name) if embedder.wire else ""
+    is_plain = wants_plain or (default == f"{provider_name}:{name}" and not wants_prefixes)
+    is_prefixed = bool(embedding_prefixes(name)) and not is_plain
+    return Model(provider_name, name, embedder.wire, base_url, Traits(), chosen_by, is_prefixed)
 
 
 def jobs(config: Config, model: Model, requested: int | None) -> int:
     """How many requests one process may have in flight."""
     default = catalog.EMBEDDED_JOBS if model.embedded else limits.JOBS
-    return min(requested or config.get("ai", model.provider, "jobs") or default, limits.MAX_JOBS)
+    return min(requested or config.of_provider(model.provider, "jobs") or default, limits.MAX_JOBS)
 
 
 def _split(spec: str, chosen_by: str, providers: list[str]) -> tuple[str, str]:
@@ -128,35 +159,6 @@ def _split(spec: str, chosen_by: str, providers: list[str]) -> tuple[str, str]:
     )
 
 
-def _base_url(config: Config, name: str, *, required: bool = True) -> str:
-    provider = catalog.PROVIDERS[name]
-    url: str = os.environ.get(provider.base_url_env) or config.get("ai", name, "base_url") or provider.base_url
-    url = url.strip().rstrip("/").removesuffix("/chat/completions")
-    try:
-        if provider.takes_bare_host:
-            url = _completed_url(url, urlsplit(provider.base_url).port)
-        elif provider.version_path and "?" not in url and not re.search(r"/v\d", urlsplit(url).path):
-            url += provider.version_path
-        parts = urlsplit(url)
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable()
-    except ValueError:
-        valid = False
-    if not valid and (url or required):
-        setting = " or ".join(filter(None, [provider.base_url_env, f"ai.{name}.base_url"]))
-        raise UsageError(f"{name} needs an address such as http://localhost:1234/v1; set {setting}")
-    return url
-
-
-def _completed_url(host: str, default_port: int | None) -> str:
-    """The URL for an address that may lack the scheme, the host or the port."""
-    if "://" not in host:
-        parts = urlsplit("//" + host)
-        address = "127.0.0.1" if parts.hostname in (None, "0.0.0.0") else parts.hostname or ""
-        address = f"[{address}]" if ":" in address else address
-        host = f"http://{address}:{parts.port or default_port}{parts.path}"
-    return host.removesuffix("/v1") + "/v1"
-
-
 def is_loopback(url: str) -> bool:
     host = urlsplit(url).hostname or ""
     try:
@@ -166,8 +168,8 @@ def is_loopback(url: str) -> bool:
 
 
 def _key_envs(config: Config, provider: str) -> tuple[str, ...]:
-    named = config.get("ai", provider, "api_key_env")
-    return (named,) if named else catalog.PROVIDERS[provider].key_envs
+    named = config.of_provider(provider, "api_key_env")
+    return (named,) if named else catalog.provider(provider).key_envs
 
 
 def key_source(config: Config, provider: str) -> str:
@@ -175,18 +177,18 @@ def key_source(config: Config, provider: str) -> str:
     for name in _key_envs(config, provider):
         if os.environ.get(name, "").strip():
             return name
-    return f"ai.{provider}.api_key_file" if config.get("ai", provider, "api_key_file") else ""
+    return f"{config.provider_table(provider)}.api_key_file" if config.of_provider(provider, "api_key_file") else ""
 
 
 def api_key(config: Config, model: Model) -> str:
     """The key for `model`, or "" if it can do without. No provider is ever given another's."""
     source = key_source(config, model.provider)
     if not source:
-        if catalog.PROVIDERS[model.provider].needs_key and not model.on_this_machine:
+        if model.vendor.needs_key and not model.on_this_machine:
             variable = _key_envs(config, model.provider)[0]
             raise UsageError(f"{model.provider} needs a key; set {variable} or ai.{model.provider}.api_key_file")
         return ""
-    key = os.environ.get(source) or read_text(config.resolve(config.get("ai", model.provider, "api_key_file")))
+    key = os.environ.get(source) or read_text(config.resolve(config.of_provider(model.provider, "api_key_file")))
     key = key.strip()
     if not (key and key.isascii() and key.isprintable() and " " not in key):
         raise UsageError(f"{source} must hold just the key, on one line")

@@ -1,7 +1,8 @@
 """Getting the answer out of what a model wrote."""
 
 import json
-from collections.abc import Callable, Generator
+import re
+from collections.abc import Callable, Generator, Sequence
 from typing import Any, TypeVar
 
 from pipebee.core import jsonio
@@ -10,13 +11,24 @@ from pipebee.llm.types import BadReply, Reply, Thought
 
 T = TypeVar("T")
 
-_THINKING = {"<think>": "</think>", "<thinking>": "</thinking>"}
+_THINKING = {
+    "<think>": "</think>",
+    "<thinking>": "</thinking>",
+    "<seed:think>": "</seed:think>",
+    "[THINK]": "[/THINK]",
+    "<|channel|>analysis<|message|>": "<|channel|>final<|message|>",
+}
+_UNOPENED_END = re.compile(r"^[ \t]*</think>|</think>[ \t]*$", re.MULTILINE)
 
 
 class AnswerFilter:
-    """Drops a leading block of reasoning from text that arrives in pieces, unless that text is `resumed`."""
+    """Drops a leading block of reasoning from text that arrives in pieces, unless that text is `resumed`.
 
-    def __init__(self, resumed: bool = False) -> None:
+    While it `withholds`, it passes nothing on, since any of the text may turn out to be reasoning.
+    """
+
+    def __init__(self, resumed: bool = False, withholds: bool = False) -> None:
+        self.withholds = withholds
         self._resumed = resumed
         self._held = ""
         self._closing = ""
@@ -24,6 +36,9 @@ class AnswerFilter:
 
     def feed(self, piece: str) -> str:
         """The part of the answer that `piece` makes certain."""
+        if self.withholds:
+            self._held += piece
+            return ""
         if self.answering or self._resumed:
             self.answering = self.answering or bool(piece)
             return piece
@@ -54,6 +69,21 @@ def without_thinking(text: str) -> str:
     return answer.feed(text) + answer.finish()
 
 
+def split_unopened_thinking(reply: Reply, prompt: Sequence[str]) -> bool:
+    """Set apart reasoning whose opening tag was in the chat template, and say whether there was any.
+
+    A tag that is quoted, in a sentence, in a block of code or from the prompt, belongs to the answer.
+    """
+    end = "</think>" in reply.text and not reply.thinking and _UNOPENED_END.search(reply.text)
+    if not end or any("</think>" in text for text in prompt):
+        return False
+    before = reply.text[: end.start()]
+    if "<think>" in before or before.count("```") % 2:
+        return False
+    reply.thinking, reply.text = before.strip(), reply.text[end.end() :].lstrip()
+    return True
+
+
 def set_thinking_apart(reply: Reply) -> Reply:
     reply.thinking, reply.text = reply.thinking or _thinking_in(reply.text), without_thinking(reply.text)
     return reply
@@ -76,6 +106,7 @@ def filtered(
         while True:
             piece = next(pieces)
             if isinstance(piece, Thought):
+                shown.withholds = shown.withholds and not piece  # this server sends reasoning apart
                 if piece and on_thought:
                     on_thought(piece)
             elif text := shown.feed(piece):
@@ -108,9 +139,9 @@ def _no_constant(name: str) -> None:
     raise ValueError(name)
 
 
-# Numbers keep their spelling, since a bare 3.10 may be meant as text.
+# Numbers keep their spelling, since a bare 3.10 may be meant as text. A string may hold a raw line break.
 _DECODER = json.JSONDecoder(
-    object_pairs_hook=_once_each, parse_float=jsonio.DECODER.parse_float, parse_constant=_no_constant
+    object_pairs_hook=_once_each, parse_float=jsonio.DECODER.parse_float, parse_constant=_no_constant, strict=False
 )
 
 

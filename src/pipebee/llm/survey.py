@@ -31,11 +31,12 @@ def configured_providers(config: Config) -> list[str]:
     """The providers with a catalogue that have a key or an address, or that a setting names."""
     specs = [os.environ.get("AI_MODEL"), config.get("ai", "model"), *(config.get("ai", "routing") or {}).values()]
     named = {spec.partition(":")[0] for spec in specs if spec}
-    return [
+    return config.own_providers + [
         name
         for name, provider in catalog.PROVIDERS.items()
         if provider.wire
         and provider.base_url_env
+        and (name in named or not provider.only_when_named)
         and (
             name in named
             or models.key_source(config, name)
@@ -50,7 +51,7 @@ def catalogue(client: Client, provider: str) -> list[dict[str, Any]]:
     """A provider's models as it lists them now, with the prices that a run would count, in USD a million tokens."""
     default = client.model(provider)
     listed: dict[str, int | None] = {default.name: None}
-    if default.base_url:
+    if default.base_url and default.vendor.lists_models:
         _check_live(client, default)
         call = RouteCall(client.endpoint(default), lambda http: RouteReply(dict(_pages(default, http))))
         listed = client.execute(call, attempts=2).value
@@ -64,10 +65,12 @@ def _pages(model: Model, http: Http) -> Iterator[tuple[str, int | None]]:
     cursor: dict[str, str] = {}
     for _ in range(limits.CATALOGUE_PAGES):
         page = jsonio.loads(http("GET", path, params=cursor, seconds=limits.PROBE_SECONDS).content)
+        page = {"data": page} if isinstance(page, list) else page  # Together
         for each in page.get("data") or page.get("models") or ():
             if each.get("lifecycle") != "retired":
                 name = each.get("id") or each["name"]
                 window = each.get("max_input_tokens") or each.get("inputTokenLimit") or each.get("context_length")
+                window = window or each.get("context_window") or each.get("max_context_length")
                 yield name.removeprefix(model.vendor.model_prefix), window
         if page.get("nextPageToken"):
             cursor = {"pageToken": page["nextPageToken"]}

@@ -90,6 +90,10 @@ class Request:
 
     `thinking` asks for readable reasoning, which `on_thought` gets as it streams. The client fills in the fields
     from `options` on: `continuation` resumes a reply that has `continued_tokens` so far.
+
+    `quirks` name the ways in which the model or its server departs from the wire format: `no_temperature`,
+    `no_effort`, `no_stream`, `no_stream_options`, `other_limit_name`, `tools_need_effort_none`, and
+    `unopened_thinking` for reasoning whose opening tag is in the chat template.
     """
 
     messages: tuple[Message, ...]
@@ -113,6 +117,17 @@ class Request:
     window_tokens: int = 0  # the one that requests were found to need
     continuation: str = ""
     continued_tokens: int = 0
+    quirks: tuple[str, ...] = ()
+    most_output_tokens: int = 0  # the highest limit that the server has said it takes
+    served_window_tokens: int = 0  # the window that it has said it has
+
+    @property
+    def sent_temperature(self) -> float | None:
+        return None if "no_temperature" in self.quirks else self.temperature
+
+    @property
+    def wants_low_effort(self) -> bool:
+        return self.plain and "no_effort" not in self.quirks
 
     @property
     def attachments(self) -> list[Attachment]:

@@ -36,7 +36,7 @@ def choose(client: Client) -> Model:
         return _model(client, general if fits else provider, general_by)
     if client.mock.only:
         return _model(client, "mock", "")
-    if provider in catalog.PROVIDERS and catalog.PROVIDERS[provider].keeps_text_local:
+    if provider and catalog.provider(provider).keeps_text_local:
         # Whoever keeps text on this machine would not expect pictures and sound to leave it.
         return _model(client, provider, general_by)
     for provider in route.models:

@@ -22,7 +22,6 @@ from pipebee.core.records import (
     view,
 )
 from pipebee.core.selection import checked
-from pipebee.llm import catalog
 from pipebee.llm.cache import Origin
 from pipebee.llm.client import Client
 from pipebee.llm.models import Model
@@ -45,7 +44,7 @@ class _Solver(Solver):
         self._role = role
 
     def pack_limits(self) -> tuple[int, int]:
-        return catalog.EMBEDDERS[self.model.provider].batch_texts, embedders.REQUEST_BYTES
+        return self.model.embedder.batch_texts, embedders.REQUEST_BYTES
 
     def solve(self, slots: list[Slot], save: Save) -> None:
         try:

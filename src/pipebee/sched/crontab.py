@@ -5,7 +5,6 @@ import shlex
 
 from pipebee.core.config import Config
 from pipebee.core.process import suite_folder
-from pipebee.llm import catalog as providers
 from pipebee.llm import models
 from pipebee.sched.tasks import SchedulerFile
 from pipebee.skills.catalog import Catalog
@@ -37,6 +36,8 @@ def cron_warnings() -> list[str]:
         name, remedy = model.provider, f"pipebee config set {setting} {shlex.quote(model.spec)}"
         key_variable = models.key_source(config, name)
         effects[model.chosen_by] = f"the model would not be {model.spec}; run: {remedy}"
-        effects[key_variable] = f"{name} would have no key; put it in a file and set ai.{name}.api_key_file"
-        effects[providers.PROVIDERS[name].base_url_env] = f"{name} would lose its address; set ai.{name}.base_url"
+        effects[key_variable] = (
+            f"{name} would have no key; put it in a file and set {config.provider_table(name)}.api_key_file"
+        )
+        effects[model.vendor.base_url_env] = f"{name} would lose its address; set ai.{name}.base_url"
     return [f"cron has no {variable}, so {effect}" for variable, effect in effects.items() if os.environ.get(variable)]

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from pipebee.core.errors import RecordError
-from pipebee.llm import catalog
 from pipebee.llm.answers import ask_each
 from pipebee.llm.client import Client
 from pipebee.llm.models import Model
 from pipebee.llm.sending.calls import EmbeddingCall
 from pipebee.llm.spending import tokens
+from pipebee.llm.traits import embedding_prefixes
 from pipebee.llm.types import BadReply, EmbeddingRequest, Rejected, TooLarge, Truncated
 from pipebee.vectors.arrays import Vectors, as_vector, unit
 from pipebee.vectors.chunks import sentence_spans
@@ -27,8 +27,8 @@ _TRIES = 3
 
 def window_bytes(client: Client, model: Model) -> int:
     """The most text that is sent as one input."""
-    configured: int | None = client.config.get("ai", model.provider, "embed_context")
-    return _BYTES_PER_TOKEN * (configured or catalog.EMBEDDERS[model.provider].window_tokens)
+    configured: int | None = client.config.of_provider(model.provider, "embed_context")
+    return _BYTES_PER_TOKEN * (configured or model.embedder.window_tokens)
 
 
 def embed(client: Client, model: Model, texts: Sequence[str], role: str) -> Vectors:
@@ -41,10 +41,11 @@ def embed(client: Client, model: Model, texts: Sequence[str], role: str) -> Vect
         client.check()
         return MiniLM.load().embed(texts)
     piece_bytes = window_bytes(client, model)
+    prefix = embedding_prefixes(model.name)[role] if model.is_prefixed else ""
     while True:
         pieces = [_pieces(text, piece_bytes) for text in texts]
         try:
-            vectors = iter(_send(client, model, [piece for each in pieces for piece in each], role))
+            vectors = iter(_send(client, model, [prefix + piece for each in pieces for piece in each], role))
             return unit([sum(len(piece) * next(vectors) for piece in each) for each in pieces])
         except (Rejected, Truncated):
             # The window may be smaller than we think. In a batch, the caller first finds the text at fault.
@@ -67,9 +68,7 @@ def _send(client: Client, model: Model, pieces: list[str], role: str) -> list[Ve
     size = 0
     for piece in pieces:
         size += tokens.byte_length(piece)
-        if requests[-1] and (
-            size > REQUEST_BYTES or len(requests[-1]) == catalog.EMBEDDERS[model.provider].batch_texts
-        ):
+        if requests[-1] and (size > REQUEST_BYTES or len(requests[-1]) == model.embedder.batch_texts):
             requests.append([])
             size = tokens.byte_length(piece)
         requests[-1].append(piece)

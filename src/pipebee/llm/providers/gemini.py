@@ -32,13 +32,13 @@ def body(model: Model, request: Request, stream: bool) -> dict[str, Any]:
     result: dict[str, Any] = {"contents": _contents(request.messages), "generationConfig": config}
     if request.system:
         result["systemInstruction"] = {"parts": [{"text": request.system}]}
-    if request.temperature is not None:
-        config["temperature"] = request.temperature
+    if request.sent_temperature is not None:
+        config["temperature"] = request.sent_temperature
     if request.schema:
         config |= {"responseMimeType": "application/json", "responseJsonSchema": request.schema}
     if request.thinking:
         config["thinkingConfig"] = {"includeThoughts": True}
-    elif request.plain and model.traits.low_effort:
+    elif request.wants_low_effort and model.traits.low_effort:
         config["thinkingConfig"] = {"thinkingLevel": model.traits.low_effort.upper()}
     if request.tools:
         declared = [
@@ -88,7 +88,7 @@ def parse_stream(events: Iterable[Any], request: Request) -> Generator[str, None
     parts: list[dict[str, Any]] = []
     usage: dict[str, Any] = {}
     reason = continuation = ""
-    for event in events:
+    for event in filter(None, events):
         usage = event.get("usageMetadata") or usage
         reason = (event.get("promptFeedback") or {}).get("blockReason") or reason
         for candidate in (event.get("candidates") or [])[:1]:
@@ -126,7 +126,9 @@ def _embed_url(address: str, model: Model) -> str:
 
 
 def _embed_body(model: Model, request: EmbeddingRequest) -> dict[str, Any]:
-    shared = {"model": f"models/{model.name}", "taskType": f"RETRIEVAL_{request.role.upper()}"}
+    shared = {"model": f"models/{model.name.removeprefix('models/')}"}
+    if not model.is_prefixed:
+        shared["taskType"] = f"RETRIEVAL_{request.role.upper()}"
     return {"requests": [{**shared, "content": {"parts": [{"text": text}]}} for text in request.texts]}
 
 

@@ -11,6 +11,7 @@ from pipebee.llm.spending import tokens
 from pipebee.llm.types import Attachment, Message, Reply, Request, Thought, ToolCall, Usage
 
 _STOPS = {
+    None: "done",
     "end_turn": "done",
     "stop_sequence": "done",
     "tool_use": "done",
@@ -54,10 +55,10 @@ def body(model: Model, request: Request, stream: bool) -> dict[str, Any]:
         result["thinking"] = {"type": "enabled", "budget_tokens": max(_LEAST_THINKING_TOKENS, request.max_tokens // 2)}
     elif request.thinking:
         result["thinking"] = {"type": "adaptive", "display": "summarized"}
-    elif request.skip_thinking and model.traits.low_effort:
-        result["thinking"] = {"type": "disabled"}
-    if request.temperature is not None:
-        result["temperature"] = request.temperature
+    elif request.skip_thinking and model.traits.thinking_off:
+        result["thinking"] = {"type": model.traits.thinking_off}
+    if request.sent_temperature is not None:
+        result["temperature"] = request.sent_temperature
     if request.tools:
         result["tools"] = [
             {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
@@ -65,7 +66,7 @@ def body(model: Model, request: Request, stream: bool) -> dict[str, Any]:
         ]
     if request.schema:
         result["output_config"] = {"format": {"type": "json_schema", "schema": request.schema}}
-    if request.plain and model.traits.low_effort:
+    if request.wants_low_effort and model.traits.low_effort:
         result.setdefault("output_config", {})["effort"] = model.traits.low_effort
     return result
 
@@ -104,6 +105,7 @@ def _block(attachment: Attachment, citations: bool) -> dict[str, Any]:
 
 def parse(body: Any, request: Request) -> Reply:
     blocks = body["content"] or []
+    blocks = [{"type": "text", "text": blocks}] if isinstance(blocks, str) else blocks
     reply = _reply(blocks, body.get("stop_reason"), body.get("usage") or {}, request)
     reply.calls = tuple(ToolCall(b["id"], b["name"], b["input"]) for b in blocks if b["type"] == "tool_use")
     reply.native = blocks
@@ -113,8 +115,8 @@ def parse(body: Any, request: Request) -> Reply:
 def parse_stream(events: Iterable[Any], request: Request) -> Generator[str, None, Reply | None]:
     deltas: dict[int, list[dict[str, Any]]] = {}
     usage: dict[str, Any] = {}
-    stop_reason = ""
-    for event in events:
+    stop_reason = None
+    for event in filter(None, events):
         kind = event["type"]
         if kind == "message_start":
             usage = event["message"].get("usage") or {}
@@ -135,7 +137,7 @@ def _assembled(deltas: list[dict[str, Any]]) -> dict[str, Any]:
     return {**texts, "citations": [delta["citation"] for delta in deltas if "citation" in delta]}
 
 
-def _reply(blocks: list[dict[str, Any]], stop_reason: str, usage: dict[str, Any], request: Request) -> Reply:
+def _reply(blocks: list[dict[str, Any]], stop_reason: str | None, usage: dict[str, Any], request: Request) -> Reply:
     read, written = (int(usage.get(f"cache_{kind}_input_tokens") or 0) for kind in ("read", "creation"))
     counts = Usage(
         int(usage.get("input_tokens") or 0) + read + written, int(usage.get("output_tokens") or 0), read, written

@@ -58,7 +58,7 @@ def named_schema(request: Request) -> dict[str, Any] | None:
 
 def first_token_probabilities(tokens: Any) -> dict[str, float]:
     """The candidates for the first token that is not white space, from a reply's list of log probabilities."""
-    first = next((each for each in tokens or () if each["token"].strip()), None)
+    first = next((each for each in tokens or () if (each.get("token") or "").strip()), None)
     candidates = (first.get("top_logprobs") or [first]) if first else []
     return {each["token"]: math.exp(min(0, each["logprob"])) for each in candidates if each.get("logprob") is not None}
 

@@ -25,9 +25,9 @@ def body(model: Model, request: Request, stream: bool) -> dict[str, Any]:
         "store": False,
         "stream": stream,
     }
-    if request.temperature is not None:
-        result["temperature"] = request.temperature
-    if request.plain and model.traits.low_effort:
+    if request.sent_temperature is not None:
+        result["temperature"] = request.sent_temperature
+    if request.wants_low_effort and model.traits.low_effort:
         result["reasoning"] = {"effort": model.traits.low_effort}
     if request.thinking:
         result["reasoning"] = {"effort": "medium", "summary": "auto"}
@@ -65,10 +65,10 @@ def _part(attachment: Attachment) -> dict[str, Any]:
 def parse(body: Any, request: Request) -> Reply:
     if body.get("status") == "failed":
         raise Transient(f"the response failed: {(body.get('error') or {}).get('message')}", billed=True)
-    parts = [part for item in body["output"] if item["type"] == "message" for part in item["content"]]
+    parts = [part for item in body["output"] if item["type"] == "message" for part in item.get("content") or ()]
     text = "".join(part["text"] for part in parts if part["type"] == "output_text")
     stop = "refusal" if any(part["type"] == "refusal" for part in parts) else "done"
-    if body.get("status", "completed") != "completed":
+    if body.get("status") not in (None, "completed"):
         reason = (body.get("incomplete_details") or {}).get("reason") or body["status"]
         stop = "length" if reason == "max_output_tokens" else str(reason)
     usage = openai.usage(body.get("usage"), "input_tokens", "output_tokens")

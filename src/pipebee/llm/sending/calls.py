@@ -9,11 +9,12 @@ from typing import Any, Generic, TypeVar
 from pipebee.core import limits
 from pipebee.core.errors import RecordError
 from pipebee.llm.providers import chat_adapter, features, vendor_options
-from pipebee.llm.replies import AnswerFilter, filtered, set_thinking_apart
-from pipebee.llm.sending import checks
+from pipebee.llm.replies import AnswerFilter, filtered, set_thinking_apart, split_unopened_thinking
+from pipebee.llm.sending import checks, corrections
 from pipebee.llm.sending.endpoint import Endpoint
 from pipebee.llm.spending import tokens
 from pipebee.llm.types import (
+    CutOff,
     EmbeddingRequest,
     Http,
     MaybeTruncated,
@@ -92,19 +93,20 @@ class ChatCall(Call[Reply]):
         self._request = self._sent = request
         self._likely_tokens, self._stream = likely_tokens, stream
         self._filter = AnswerFilter()
-        self._unproven: dict[str, Any] = {}  # the adapter's corrections, which are remembered once they have worked
+        self._unproven: dict[str, Any] = {}  # corrections, which are remembered once they have worked
 
     def estimate(self) -> Estimate:
-        usage = Usage(tokens.estimate_input(self._sent), min(self._likely_tokens, self._sent.max_tokens))
+        usage = self.endpoint.token_rates.likely_usage(self._sent, self._likely_tokens)
         return usage, self.endpoint.info.known_usd(usage)
 
     def worst_case(self) -> WorstCase:
         return self.endpoint.worst_case(self._sent)
 
     def prepare(self) -> None:
-        changes = {**self.endpoint.corrections, **self._unproven}
-        self._sent = dataclasses.replace(self._request, **changes) if changes else self._request
-        self._filter = AnswerFilter(resumed=bool(self._request.continuation))
+        changes = corrections.merged(self.endpoint.corrections, self._unproven)
+        self._sent = corrections.applied(self._request, changes)
+        self._stream = self._stream and "no_stream" not in self._sent.quirks
+        self._filter = AnswerFilter(bool(self._request.continuation), "unopened_thinking" in self._sent.quirks)
         self._sender = self.endpoint.sender(self._sent)
         self.texts = self._sent.texts
 
@@ -121,10 +123,23 @@ class ChatCall(Call[Reply]):
         return "done" if reply.stop == "length" and self._sent.start_is_enough else reply.stop
 
     def check(self, reply: Reply) -> None:
-        checks.check_reply(self.endpoint.model, self._sent, reply)
-        self.endpoint.remember(self._unproven)
-        if not self._sent.continuation:
+        endpoint, sent = self.endpoint, self._sent
+        checks.check_reply(endpoint.model, sent, reply)
+        if not sent.continuation:
+            if split_unopened_thinking(reply, sent.texts):
+                self._note_unopened_thinking()
             set_thinking_apart(reply)
+        if self._unproven:
+            endpoint.known_corrections.add({name: new for name, new in self._unproven.items() if name != "max_tokens"})
+        if sent.temperature != sent.sent_temperature:
+            endpoint.notices.say("temperature", f"{endpoint.model.spec} takes no temperature, so none was sent")
+        endpoint.token_rates.learn(sent, reply)
+
+    def _note_unopened_thinking(self) -> None:
+        self._unproven = corrections.merged(self._unproven, {"quirks": ("unopened_thinking",)})
+        if self.has_streamed:
+            line = f"{self.endpoint.model.spec} began with unmarked reasoning; run this again for the answer alone"
+            self.endpoint.notices.say("reasoning", line)
 
     def correct(self, error: RecordError) -> bool:
         model, sent = self.endpoint.model, self._sent
@@ -132,16 +147,15 @@ class ChatCall(Call[Reply]):
             # With a few more words a true count would rise, and a truncated one stay where it is.
             self._request = dataclasses.replace(self._request, system=f"{sent.system}\n{_MORE_WORDS}".lstrip())
             return not (self.has_streamed or sent.system.endswith(_MORE_WORDS))
-        if changes := chat_adapter(model).correct(sent, error, not self.has_streamed):
-            self._unproven |= changes
-            return True
-        if isinstance(error, Rejected):
-            if changes := checks.refused_hint(sent, error.cause):
-                self.endpoint.remember(changes)
-                return True
-            if unsupported := features.refusal(model, sent, error.cause):
+        changes = chat_adapter(model).correct(sent, error, not self.has_streamed)
+        if isinstance(error, Rejected) and not changes:
+            changes = corrections.for_complaint(sent, error.cause, stream=self._stream)
+            if not changes and (unsupported := features.refusal(model, sent, error.cause)):
                 raise unsupported
-        return False
+        if isinstance(error, CutOff) and sent.max_tokens < self._request.max_tokens:
+            self.endpoint.known_corrections.doubt()
+        self._unproven = corrections.merged(self._unproven, changes)
+        return bool(changes)
 
     @property
     def has_streamed(self) -> bool:

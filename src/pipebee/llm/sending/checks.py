@@ -1,8 +1,6 @@
-"""Whether a reply can be used, and what to change in a request that could not be answered as it was."""
+"""Whether a reply can be used, and how an unfinished one is continued."""
 
 import dataclasses
-import re
-from typing import Any
 
 from pipebee.core.errors import RecordError
 from pipebee.llm.models import Model
@@ -13,25 +11,22 @@ from pipebee.llm.types import (
     MaybeTruncated,
     Reply,
     Request,
+    Transient,
     Truncated,
     Usage,
     WindowFull,
 )
 
-# Hints that a request can do without, by what a server says when it rejects them.
-_HINTS: dict[str, tuple[str, Any]] = {
-    "cache_prompt": ("cache_control|prompt_cache", False),
-    "top_tokens": ("logprob|log prob", 0),
-    "skip_thinking": (r"chat_template_kwargs|thinking|extra (input|field)|unknown (field|name)|unrecognized", False),
-    "schema": ("schema|response_format|output_config|grammar", None),
-    "plain": ("effort|reasoning|thinking|temperature|output_config", False),
-}
+# Faults of one attempt, after which the same request may well be answered.
+_TEMPORARY_STOPS = ("schema_enforcement_failed", "error", "abort", "insufficient_system_resource")
 
 
 def check_reply(model: Model, request: Request, reply: Reply) -> None:
     """Raise RecordError unless the reply is whole, and answers the whole request."""
     if not request.continuation:
         check_input_was_read(model, request, reply.usage)
+    if reply.stop in _TEMPORARY_STOPS:
+        raise Transient(f"the model did not answer ({reply.stop})")
     if reply.stop == "window":
         raise WindowFull("the reply was cut off when the context window filled")
     if reply.stop != "length":
@@ -59,15 +54,10 @@ def check_input_was_read(model: Model, request: Request | EmbeddingRequest, usag
 
 def _cut_off(request: Request) -> CutOff:
     limit = request.max_tokens + request.continued_tokens
-    return CutOff(f"the reply was cut off at its limit of {limit:,} tokens", remedy="raise --max-tokens")
-
-
-def refused_hint(request: Request, complaint: str) -> dict[str, Any]:
-    """The change that takes out of `request` a hint which a server complains of, if there is one."""
-    for name, (pattern, absent) in _HINTS.items():
-        if getattr(request, name) and re.search(pattern, complaint, re.IGNORECASE):
-            return {name: absent}
-    return {}
+    remedy = "raise --max-tokens"
+    if request.served_window_tokens or request.most_output_tokens == limit:
+        remedy += " as far as the server allows, or ask for less"
+    return CutOff(f"the reply was cut off at its limit of {limit:,} tokens", remedy=remedy)
 
 
 def continued(request: Request, so_far: Reply) -> Request:

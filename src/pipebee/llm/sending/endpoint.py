@@ -9,13 +9,18 @@ from typing import TYPE_CHECKING, Any, Protocol
 from pipebee.core import limits
 from pipebee.core.config import Config
 from pipebee.core.errors import RecordError
-from pipebee.llm import models
+from pipebee.core.state import Database
+from pipebee.llm.facts import Fact
 from pipebee.llm.models import Model
 from pipebee.llm.providers import chat_adapter, features, vendor_options
+from pipebee.llm.sending import credentials
+from pipebee.llm.sending.corrections import KnownCorrections
+from pipebee.llm.sending.notices import Notices
 from pipebee.llm.sending.pacer import Pacer
 from pipebee.llm.sending.throttle import Throttle
 from pipebee.llm.spending import tokens
 from pipebee.llm.spending.prices import ModelInfo
+from pipebee.llm.spending.token_rates import TokenRates
 from pipebee.llm.types import EmbeddingRequest, Reply, Request, RouteReply, Usage, WorstCase
 
 if TYPE_CHECKING:
@@ -36,7 +41,7 @@ class ChatSender(Protocol):
 class Endpoint:
     """A model with the run's `timeout` and vendor `options`. With `workers`, chat requests are sent by them.
 
-    `corrections` are changes to the fields of a Request that this model has been found to need.
+    What is learned about the model is kept in `store` for later runs.
     """
 
     model: Model
@@ -46,15 +51,26 @@ class Endpoint:
     timeout: float | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
     workers: ChatSender | None = None
+    store: Database | None = None
+    notices: Notices = field(default_factory=lambda: Notices(lambda line: None))
 
     def __post_init__(self) -> None:
         first = _FIRST_QUEUED_JOBS if self.model.vendor.queues else None if self.info.free else _FIRST_JOBS
         self.throttle = Throttle(self.jobs, first=first)
         self.pacer = Pacer()
-        self.corrections: Mapping[str, Any] = {}
+        self.known_corrections = KnownCorrections(None if self.model.embedded else self._fact("corrections"))
+        self.token_rates = TokenRates(self.model.traits, None if self.info.free else self._fact("token rates"))
         self._transport: Transport | None = None
         self._takes_attachments = False
         self._lock = threading.Lock()
+
+    def _fact(self, topic: str) -> Fact | None:
+        return Fact(self.store, topic, self.model) if self.store and self.model.chats else None
+
+    @property
+    def corrections(self) -> Mapping[str, Any]:
+        """The changes to the fields of a Request that this model has been found to need."""
+        return self.known_corrections.changes
 
     def transport(self) -> "Transport":
         """The connection from this process. An embedded model is started."""
@@ -66,9 +82,10 @@ class Endpoint:
                     from pipebee.llm.embedded import local
 
                     address, key = local.serve(self.model, self.info.context_tokens or 0, self.jobs)
+                    self._transport = Transport(self.model, address, lambda: key, self.pacer)
                 else:
-                    address, key = self.model.base_url, models.api_key(self.config, self.model)
-                self._transport = Transport(self.model, address, key, self.pacer)
+                    get_key = credentials.key_getter(self.config, self.model)
+                    self._transport = Transport(self.model, self.model.base_url, get_key, self.pacer)
             return self._transport
 
     def sender(self, request: Request) -> ChatSender:
@@ -90,13 +107,6 @@ class Endpoint:
             return self.model.vendor.queues and seconds > timeout_seconds / 4
         return seconds - busy_seconds > min(max(busy_seconds, _LEAST_QUEUE_SECONDS), timeout_seconds / 4)
 
-    def remember(self, changes: Mapping[str, Any]) -> None:
-        """Apply `changes` to later requests. Of two sizes that threads have found necessary, the larger stays."""
-        with self._lock:
-            known = self.corrections
-            larger = {name: max(new, known.get(name, new)) for name, new in changes.items() if type(new) is int}
-            self.corrections = {**known, **changes, **larger}
-
     def timeout_seconds(self, requested: float | None = None) -> float:
         seconds = requested or self.timeout
         return min(seconds, limits.MAX_TIMEOUT_SECONDS) if seconds else limits.TIMEOUT_SECONDS
@@ -106,9 +116,11 @@ class Endpoint:
         model, adapter = self.model, chat_adapter(self.model)
         if request.timeout_seconds or self.timeout:
             request = dataclasses.replace(request, timeout_seconds=self.timeout_seconds(request.timeout_seconds))
+        if model.traits.quirks:
+            request = dataclasses.replace(request, quirks=model.traits.quirks)
         if self.options:
             request = dataclasses.replace(request, options=vendor_options.for_chat(self.options, adapter.option_group))
-        request = adapter.configure(request, self.config.get("ai", model.provider, "context"))
+        request = adapter.configure(request, self.config.of_provider(model.provider, "context"))
         request = features.prepared(model, request, adapter.lacks)
         window = request.fixed_window_tokens or self.info.context_tokens
         if window is None:

@@ -48,6 +48,10 @@ def message_in(body: Any) -> str:
     while True:
         if isinstance(body, list) and len(body) == 1:
             body = body[0]
+        elif isinstance(body, dict) and isinstance(about := body.get("metadata"), dict) and about.get("raw"):
+            body = about["raw"]  # OpenRouter's own message says only that its provider failed
+            with contextlib.suppress(ValueError, AttributeError):
+                body = jsonio.loads(body.encode())
         elif isinstance(body, dict) and (
             names := [n for n in ("error", "message", "Message", "detail") if body.get(n)]
         ):

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import time
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from typing import IO, Any
 
 import httpx2
@@ -14,7 +14,7 @@ from pipebee.core.state import shared
 from pipebee.core.text import excerpt, public_address
 from pipebee.llm.models import Model
 from pipebee.llm.providers import body_for, chat_adapter, embedding_adapter, vendor_options
-from pipebee.llm.sending import refusals
+from pipebee.llm.sending import credentials, refusals
 from pipebee.llm.sending.connections import Connections, proxy_variables
 from pipebee.llm.sending.pacer import Pacer
 from pipebee.llm.types import (
@@ -34,7 +34,7 @@ _EVENT_STREAM = {"content-type": "text/event-stream"}
 class Transport:
     """Sends requests for one model. No error that it raises holds the key."""
 
-    def __init__(self, model: Model, base_url: str, key: str, pacer: Pacer) -> None:
+    def __init__(self, model: Model, base_url: str, get_key: Callable[[], str], pacer: Pacer) -> None:
         self._model, self._pacer = model, pacer
         self._key_has_worked = False
         adapter = chat_adapter(model) if model.chats else embedding_adapter(model)
@@ -48,24 +48,38 @@ class Transport:
         except httpx2.InvalidURL:
             raise UsageError(f"{model.provider}: its address is not a valid URL") from None
         self._address = public_address(base_url)
-        secrets = (key, self._url.password, *self._url.params.values())
+        self._get_key, self._key = get_key, get_key()
+        secrets = (self._key, self._url.password, *self._url.params.values())
         self._secrets = [secret for secret in secrets if len(secret) >= 4]
         self._connections = shared(Connections, base_url)
-        self._headers = {"user-agent": f"pipebee/{__version__}", **adapter.headers(key)}
+        self._set_headers()
+
+    def _set_headers(self) -> None:
+        self._headers = {"user-agent": f"pipebee/{__version__}", **credentials.headers(self._model, self._key)}
         self._json_headers = httpx2.Headers({"content-type": "application/json", **self._headers})
+
+    def _renew_key(self) -> None:
+        """A token may expire during a long run."""
+        if (key := self._get_key()) != self._key:
+            self._key, self._secrets = key, [*self._secrets, key]
+            self._set_headers()
 
     def chat(self, request: Request, stream: bool) -> Generator[str, None, Reply]:
         """Send once. Yields text as it comes, if it comes as a stream, and returns the reply."""
-        seconds = request.timeout_seconds or limits.TIMEOUT_SECONDS
+        self._renew_key()
+        seconds, adapter = request.timeout_seconds or limits.TIMEOUT_SECONDS, chat_adapter(self._model)
         content = jsonio.dumps(body_for(self._model, request, stream))
         deadline = time.monotonic() + seconds
         url = self._stream_url if stream else self._url
         with self._opened("POST", url, seconds, deadline, content=content, headers=self._json_headers) as response:
-            kind = response.headers.get("content-type", "")
-            events = self._events if "text/event-stream" in kind else self._lines if "ndjson" in kind else None
-            if events is None:
-                return chat_adapter(self._model).parse(self._checked(jsonio.loads(_read(response, deadline))), request)
-            reply = yield from chat_adapter(self._model).parse_stream(events(response, deadline), request)
+            start, chunks = _peeked(_chunks(response, deadline))
+            if start.startswith((b"d", b"e", b"i", b"r", b":")):  # a field of an event, whatever the content type says
+                events = self._events(chunks, response.request)
+            elif "ndjson" in response.headers.get("content-type", ""):
+                events = self._lines(chunks)
+            else:
+                return adapter.parse(self._checked(jsonio.loads(b"".join(chunks))), request)
+            reply = yield from adapter.parse_stream(events, request)
         if reply is None:
             raise Transient("the reply ended before it was complete", billed=True)
         return reply
@@ -140,18 +154,16 @@ class Transport:
         except MALFORMED:
             raise Transient(f"{self._address} sent a malformed reply", billed=True) from None
 
-    def _events(self, response: httpx2.Response, deadline: float) -> Iterator[Any]:
-        # Through `_chunks`, since keep-alive comments are no events but must not outlast the deadline.
-        limited = httpx2.Response(
-            200, headers=_EVENT_STREAM, content=_chunks(response, deadline), request=response.request
-        )
+    def _events(self, chunks: Iterator[bytes], request: httpx2.Request) -> Iterator[Any]:
+        ended = itertools.chain(chunks, [b"\n\n"])  # some servers do not end their last event
+        limited = httpx2.Response(200, headers=_EVENT_STREAM, content=ended, request=request)
         for event in httpx2.EventSource(limited, limits.REPLY_BYTES):
-            if event.data:
-                yield None if event.data == "[DONE]" else self._checked(jsonio.loads(event.data.encode()))
+            if event.data.strip() and event.event != "ping":
+                yield None if event.data.strip() == "[DONE]" else self._checked(jsonio.loads(event.data.encode()))
 
-    def _lines(self, response: httpx2.Response, deadline: float) -> Iterator[Any]:
+    def _lines(self, chunks: Iterator[bytes]) -> Iterator[Any]:
         held = bytearray()
-        for chunk in itertools.chain(_chunks(response, deadline), [b"\n"]):
+        for chunk in itertools.chain(chunks, [b"\n"]):
             held += chunk
             if b"\n" in chunk:
                 *lines, held = held.split(b"\n")
@@ -159,6 +171,8 @@ class Transport:
 
     def _checked(self, body: Any) -> Any:
         """An error can follow a status of 200."""
+        if not isinstance(body, dict):
+            return body
         failed = body["response"] if body.get("type") == "response.failed" else body
         if failed.get("error") or "error" in (body.get("type"), body.get("object")):
             detail = self._clean(refusals.message_in(failed))
@@ -182,6 +196,12 @@ class Transport:
 
 def _read(response: httpx2.Response, deadline: float) -> bytes:
     return b"".join(_chunks(response, deadline))
+
+
+def _peeked(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
+    """The first bytes that are not white space, and all the chunks from there."""
+    start = next(filter(None, (chunk.removeprefix(b"\xef\xbb\xbf").lstrip() for chunk in chunks)), b"")
+    return start, itertools.chain([start], chunks)
 
 
 def _chunks(response: httpx2.Response, deadline: float) -> Iterator[bytes]:

@@ -71,12 +71,13 @@ def _flat(input: float, output: float, cache_read: float | None = None, cache_wr
 
 def declared(model: Model, config: Config) -> dict[str, float]:
     """The rates that the user has given for a model, if any."""
-    return config.get("ai", "prices", model.spec) or config.get("ai", "prices", model.provider) or {}
+    names = (model.spec, f"{model.provider}:{model.name}", model.provider)
+    return next(filter(None, (config.get("ai", "prices", name) for name in names)), {})
 
 
 def model_info(model: Model, config: Config, store: Database) -> ModelInfo:
     """The configured price and window, else the listed ones, which also hold behind a loopback proxy."""
-    context = config.get("ai", model.provider, "context")
+    context = config.of_provider(model.provider, "context")
     if model.embedded:
         context = context or catalog.EMBEDDED_CONTEXT_TOKENS
     listed = _listed(model, store) if model.vendor.prices_id or not model.on_this_machine else {}

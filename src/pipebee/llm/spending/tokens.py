@@ -6,6 +6,7 @@ from pipebee.core import jsonio, limits
 from pipebee.core.text import byte_length as byte_length
 from pipebee.llm.types import EmbeddingRequest, Request
 
+BYTES_PER_TOKEN = 4
 _TEMPLATE_TOKENS = 64  # a chat template's own text
 _MESSAGE_TOKENS = 8
 _SCHEMA_TOKENS = 320  # the instructions that a provider adds to a schema
@@ -17,7 +18,7 @@ _SMALLEST_WINDOW = 512
 
 def estimate(text: str) -> int:
     """A likely count."""
-    return (byte_length(text) + 3) // 4
+    return -(-byte_length(text) // BYTES_PER_TOKEN)
 
 
 def estimate_input(request: Request | EmbeddingRequest) -> int:

@@ -141,6 +141,17 @@ def test_a_job_that_fails_says_why_and_gives_its_reservation_back(batches):
     assert scope.spent == 0
 
 
+@pytest.mark.parametrize("batches", ["openai"], indirect=True)
+def test_a_job_over_the_token_limit_is_sent_as_smaller_ones(batches):
+    items = [f"item {number}" for number in range(8)]
+    batches.on_job = lambda job: setattr(job, "outcome", "too large" if len(job.entries) > 3 else "completed")
+    assert list(pipebee.ai_filter(items, "has a seven", batch=True, pack=1)) == ["item 7"]
+    assert [len(job.entries) for job in batches.jobs] == [8, 4, 2, 2, 2, 2]
+    batches.on_job = lambda job: setattr(job, "outcome", "too large")
+    with pytest.raises(pipebee.UsageError, match="other batches"):
+        list(pipebee.ai_filter(["a", "b"], "has a seven", batch=True, pack=1))
+
+
 def test_a_small_budget_is_spent_in_several_jobs_and_never_passed(batches, provider):
     many = [f"item {number}" for number in range(1000)]
     result = run(*FILTER, "--max-cost", 0.1, input=lines(many))

@@ -5,12 +5,14 @@ import types
 import pytest
 
 import pipebee
+from pipebee.commands.model_checks import try_model
 from pipebee.core.config import Config
 from pipebee.llm import catalog, models
 from pipebee.llm.sending import credentials
 from pipebee.llm.spending import prices
 from pipebee.llm.spending.budget import Ledger
 from support import wires
+from support.provider import Http, Say
 from support.shell import run
 
 VERTEX = "/v1/projects/p/locations/global/publishers/google"
@@ -121,3 +123,23 @@ def test_prefixes_are_used_except_with_vectors_made_without_them(provider, monke
         assert run("ai-memory", "recall", "honey", "-m", name, "--db", first).texts == ["bees"]
         assert [call.texts for call in provider.calls] == [[f"{prefixes[0]}bees"], [f"{prefixes[1]}honey"]]
     assert "taskType" not in str(provider.calls[0].body)
+
+
+def test_doctor_says_which_features_work(provider, monkeypatch):
+    capitals = {"France": "Paris", "Japan": "Tokyo", "Italy": "Rome", "Spain": "Madrid"}
+
+    def script(call):
+        if call.items:
+            return {key: capitals[country] for key, country in call.items.items()}
+        if "tools" in call.body and len(call.turns) == 1:
+            return Say("", calls=[("get_weather", {"city": "Oslo"})])
+        return {"city": "Paris"} if "response_format" in call.body else "one two three four five six"
+
+    def statuses():
+        return {found["check"]: found["status"] for found in try_model(None, None)}
+
+    monkeypatch.setenv("AI_EMBED_MODEL", "compat:e")
+    provider.script, provider.embed = script, lambda call: [[1, 9 * ("honey" in text)] for text in call.texts]
+    assert statuses() == dict.fromkeys(("streaming", "schema", "tool call", "pack", "embedding"), "ok")
+    provider.script, provider.embed = lambda call: "I would rather not say", lambda call: Http(404)
+    assert list(statuses().values()) == ["ok", "problem", "problem", "problem", "problem"]

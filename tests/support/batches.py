@@ -14,7 +14,7 @@ from support.provider import DROP, Call, Http
 
 @dataclass
 class Job:
-    """`entries` are (id, path, body). `outcome` may be set to "cancelled", "expired" or "failed"."""
+    """`entries` are (id, path, body). `outcome` may be set to "cancelled", "expired", "failed" or "too large"."""
 
     id: str
     entries: list
@@ -62,7 +62,7 @@ class Batches(ThreadingHTTPServer):
             return Http(404)
         self.polls += 1
         if self.ready.is_set() and job.replies is None:
-            answered = {"completed": job.entries, "failed": []}.get(job.outcome, job.entries[:1])
+            answered = {"completed": job.entries, "failed": [], "too large": []}.get(job.outcome, job.entries[:1])
             job.replies = [(name, self.provider.answer(Call(url, {}, body))) for name, url, body in answered][::-1]
         return _anthropic_lines(job) if found[2] else Http(200, vendor(job))
 
@@ -117,6 +117,9 @@ def _openai(job):
     shown = {"id": job.id, "object": "batch", "created_at": int(job.created), "status": "in_progress", **fields}
     if job.replies is None:
         return shown
+    if job.outcome == "too large":
+        error = {"code": "token_limit_exceeded", "message": "Enqueued token limit reached."}
+        return {**shown, "status": "failed", "errors": {"data": [error]}}
     if job.outcome == "failed":
         return {**shown, "status": "failed", "errors": {"data": [{"message": "Enqueued token limit reached."}]}}
     return {**shown, "status": job.outcome, "output_file_id": f"{job.id}-out", "error_file_id": f"{job.id}-err"}

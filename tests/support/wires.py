@@ -204,4 +204,5 @@ EMBEDDINGS = {
     "/api/embed": lambda vectors, tokens, request: {"embeddings": vectors, "prompt_eval_count": tokens},
     "/v1/models/m:batchEmbedContents": lambda vectors, *_: {"embeddings": [{"values": each} for each in vectors]},
 }
-EMBEDDINGS["/v1beta/models/m:batchEmbedContents"] = EMBEDDINGS["/v1/models/m:batchEmbedContents"]
+for _name in ("m", "gemini-embedding-2"):
+    EMBEDDINGS[f"/v1beta/models/{_name}:batchEmbedContents"] = EMBEDDINGS["/v1/models/m:batchEmbedContents"]

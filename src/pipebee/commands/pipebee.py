@@ -177,8 +177,9 @@ def configure(action: str, arguments: tuple[str, ...], config: str | None) -> in
     if action == "set" and (arguments[0] == "ai.model" or arguments[0].startswith("ai.routing.")):
         from pipebee.llm.catalog import PROVIDERS
 
-        if (provider := arguments[1].strip("\"'").partition(":")[0]) not in PROVIDERS:
-            raise UsageError(f"{arguments[0]}: {provider} is no provider; {suggest(provider, PROVIDERS)}")
+        known = [*PROVIDERS, *settings.own_providers]
+        if (provider := arguments[1].strip("\"'").partition(":")[0]) not in known:
+            raise UsageError(f"{arguments[0]}: {provider} is no provider; {suggest(provider, known)}")
     if action in ("set", "unset"):
         settings.set(split_key(arguments[0]), arguments[1] if action == "set" else None)
         return 0
@@ -189,13 +190,14 @@ def configure(action: str, arguments: tuple[str, ...], config: str | None) -> in
     return 0
 
 
-@main.command(examples=["pipebee doctor", "pipebee doctor --ping"])
+@main.command(examples=["pipebee doctor", "pipebee doctor --ping", "pipebee doctor --check -m openai"])
 @flags.flag("--ping", help="Send each model in use one short request, to check its key and time it.")
+@flags.flag("--check", help="Try streaming, a schema, a tool call, a pack and an embedding, for a few cents at most.")
 @flags.named(ModelOptions, "model")
 @flags.writing
 @flags.config
-def doctor(run: Run, ping: bool, model: str | None, config: str | None) -> int:
-    """Check the installation, configuration, models and state. Only --ping sends anything.
+def doctor(run: Run, ping: bool, check: bool, model: str | None, config: str | None) -> int:
+    """Check the installation, configuration, models and state. Only --ping and --check send anything.
 
     Prints a record for each check, and exits 1 if any has a problem.
     """
@@ -203,5 +205,9 @@ def doctor(run: Run, ping: bool, model: str | None, config: str | None) -> int:
     from pipebee.core.errors import EXIT_NO
 
     findings = list(examine(config, model, ping=ping))
+    if check:
+        from pipebee.commands.model_checks import try_model
+
+        findings += try_model(config, model)
     run.show(findings)
     return EXIT_NO if any(finding["status"] == "problem" for finding in findings) else 0

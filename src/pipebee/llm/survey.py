@@ -52,7 +52,7 @@ def catalogue(client: Client, provider: str) -> list[dict[str, Any]]:
     default = client.model(provider)
     listed: dict[str, int | None] = {default.name: None}
     if default.base_url and default.vendor.lists_models:
-        _check_live(client, default)
+        check_live(client, default)
         call = RouteCall(client.endpoint(default), lambda http: RouteReply(dict(_pages(default, http))))
         listed = client.execute(call, attempts=2).value
     return [_entry(client, dataclasses.replace(default, name=name), listed[name]) for name in sorted(listed)]
@@ -91,7 +91,7 @@ def ping(client: Client, model: Model) -> dict[str, Any]:
     """Send one short request, with no cache and no second try, and time it."""
     import pipebee.llm.sending.transport  # noqa: F401 - like the prices, loaded before the clock starts
 
-    _check_live(client, model)
+    check_live(client, model)
     client.model_info(model)
     request = Request(
         (Message("user", "Say OK."),),
@@ -106,6 +106,7 @@ def ping(client: Client, model: Model) -> dict[str, Any]:
     return {"model": model.spec, "latency_ms": round((time.monotonic() - started) * 1000)}
 
 
-def _check_live(client: Client, model: Model) -> None:
+def check_live(client: Client, model: Model) -> None:
+    """Raise UsageError if no real model may be called."""
     if client.mock.only or model.is_mock:
         raise UsageError(f"only mocks may answer, so {model.spec} is not called")

@@ -13,8 +13,8 @@ from pipebee.llm.batch.services import BatchService, JobStatus
 from pipebee.llm.client import Client
 from pipebee.llm.models import Model
 from pipebee.llm.providers import chat_adapter, features
-from pipebee.llm.replies import set_thinking_apart
-from pipebee.llm.sending import checks
+from pipebee.llm.replies import set_thinking_apart, split_unopened_thinking
+from pipebee.llm.sending import checks, corrections
 from pipebee.llm.types import MALFORMED, BadReply, NotFound, Rejected, Reply, Request, Transient
 
 Keys = tuple[bytes, ...]
@@ -23,6 +23,10 @@ Outcomes = Iterator[tuple[Keys, Reply | RecordError]]
 
 class WrongJob(Exception):
     """The results show that another job was taken for one whose id we never heard."""
+
+
+class QueueFull(UsageError):
+    """The job held more tokens than the account may have waiting, so none of it was run."""
 
 
 class ResultCollector:
@@ -75,6 +79,8 @@ class ResultCollector:
             self._jobs.mark_collected(job)
         else:
             self._client.on_success.append(lambda: self._jobs.mark_collected(job))
+        if status.is_too_large:
+            raise QueueFull(f"batch {job.id} was refused: {fault}", remedy="run again when other batches have ended")
         if fault:
             raise UsageError(f"batch {job.id} is incomplete: {fault}; run again to ask for the rest")
 
@@ -104,8 +110,8 @@ class ResultCollector:
 
     def _outcome(self, line: JobLine, request: Request, result: Reply | RecordError) -> Reply | RecordError:
         if isinstance(result, Rejected):
-            if hint := checks.refused_hint(self._hinted, result.cause):
-                self._endpoint.remember(hint)
+            if hint := corrections.for_complaint(self._hinted, result.cause, stream=False):
+                self._endpoint.known_corrections.add(hint, has_worked=False)
                 return BadReply(str(result))
             unsupported = features.refusal(self._model, request, result.cause)
             return Rejected(unsupported.cause, remedy=unsupported.remedy) if unsupported else result
@@ -117,4 +123,5 @@ class ResultCollector:
             checks.check_reply(self._model, dataclasses.replace(request, max_tokens=line.max_tokens), result)
         except RecordError as error:
             return error
+        split_unopened_thinking(result, request.texts)
         return set_thinking_apart(result)

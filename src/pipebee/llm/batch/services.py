@@ -28,6 +28,7 @@ class JobStatus:
     ended: bool
     results: tuple[str, ...] = ()
     fault: str = ""
+    is_too_large: bool = False
 
 
 class BatchService(Protocol):
@@ -134,6 +135,7 @@ class OpenAI(_Routes):
             job["status"] in ("completed", "expired", *faults),
             tuple(f"/files/{quote(name, safe='')}/content" for name in files if name),
             faults.get(job["status"], ""),
+            job["status"] == "failed" and errors[0].get("code") == "token_limit_exceeded",
         )
 
     def results(self, route: str) -> Iterator[tuple[str, Any]]:

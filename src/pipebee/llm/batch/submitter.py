@@ -15,11 +15,12 @@ from pipebee.core.files import locked
 from pipebee.core.text import count, dollars, public_address
 from pipebee.llm.batch.jobs import BatchJob, JobLine, JobStore
 from pipebee.llm.batch.outages import as_transient, retry_with_backoff
-from pipebee.llm.batch.results import Keys, Outcomes, ResultCollector, WrongJob
+from pipebee.llm.batch.results import Keys, Outcomes, QueueFull, ResultCollector, WrongJob
 from pipebee.llm.batch.services import SERVICES, BatchService
 from pipebee.llm.client import Client
 from pipebee.llm.models import Model
 from pipebee.llm.providers import body_for
+from pipebee.llm.sending import corrections
 from pipebee.llm.sending.calls import ChatCall
 from pipebee.llm.spending.budget import over_budget
 from pipebee.llm.types import MALFORMED, NotFound, NotSent, RateLimited, Rejected, Request, Transient, Unreachable
@@ -55,6 +56,7 @@ class BatchSubmitter:
         self._too_long: list[tuple[Keys, RecordError]] = []
         self._hinted = Request((), 0)
         self._first_room = 0.0
+        self._most_requests: int | None = None  # once the provider has refused a job as too large
         self._foreign_ids: set[str] = set()
 
     def start(
@@ -78,9 +80,15 @@ class BatchSubmitter:
 
         def outcomes() -> Outcomes:
             while self._waiting or self._unsent:
+                was_refused = False
                 if self._waiting:
-                    yield from self._collect(self._waiting.pop(0), request_of)
-                if self._unsent:
+                    job = self._waiting.pop(0)
+                    try:
+                        yield from self._collect(job, request_of)
+                    except QueueFull as error:
+                        self._shrink(job, error)
+                        was_refused = True
+                if self._unsent or was_refused:
                     with self._exclusive():
                         plan()  # another run may have sent what we held back
                         self._submit()
@@ -142,6 +150,15 @@ class BatchSubmitter:
             self._jobs.settle(job, 0)
         self._jobs.forget(job)
 
+    def _shrink(self, refused: BatchJob, error: QueueFull) -> None:
+        """Ask again for what `refused` held, in jobs of half its size, one at a time."""
+        if refused.requests == 1 and not self._waiting:
+            raise error
+        half = max(1, refused.requests // 2)
+        self._most_requests = min(half, self._most_requests or half)
+        self._unasked.update(*(line.keys for line in refused.lines.values()))
+        self._client.settings.report(f"{error.cause}; sending {count(self._most_requests, 'request')} at a time")
+
     def _fitted(self, items: Iterable[BatchRequest]) -> Iterator[BatchRequest]:
         for item in items:
             try:
@@ -151,8 +168,8 @@ class BatchSubmitter:
                 self._too_long.append((item.keys, error))
                 self._unasked.difference_update(item.keys)
                 continue
-            least = min(item.request.min_tokens, request.max_tokens)
-            request = dataclasses.replace(request, min_tokens=least, **self._endpoint.corrections)
+            request = corrections.applied(request, self._endpoint.corrections)
+            request = dataclasses.replace(request, min_tokens=min(item.request.min_tokens, request.max_tokens))
             yield dataclasses.replace(item, request=request)
 
     def _entry(self, request_id: str, request: Request) -> bytes:
@@ -164,7 +181,7 @@ class BatchSubmitter:
         for item in itertools.chain(left, self._items):
             size += len(self._entry("", item.request))
             taken.append(item)
-            if size >= limits.BATCH_BYTES or len(taken) == limits.BATCH_REQUESTS:
+            if size >= limits.BATCH_BYTES or len(taken) == (self._most_requests or limits.BATCH_REQUESTS):
                 break
         self._unsent = [*taken, *left]
         return taken
@@ -173,6 +190,8 @@ class BatchSubmitter:
         """Send all whose worst case the budget covers. The rest wait for what a job gives back."""
         client = self._client
         while items := self._next_items():
+            if self._most_requests and self._waiting:
+                return
             tightest, room = client.ledger.tightest(client.budgets.ceilings())
             requests, usd = self._affordable([item.request for item in items], room)
             if self._waiting and len(requests) < len(items):

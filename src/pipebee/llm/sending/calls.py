@@ -130,7 +130,7 @@ class ChatCall(Call[Reply]):
                 self._note_unopened_thinking()
             set_thinking_apart(reply)
         if self._unproven:
-            endpoint.known_corrections.add({name: new for name, new in self._unproven.items() if name != "max_tokens"})
+            endpoint.known_corrections.add(self._unproven)
         if sent.temperature != sent.sent_temperature:
             endpoint.notices.say("temperature", f"{endpoint.model.spec} takes no temperature, so none was sent")
         endpoint.token_rates.learn(sent, reply)

@@ -46,10 +46,12 @@ class KnownCorrections:
         stored = (fact.get(_REMEMBER_SECONDS) if fact else None) or {}
         self.changes: Mapping[str, Any] = merged({}, {name: stored[name] for name in _LASTING if name in stored})
 
-    def add(self, changes: Mapping[str, Any]) -> None:
+    def add(self, changes: Mapping[str, Any], *, has_worked: bool = True) -> None:
+        """Apply `changes` to later requests, and in later runs too once they have worked."""
+        changes = {name: value for name, value in changes.items() if name != "max_tokens"}  # it fits one request
         with self._lock:
             before, self.changes = self.changes, merged(self.changes, changes)
-            if self._fact and self.changes != before:
+            if self._fact and has_worked and self.changes != before:
                 self._fact.put({name: self.changes[name] for name in _LASTING if name in self.changes})
 
     def doubt(self) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pipebee.core import jsonio, limits
+from pipebee.core.config import Config
 from pipebee.core.errors import UsageError
 from pipebee.llm import catalog
 from pipebee.llm.client import Client
@@ -76,7 +77,7 @@ class ModelMind:
 def _from_environment() -> str | None:
     """SKEP_MODEL is as for -m, or a bare model id for the OpenAI-compatible server that the environment names."""
     spec = os.environ.get("SKEP_MODEL", "").strip()
-    if not spec or spec.partition(":")[0] in catalog.PROVIDERS:
+    if not spec or spec.partition(":")[0] in (*catalog.PROVIDERS, *Config().own_providers):
         return spec or None
     for variable, provider in (("OPENAI_BASE_URL", "openai"), ("AI_BASE_URL", "compat"), ("OPENAI_API_KEY", "openai")):
         if os.environ.get(variable):

@@ -113,6 +113,8 @@ class Routes:
 
     def answer(self, method, target, headers, content):
         path, _, query = target.partition("?")
+        if method == "GET" and path.endswith("/v1/models"):  # a free look at the model is no call to count
+            return error(404)
         kind = headers.get("content-type", "")
         body = _form(kind, content) if kind.startswith("multipart/") else json.loads(content or b"{}")
         self.calls.append(call := Call(method, path, dict(parse_qsl(query)), headers, body))

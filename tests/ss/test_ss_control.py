@@ -69,11 +69,13 @@ def test_control(source, expected):
         ("for each $n in [1, 2]:\ntry:\nif $n == 1:\ncontinue\nend\nbreak\nelse:\n%write late 1\nend\nend\nfail 'x'",
          ":11: x"),
         ("def f:\ntry:\nreturn 1\nelse:\n%write late 1\nend\nend\n%f\nfail 'x'", ":9: x"),
+        ("$x = 'a'\n$y = $x.length", "use %length"),
+        ("$x = 1e300 * 1e300", "too large"),
         ("$x = 1 / 0", "division by zero"),
         ("$x = 'a' + 'b'", "join text"),
         (f"$x = 3\nfor each $n in {[0] * 99}:\n$x = $x * $x\nend", "too large"),
     ],
-    ids=range(6),
+    ids=range(8),
 )  # fmt: skip
 def test_a_failure_outside_a_try_is_not_caught(source, message):
     with pytest.raises(RunError, match=message):

@@ -48,6 +48,7 @@ def test_several_errors_with_carets_and_no_ir(provider):
         ("$x = %length $prompt - 1", "1:6", "needs brackets"),
         ("try:\n$x = 1\nend", "1:1", "no else"),
         ("try:\n$x = 1\nexcept:\n$x = 2\nend", "3:1", "try:, else:"),
+        ("if $prompt.startswith('a'):\nend", "1:4", "no methods"),
         ("break", "1:1", "in no loop"),
         ("fail", "1:5", "why"),
         ("input $n as number = 'a'", "1:22", "is a number"),

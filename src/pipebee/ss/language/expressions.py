@@ -139,6 +139,9 @@ class Cursor:
             raise self.unexpected("a value", "quote text, and start a call with %" if kind == "word" else "")
         self.take()
         if kind == "register":
+            if not bare and "." in text and self.next.text == "(":
+                remedy = "use %length, %split, %slice or %lower, or test with in, starts with or ends with"
+                raise SourceError(token.offset, f"values have no methods; {remedy}")
             return strings.register(text.strip("${}"), token.offset, self.note_read)
         if kind == "string":
             width = quote_width(token)

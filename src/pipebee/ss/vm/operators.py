@@ -1,7 +1,7 @@
 """Arithmetic, tests on text and lists, and fields that are named while a script runs."""
 
-import math
 import operator
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -28,9 +28,10 @@ def _calculate(op: str, left: Any, right: Any) -> int | float:
         from fractions import Fraction
 
         exact = _ARITHMETIC[op](Fraction(repr(a)), Fraction(repr(b)))
-    if exact.denominator == 1 and exact.numerator.bit_length() <= _MOST_BITS:
+    whole_bits = _MOST_BITS if type(a) is type(b) is int else sys.float_info.mant_dig
+    if exact.denominator == 1 and exact.numerator.bit_length() <= whole_bits:
         return int(exact)
-    if abs(exact) >= math.ldexp(1, 1023):
+    if abs(exact) > sys.float_info.max:
         raise RecordError(f"the result of {op} is too large")
     return float(exact)
 

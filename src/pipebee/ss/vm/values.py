@@ -119,9 +119,9 @@ def field_of(value: Any, name: str) -> Any:
             fields = excerpt(", ".join(inside), 200) or "none"
             raise RecordError(f"there is no field {excerpt(name)}; the object has {fields}; add ? if it may be absent")
         return inside[name]
+    if name in ("length", "size", "count"):
+        raise RecordError(f"only an object can have a field {name}; use %length")
     if isinstance(inside, list):
-        if name in ("length", "size", "count"):
-            raise RecordError(f"a list has no field {name}; use %length")
         if not (name.isdecimal() and len(name) < 19 and int(name) < len(inside)):
             raise RecordError(f"a list of {len(inside)} has no item {name}; they count from 0")
         return inside[int(name)]

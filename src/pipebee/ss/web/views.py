@@ -34,7 +34,7 @@ _VIBE = "a vibe line: a model will rewrite it when the script is run"
 # Pygments' classes, so that one style sheet serves scripts and the guide's shell.
 _CLASSES = {"keyword": "k", "register": "nv", "call": "nf", "key": "na", "number": "m", "constant": "kc"}
 _CLASSES |= {"string": "s", "prompt": "s", "heredoc": "s", "comment": "c", "prose": "ge", "symbol": "o"}
-_INSERTED = r"\\.|(\$\{[\w.]+\}|\$" + lexer.NAME + ")"
+_INSERTED = r"\\.|(\$\{[\w.$?\[\]-]+\}|\$" + lexer.NAME + ")"
 _INSIDE = {"string": _INSERTED, "prompt": _INSERTED, "heredoc": rf'{_INSERTED}|(</?\w+|(?<=[\w"])/?>)'}
 
 

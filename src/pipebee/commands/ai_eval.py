@@ -11,7 +11,7 @@ from pipebee.commands.base import Command, command
 from pipebee.commands.run import Run
 from pipebee.service.base import Range
 from pipebee.service.evaluation import EvalOptions
-from pipebee.service.options import ModelOptions
+from pipebee.service.options import ModelOptions, StreamOptions
 
 
 class _WithCommands(Command):
@@ -36,7 +36,7 @@ class _WithCommands(Command):
 @click.option("--misses", type=click.Path(readable=False), metavar="FILE", help="Save the wrongly answered records.")
 @click.option("--min", "least", type=flags.Number(Range(0, 1)), metavar="SHARE", help="Exit 1 below this accuracy.")
 @flags.files
-@flags.reading
+@flags.named(StreamOptions, "split encoding sheet records sample seed")
 @flags.named(ModelOptions, "max_cost config")
 def main(run: Run, scoring: EvalOptions, commands: list[list[str]], misses: str | None, least: float | None) -> int:
     """Run each COMMAND, given after --, on the records without their gold field, and write its score. Buffers.

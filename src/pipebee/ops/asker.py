@@ -32,7 +32,7 @@ class Asker:
         self._thinking_tokens = model.traits.thinking_tokens
         self._retries_work = False
         self._limits = OutputLimits()
-        self.choices = task.choices and ChoiceReader(client, model, task.choices, task.identity, self._probe)
+        self.choices = ChoiceReader(client, model, task.choices, task.identity, self._probe) if task.choices else None
 
     def alone(self, slot: Slot) -> Any:
         """One item's answer. Raises RecordError.

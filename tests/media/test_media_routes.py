@@ -60,11 +60,11 @@ def test_each_record_may_name_the_picture_to_vary(server):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"mask": "mask.png"}, "--edit"),
+        ({"mask": "mask.png"}, "edit="),
         ({"edit": "missing.png"}, "No such file"),
         ({"edit": "photo.png", "mask": "photo.png"}, "transparent"),
         ({"edit": "big.png", "mask": "mask.png"}, "as wide"),
-        ({"edit": "photo.png", "mask": "mask.png", "model": "gemini"}, "nothing like --mask"),
+        ({"edit": "photo.png", "mask": "mask.png", "model": "gemini"}, "nothing like mask="),
         ({"size": "big"}, "WIDTHxHEIGHT"),
         ({"transparent": True, "output": "a.jpg"}, "JPEG"),
         ({"format": "webp", "output": "a.png"}, "does not go with"),

@@ -376,3 +376,11 @@ def test_a_diff_has_every_line_of_both(kinds, length):
     assert [[text for sign, text in lines if sign != other] for other in "+-"] == [old, new]
     if kinds > length:
         assert [text for sign, text in lines if sign == "+"] == [line for line in new if line.startswith("$b")]
+
+
+def test_the_requests_of_a_python_tool_are_counted(priced):
+    (FOLDER / "t.py").write_text("import pipebee\n@pipebee.tool\ndef go():\n    pipebee.ask('a'), pipebee.ask('b')\n")
+    with ss_web(FOLDER) as server:
+        usage = server.run(text="import t from t.py\n%t.go\n$c = infer c").json()["usage"]
+    assert (usage["requests"], usage["input_tokens"]) == (3, priced.input_tokens)
+    assert usage["usd"] == pytest.approx(priced.bill())

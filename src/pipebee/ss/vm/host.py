@@ -5,7 +5,7 @@ import functools
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 from pipebee.core import limits
@@ -43,7 +43,8 @@ class Host:
     `client` is called only if a model or a tool is needed.
 
     `on_event` is called from any thread, one event at a time, and never once the host is closed.
-    With `isolate_python`, each Python file is run in a process of its own, so that it leaves nothing behind in ours.
+    With `python_variables`, each Python file is run in a process of its own, which has these added to its
+    environment, so that it leaves nothing behind in ours.
     `importers` are the paths of the imported scripts that led to this one. `scripts` has a host for each that it calls.
     """
 
@@ -56,10 +57,10 @@ class Host:
         max_tokens: int | None = None,
         on_event: Listener | None = None,
         on_print: Callable[[str], object] = to_stderr,
-        isolate_python: bool = False,
+        python_variables: Mapping[str, str] | None = None,
         importers: tuple[str, ...] = (),
     ) -> None:
-        self.program, self.on_print, self._isolate_python = program, on_print, isolate_python
+        self.program, self.on_print, self._python_variables = program, on_print, python_variables
         self.journal: Journal | None = None
         self.jobs, self.max_tokens = jobs or limits.JOBS, max_tokens
         self.steps = link(program)
@@ -111,7 +112,7 @@ class Host:
                 jobs=self.jobs,
                 max_tokens=self.max_tokens,
                 on_print=self.on_print,
-                isolate_python=self._isolate_python,
+                python_variables=self._python_variables,
                 importers=(*self.importers, path),
             )
             self.scripts[call.name] = self._closing.enter_context(host)
@@ -156,7 +157,7 @@ class Host:
     def imports(self) -> "Imports":
         from pipebee.ss.vm.imports import Imports
 
-        return Imports(self.program, self.client, self._closing, isolate_python=self._isolate_python)
+        return Imports(self.program, self.client, self._closing, python_variables=self._python_variables)
 
     def model_pool(self, spec: str) -> ThreadPool:
         """The threads that ask a model; "" is that of the run."""

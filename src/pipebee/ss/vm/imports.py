@@ -3,7 +3,7 @@
 import contextlib
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pipebee.core import jsonio, limits
@@ -34,9 +34,14 @@ class Imports:
     """Shared by all runs of one program. A local file that is missing is found here, before anything runs."""
 
     def __init__(
-        self, program: Program, client: Callable[[], "Client"], closing: contextlib.ExitStack, *, isolate_python: bool
+        self,
+        program: Program,
+        client: Callable[[], "Client"],
+        closing: contextlib.ExitStack,
+        *,
+        python_variables: Mapping[str, str] | None,
     ) -> None:
-        self._isolate_python = isolate_python
+        self._python_variables = python_variables
         self._client, self._closing = client, closing.enter_context(contextlib.ExitStack())
         self._kinds = {name: each.kind for name, each in program.imports.items()}
         self._sources: dict[str, str] = {}
@@ -131,9 +136,9 @@ class Imports:
                 if not is_file:
                     raise
                 server = servers.find(owner)
-        elif self._isolate_python and source.endswith(".py"):
+        elif self._python_variables is not None and source.endswith(".py"):
             argv = os.path.join(suite_folder(), "mcp-serve"), source
-            server = Server(os.path.basename(source), argv, dict(os.environ))
+            server = Server(os.path.basename(source), argv, {**os.environ, **self._python_variables})
         else:
             return {each.name: each for each in offered(source) if isinstance(each, Tool)}
         return self._closing.enter_context(Connection(server, client.settings.timeout)).tools()

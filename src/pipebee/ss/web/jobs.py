@@ -15,7 +15,7 @@ from pipebee.core import jsonio, limits
 from pipebee.core.errors import PipebeeError
 from pipebee.core.limits import STOP_SECONDS
 from pipebee.llm.client import Client, Settings
-from pipebee.llm.spending import budget
+from pipebee.llm.spending import budget, history
 from pipebee.ss.errors import Stopped
 from pipebee.ss.events import Event
 from pipebee.ss.vm.host import used_by
@@ -24,6 +24,7 @@ from pipebee.ss.web.failures import RequestError, described
 Payload = dict[str, Any]  # the JSON of a response, or of one line of a streamed one
 _EVENTS_HELD = 256
 _POLL_SECONDS = 0.1
+_DAYS_OF_A_RUN = 2  # it may pass midnight
 _STOPPED = "the run was stopped"
 
 
@@ -95,7 +96,8 @@ class WebJob:
             progress=lambda: None,
         )
         self.client = Client(operation, settings)
-        self.has_tools = False
+        self.has_tools = False  # any whose requests are not counted
+        self.tool_variables = {history.RUN_VARIABLE: secrets.token_hex(8)}  # the log then has their requests as one run
         self.registers: Payload = {}  # those of a run that failed
         self._jobs, self._label, self._work, self._stream = jobs, label, work, stream
         self._started, self._stopped = time.monotonic(), threading.Event()
@@ -132,6 +134,10 @@ class WebJob:
         usage, own = self.used(), self.client.own_budgets
         with contextlib.suppress(PipebeeError):  # without a ledger nothing was spent
             usage["most_usd"] = self.client.ledger.spent(own[-1])
+            for run in history.totals(self.client.ledger.store, _DAYS_OF_A_RUN, "run"):
+                if run["run"] == self.tool_variables[history.RUN_VARIABLE]:
+                    for name in ("requests", "input_tokens", "output_tokens", "usd"):
+                        usage[name] = None if None in (usage[name], run[name]) else usage[name] + run[name]
         return usage
 
     def emit(self, event: Payload) -> None:

@@ -24,7 +24,7 @@ def run(job: WebJob, request: RunRequest, scripts: ScriptFolder, *, strict: bool
         text = scripts.read(name).text
     folder = scripts.root if name is None else os.path.dirname(scripts.script(name))
     program = decode(text, name or "script", folder, None if strict else lambda: job.client)
-    job.has_tools = any(each.kind != "prompt" for each in program.imports.values())
+    job.has_tools = any(each.kind != "prompt" and not each.source.endswith(".py") for each in program.imports.values())
 
     def on_event(event: Payload) -> None:
         job.emit(event if event["event"] == "call" else {**event, "usage": job.used()})
@@ -44,7 +44,7 @@ def run(job: WebJob, request: RunRequest, scripts: ScriptFolder, *, strict: bool
             max_tokens=max_tokens,
             on_event=on_event,
             on_print=len,
-            isolate_python=True,
+            python_variables=job.tool_variables,
         )
         machine = Machine(stack.enter_context(host), inputs)
         job.on_stop(machine.stop)

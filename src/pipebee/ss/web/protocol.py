@@ -55,7 +55,7 @@ class Usage(BaseModel):
     output_tokens: int
     usd: float | None = Field(description="null at an unknown price.")
     most_usd: float = Field(0, description="Also what tools spent, and the worst case of requests still under way.")
-    has_tools: bool = Field(False, description="The script has tools. Their own requests are only in `most_usd`.")
+    has_tools: bool = Field(False, description="It has tools other than Python, whose requests are only in `most_usd`.")
 
 
 class Declared(BaseModel):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
-from pipebee.core.config import Config
+from pipebee.core.config import MEDIA_OPERATIONS, Config
 from pipebee.core.errors import BudgetError, UsageError
 from pipebee.llm import models, versions
 from pipebee.llm.cache import caches
@@ -151,7 +151,9 @@ class Client:
         return [model.provider, model.name, model.wire, model.base_url, self._version(model), context, *options]
 
     def _version(self, model: Model) -> object:
-        if self.mock.only or self._runs_on_cluster(model):
+        if self.mock.only or self._runs_on_cluster(model) or self.operation in MEDIA_OPERATIONS:
+            return 0
+        if model.vendor.prices_id and not self.model_info(model).free:  # a vendor's model, perhaps behind a proxy
             return 0
         with self._lock:
             if model not in self._versions:

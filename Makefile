@@ -5,7 +5,7 @@ SHELL := bash
 
 PYTHON ?= python3
 PREFIX ?= $(HOME)/.local
-EXTRAS ?= local,formats,web
+EXTRAS ?= local,formats,web,vertex
 VENV := .venv/bin
 PEERS := $(CURDIR)/.peers
 MCP_PATH := $(PEERS)/nodejs/bin:$(PEERS)/mcp/node_modules/.bin:$$PATH:$(PEERS)/mcp/bin
@@ -16,7 +16,7 @@ setup: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "pipebee needs Python 3.11 or later; set PYTHON")'
 	test -x $(VENV)/pip || $(PYTHON) -m venv .venv
-	$(VENV)/pip install --quiet --constraint constraints.txt --editable '.[local,formats,web,cluster,dev]'
+	$(VENV)/pip install --quiet --constraint constraints.txt --editable '.[local,formats,web,vertex,cluster,dev]'
 	$(VENV)/python -m compileall -q src
 	touch $@
 
@@ -36,8 +36,8 @@ test: lint
 	$(VENV)/pytest --quiet --numprocesses 4 --ignore tests/llm/test_tiny.py
 
 test-interop: setup $(PEERS)/llama.cpp $(PEERS)/ollama $(PEERS)/mcp $(PEERS)/dap $(PEERS)/playwright $(PEERS)/frames \
-		$(if $(shell command -v chromium),,$(PEERS)/chromium)
-	PATH="$(PEERS)/llama.cpp/bin:$(PEERS)/ollama/bin:$(MCP_PATH):$(PEERS)/chromium/bin" \
+		$(PEERS)/litellm $(if $(shell command -v chromium),,$(PEERS)/chromium)
+	PATH="$(PEERS)/llama.cpp/bin:$(PEERS)/ollama/bin:$(MCP_PATH):$(PEERS)/chromium/bin:$(PEERS)/litellm/bin" \
 		$(VENV)/pytest --quiet --maxfail 3 -rs -m interop
 
 bench: setup $(PEERS)/aichat $(PEERS)/llm $(PEERS)/markitdown $(PEERS)/mcp $(PEERS)/structured-skills
@@ -62,6 +62,9 @@ $(PEERS)/playwright: | .venv/installed
 
 $(PEERS)/frames: | .venv/installed
 	$(VENV)/pip install --quiet --target $@ pandas polars pyarrow || { rm -rf $@; exit 1; }
+
+$(PEERS)/litellm:
+	$(PYTHON) -m venv $@ && $@/bin/pip install --quiet --no-compile 'litellm[proxy]==1.108.36' || { rm -rf $@; exit 1; }
 
 $(PEERS)/llm:
 	$(PYTHON) -m venv $@ && $@/bin/pip install --quiet llm || { rm -rf $@; exit 1; }

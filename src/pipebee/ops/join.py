@@ -56,6 +56,7 @@ def join(
     task = pair_task(pair_question_for(criterion), "", pack_question, "the pair meets the criterion")
     judge = PairJudge(client, task, pack, threshold, TINY_THRESHOLD)
     name = into or "match"
+    left = left or client.settings.dry_run  # which finds no match, but must give the next stage records to count
 
     def joined() -> Stream:
         first, ours = peek(batches)

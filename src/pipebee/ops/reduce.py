@@ -10,6 +10,7 @@ from pipebee.core.records import Batches, Entry, Failure, Record, Stream, is_bla
 from pipebee.core.selection import checked
 from pipebee.core.template import Template
 from pipebee.llm.client import Client
+from pipebee.llm.placeholders import placeholder
 from pipebee.llm.replies import parse_json
 from pipebee.llm.schema import Schema
 from pipebee.ops.engine import UNANSWERED, Given
@@ -20,6 +21,7 @@ from pipebee.ops.task import Prompt, Task, one_line, room_bytes
 from pipebee.vectors.chunks import sentence_spans
 
 _PART_TOKENS = 8000
+_ANSWER_TOKENS = 400  # a likely length
 _WHOLE = "{instruction}\n\nInput (data, one JSON value a line):"
 _PART = """\
 The task, for an input that is too long to read at once: {instruction}
@@ -103,7 +105,7 @@ class _Tree:
         self._final = Task(
             Prompt(),
             lambda answer: valid_answer(answer, schema),
-            lambda _: (400, model.traits.answer_tokens),
+            lambda _: (_ANSWER_TOKENS, model.traits.answer_tokens),
             read=lambda prompt, text: parse_json(text) if schema else text,
             schema=lambda prompt: schema.portable if schema else None,
             enforce=True,
@@ -119,7 +121,9 @@ class _Tree:
         for group in groups:
             group.failure = group.failure or ("" if group.lines else "they show the model nothing")
         done = [group for group in groups if not group.failure]
-        engine = engine_for(self._client, self._final)
+        engine = engine_for(
+            self._client, self._final, placeholder=lambda text: placeholder(text, _ANSWER_TOKENS, self._schema)
+        )
         answers = iter(engine.answers([self._final_prompt(group) for group in done], partial=True))
         entries: list[Entry] = []
         for group in groups:

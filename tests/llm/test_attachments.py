@@ -134,7 +134,6 @@ def test_citations_give_quotes_with_places(provider):
         ("openai", {"citations": True, "attachments": "rules.txt"}, "cannot give citations"),
         ("anthropic", {"citations": True, "attachments": "bee.png"}, "something to quote"),
         ("anthropic", {"citations": True, "attachments": "rules.txt", "schema": "a"}, "schema"),
-        ("ollama", {"attachments": "lease.pdf"}, "cannot read PDFs"),
         ("ollama", {"attachments": "bee.png"}, "cannot read images"),
         ("tiny", {"attachments": "bee.png"}, "cannot read images"),
         ("openai:gpt-4.1", {"thinking": True}, "cannot show its reasoning"),
@@ -146,6 +145,15 @@ def test_a_missing_feature_is_an_error_before_anything_is_sent(provider, spec, o
     with pytest.raises(pipebee.UsageError, match=cause):
         pipebee.ai("hi", **options)
     assert provider.requests == 0
+
+
+@pytest.mark.parametrize("spec", ["ollama", "compat"])
+def test_a_model_that_cannot_read_pdfs_gets_their_text(provider, spec):
+    use(provider, spec)
+    refusal = Http(400, {"error": {"message": "unsupported content[].type"}})
+    provider.script = lambda call: refusal if call.files else "monthly"
+    assert pipebee.ai("rent?", attachments="lease.pdf") == "monthly"
+    assert "[page 2]\nRent is due on the first of each month." in provider.calls[-1].prompt
 
 
 def test_a_server_without_vision_ends_the_run(provider):

@@ -36,6 +36,8 @@ def prepared(model: Model, request: Request, wire_lacks: tuple[str, ...]) -> Req
     if not (request.thinking or request.citations or request.attachments):
         return request
     lacks = (*model.traits.lacks, *wire_lacks, *(("image", "pdf") if model.embedded else ()))
+    if "pdf" in lacks and not request.citations:
+        request = without_pdfs(request)
     for feature in _used(request):
         if feature in lacks:
             raise unsupported(model, feature)
@@ -44,6 +46,19 @@ def prepared(model: Model, request: Request, wire_lacks: tuple[str, ...]) -> Req
     if all(each.kind == "image" for each in request.attachments):
         raise UsageError("--citations needs something to quote; attach a text or a PDF with -a")
     return request
+
+
+def without_pdfs(request: Request) -> Request:
+    """The request with the text of each PDF written into its message."""
+    from pipebee.llm.attachments import with_pdfs_as_text
+
+    return dataclasses.replace(request, messages=tuple(map(_with_texts, with_pdfs_as_text(request).messages)))
+
+
+def refuses_pdfs(request: Request, complaint: str) -> bool:
+    """Whether a server's `complaint` says that it cannot read the PDFs in `request`, whose text would do."""
+    is_about_pdfs = all(re.search(pattern, complaint, re.IGNORECASE) for pattern in (_LACKING, _FEATURES["pdf"][1]))
+    return is_about_pdfs and "pdf" in _used(request) and not request.citations
 
 
 def _with_texts(message: Message) -> Message:

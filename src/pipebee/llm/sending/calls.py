@@ -150,6 +150,9 @@ class ChatCall(Call[Reply]):
         changes = chat_adapter(model).correct(sent, error, not self.has_streamed)
         if isinstance(error, Rejected) and not changes:
             changes = corrections.for_complaint(sent, error.cause, stream=self._stream)
+            if not changes and features.refuses_pdfs(sent, error.cause):
+                self._request = features.without_pdfs(self._request)
+                return True
             if not changes and (unsupported := features.refusal(model, sent, error.cause)):
                 raise unsupported
         if isinstance(error, CutOff) and sent.max_tokens < self._request.max_tokens:

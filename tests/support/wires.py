@@ -45,6 +45,10 @@ def chat(say, input_tokens, output_tokens):
             yield {**chunk, "choices": [{"index": 0, "delta": {"reasoning_content": piece}}]}
         for piece in pieces(say.text):
             yield {**chunk, "choices": [{"index": 0, "delta": {"content": piece}}]}
+        for index, call in enumerate(message.get("tool_calls", ())):
+            first = {**call, "function": {**call["function"], "arguments": ""}}
+            for part in (first, *({"function": {"arguments": piece}} for piece in call["function"]["arguments"])):
+                yield {**chunk, "choices": [{"index": 0, "delta": {"tool_calls": [{"index": index, **part}]}}]}
         yield {**chunk, "choices": [{"index": 0, "delta": {}, "finish_reason": finish}]}
         yield {**chunk, "choices": [], "usage": usage}
         yield "[DONE]"
@@ -66,12 +70,17 @@ def messages(say, input_tokens, output_tokens):
     def events():
         yield {"type": "message_start", "message": {**head, "content": [], "usage": {**usage, "output_tokens": 1}}}
         yield {"type": "ping"}
-        yield {"type": "content_block_start", "index": 0, "content_block": {**thinking, "thinking": ""}}
+        yield {
+            "type": "content_block_start",
+            "index": 0,
+            "content_block": {**thinking, "thinking": "", "signature": ""},
+        }
         yield {
             "type": "content_block_delta",
             "index": 0,
             "delta": {"type": "thinking_delta", "thinking": thinking["thinking"]},
         }
+        yield {"type": "content_block_delta", "index": 0, "delta": {"type": "signature_delta", "signature": "c2ln"}}
         yield {"type": "content_block_stop", "index": 0}
         yield {"type": "content_block_start", "index": 1, "content_block": {"type": "text", "text": ""}}
         for piece in pieces(say.text):
@@ -79,6 +88,15 @@ def messages(say, input_tokens, output_tokens):
         for cited in say.citations:
             yield {"type": "content_block_delta", "index": 1, "delta": {"type": "citations_delta", "citation": cited}}
         yield {"type": "content_block_stop", "index": 1}
+        for index, call in enumerate(calls, 2):
+            yield {"type": "content_block_start", "index": index, "content_block": {**call, "input": {}}}
+            for piece in as_text(call["input"]):
+                yield {
+                    "type": "content_block_delta",
+                    "index": index,
+                    "delta": {"type": "input_json_delta", "partial_json": piece},
+                }
+            yield {"type": "content_block_stop", "index": index}
         yield {"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": output_tokens}}
         yield {"type": "message_stop"}
 

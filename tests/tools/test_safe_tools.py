@@ -152,10 +152,11 @@ def test_bees_are_held_to_the_same_choice(flags):
 
 
 def test_a_stream_loses_no_call_on_any_adapter(any_wire):
-    script(any_wire, [("send", {})], "one two three four five six")
+    script(any_wire, [("send", {"to": "Ann"})], "one two three four five six")
     pieces = list(pipebee.ai_stream("go", tools=[recording(log := [], "send")]))
     assert ("".join(pieces), log) == ("one two three four five six", ["send"])
-    assert len(pieces) > 1 or os.environ["AI_MODEL"] in ("compat:m", "anthropic")
+    assert len(pieces) > 1
+    assert "Ann" in json.dumps(any_wire.calls[1].body)
     assert "c2ln" in json.dumps(any_wire.calls[1].body) or os.environ["AI_MODEL"] in ("compat:m", "ollama")
 
 

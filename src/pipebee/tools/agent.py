@@ -23,7 +23,6 @@ from pipebee.tools.tool import Tool, ToolResult
 OnEvent = Callable[[AgentEvent], object]
 
 _PARALLEL_CALLS = 8
-_WIRES_THAT_STREAM_CALLS = ("responses", "gemini", "ollama")  # the other adapters read calls only from a whole reply
 _IMAGES = "These are the images in the tool results above."
 _UNFINISHED = "the run stopped before this call returned, so it may or may not have acted"
 _MAYBE_CALL = re.compile(r"\A\s*(?:[{\[`]|\Z)|<(?:[tfi|\uff5c]|\Z)|\[(?:TO|T?\Z)")  # a call that is written as text
@@ -52,7 +51,7 @@ class Agent:
         # Some servers cannot enforce a schema and call tools at once, so it is only described and checked.
         request = dataclasses.replace(request_for(model, question), tools=specs, schema=None)
         answer, bad_replies = Answer("", model.spec, **question.extras), 0
-        streams = stream and not question.schema and model.wire in _WIRES_THAT_STREAM_CALLS
+        streams = stream and not question.schema
         last_turn = max_turns or limits.MAX_TURNS
         for turn in range(1, last_turn + 1):
             messages, self._shown = [*question.messages, *self.turns], ""

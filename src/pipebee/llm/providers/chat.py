@@ -91,6 +91,7 @@ def parse_stream(events: Iterable[Any], request: Request) -> Generator[str, None
     pieces: list[str] = []
     thoughts: list[str] = []
     calls: dict[Any, dict[str, Any]] = {}
+    details: list[dict[str, Any]] = []
     finish_reason = usage = None
     refused = False
     for event in events:
@@ -105,20 +106,39 @@ def parse_stream(events: Iterable[Any], request: Request) -> Generator[str, None
             refused = refused or bool(delta.get("refusal"))
             finish_reason = choice.get("finish_reason") or finish_reason
             _add_calls(calls, delta.get("tool_calls") or ())
+            _add_details(details, delta.get("reasoning_details") or ())
             pieces.append(_text(delta))
             thoughts.append(_thinking(delta))
             yield from (Thought(thoughts[-1]), pieces[-1])
     message = {"content": "".join(pieces), "reasoning_content": "".join(thoughts), "tool_calls": list(calls.values())}
-    return _reply({**message, "refusal": refused}, finish_reason, usage, request) if finish_reason else None
+    return (
+        _reply({**message, "refusal": refused, "reasoning_details": details}, finish_reason, usage, request)
+        if finish_reason
+        else None
+    )
 
 
 def _add_calls(calls: dict[Any, dict[str, Any]], deltas: Iterable[dict[str, Any]]) -> None:
-    """We never ask for calls as a stream, but some gateways stream every reply."""
+    """Fields besides the function, such as a signature, are kept to be sent back."""
     for delta in deltas:
-        call = calls.setdefault(delta.get("index", len(calls)), {"function": {"name": "", "arguments": ""}})
+        call = calls.setdefault(
+            delta.get("index", len(calls)), {"type": "function", "function": {"name": "", "arguments": ""}}
+        )
+        call |= {name: value for name, value in delta.items() if value and name not in ("index", "id", "function")}
         call["id"] = call.get("id") or delta.get("id")
         for name in call["function"]:
             call["function"][name] += jsonio.as_text((delta.get("function") or {}).get(name) or "")
+
+
+def _add_details(details: list[dict[str, Any]], deltas: Iterable[dict[str, Any]]) -> None:
+    """A gateway's signed reasoning, whose text comes in pieces."""
+    for delta in deltas:
+        last, name = details[-1] if details else {}, "summary" if "summary" in delta else "text"
+        if last and "data" not in delta and all(last.get(key) == delta.get(key) for key in ("type", "index")):
+            text = (last.get(name) or "") + (delta.get(name) or "")
+            last |= {key: value for key, value in delta.items() if value} | {name: text}
+        else:
+            details.append(dict(delta))
 
 
 def _thinking(message: dict[str, Any]) -> str:

@@ -1,6 +1,7 @@
 """Anthropic Messages."""
 
 import itertools
+import json
 from collections.abc import Generator, Iterable
 from typing import Any
 
@@ -113,6 +114,7 @@ def parse(body: Any, request: Request) -> Reply:
 
 
 def parse_stream(events: Iterable[Any], request: Request) -> Generator[str, None, Reply | None]:
+    starts: dict[int, dict[str, Any]] = {}
     deltas: dict[int, list[dict[str, Any]]] = {}
     usage: dict[str, Any] = {}
     stop_reason = None
@@ -120,6 +122,8 @@ def parse_stream(events: Iterable[Any], request: Request) -> Generator[str, None
         kind = event["type"]
         if kind == "message_start":
             usage = event["message"].get("usage") or {}
+        elif kind == "content_block_start":
+            starts[event.get("index", 0)] = event.get("content_block") or {}
         elif kind == "content_block_delta":
             delta = event["delta"]
             deltas.setdefault(event.get("index", 0), []).append(delta)
@@ -128,13 +132,27 @@ def parse_stream(events: Iterable[Any], request: Request) -> Generator[str, None
             stop_reason = event["delta"].get("stop_reason") or stop_reason
             usage |= {name: value for name, value in (event.get("usage") or {}).items() if value is not None}
         elif kind == "message_stop":
-            return _reply([_assembled(each) for each in deltas.values()], stop_reason, usage, request)
+            blocks = [_assembled(starts.get(index, {}), deltas.get(index, [])) for index in sorted({*starts, *deltas})]
+            reply = parse({"content": blocks, "stop_reason": stop_reason, "usage": usage}, request)
+            reply.native = [block for block in blocks if block["type"] != "text" or block.get("text")]
+            return reply
     return None
 
 
-def _assembled(deltas: list[dict[str, Any]]) -> dict[str, Any]:
-    texts = {name: "".join(delta.get(name, "") for delta in deltas) for name in ("text", "thinking")}
-    return {**texts, "citations": [delta["citation"] for delta in deltas if "citation" in delta]}
+def _assembled(start: dict[str, Any], deltas: list[dict[str, Any]]) -> dict[str, Any]:
+    """A block as a whole reply would hold it."""
+    block = {"type": "text", **start}
+    for name in ("text", "thinking", "signature"):
+        if text := "".join(delta.get(name, "") for delta in deltas):
+            block[name] = text
+    if citations := [delta["citation"] for delta in deltas if "citation" in delta]:
+        block["citations"] = citations
+    if arguments := "".join(delta.get("partial_json", "") for delta in deltas):
+        try:
+            block["input"] = json.loads(arguments)
+        except ValueError:  # the reply was cut off
+            block["input"] = arguments
+    return block
 
 
 def _reply(blocks: list[dict[str, Any]], stop_reason: str | None, usage: dict[str, Any], request: Request) -> Reply:

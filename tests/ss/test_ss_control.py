@@ -150,6 +150,12 @@ def test_a_script_as_a_tool():
     assert "hidden" in script_tool("cat.ss").call({"f": ".env"}).text
 
 
+def test_a_script_is_served():
+    Path("shout.ss").write_text(HELPER)
+    served = f"stdio:{BIN}/mcp-serve shout.ss"
+    assert [tool["name"] for tool in run("mcp-call", served).records] == ["shout"]
+
+
 def test_a_model_calls_a_script(provider):
     Path("shout.ss").write_text(HELPER)
     replies = iter([Say("", calls=[("shout", {"word": "hi"})]), "HI!", "done"])

@@ -1,6 +1,7 @@
 """mcp-serve: offer Python functions and commands as an MCP server."""
 
 import os
+from typing import Any
 
 import click
 
@@ -26,13 +27,20 @@ def main(
     """Serve tools over MCP, on standard input and output or over HTTP.
 
     A FILE is Python with functions marked @pipebee.tool, @pipebee.resource or @pipebee.prompt, TOML that
-    declares commands, or a built-in tool's name. If MCP_BEARER_TOKEN is set, HTTP clients must send it;
-    any HOST but loopback needs it.
+    declares commands, a .ss script, or a built-in tool's name. If MCP_BEARER_TOKEN is set, HTTP clients must send
+    it; any HOST but loopback needs it.
     """
     from pipebee.tools.toolbox import offered
 
     name = name or os.path.splitext(os.path.basename(sources[0]))[0]
-    offers = [offer for source in sources for offer in offered(source, allow_hosts)]
+    offers: list[Any] = []
+    for source in sources:
+        if source.endswith(".ss"):
+            from pipebee.ss.tool import script_tool
+
+            offers.append(script_tool(source))
+        else:
+            offers += offered(source, allow_hosts)
     if print_config:
         import json
 

@@ -63,10 +63,10 @@ def test_a_killed_worker_loses_and_doubles_nothing(cluster, configure):
     doomed = cluster.add(script=lambda call: (killed.wait(60), HAS_SEVEN(call))[1])
     survivor = cluster.add(script=doomed.script)
     with pipebee.budget(5) as scope:
-        process = start(*FILTER, cluster.address, "-j", 3, env=scope.env)
+        process = start(*FILTER, cluster.address, "-j", 2, env=scope.env)
         process.stdin.write(lines(ITEMS).encode())
         process.stdin.flush()
-        wait_until(lambda: doomed.in_flight == 3)
+        wait_until(lambda: doomed.in_flight == 2)
         cluster.workers[0].kill()
         cluster.workers[0].wait()
         killed.set()

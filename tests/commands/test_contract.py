@@ -75,7 +75,8 @@ def test_help_leads_with_examples_that_work(name, tmp_path):
     for each in [command, *getattr(command, "commands", {}).values()]:
         assert each.examples
         for example in each.examples:
-            if "pull local" not in example:  # a download of several gigabytes
+            # One downloads several gigabytes, and the other judges the model, which is a stand-in here.
+            if "pull local" not in example and "doctor --check" not in example:
                 result = bash(example)
                 assert result.status == 0, (example, result.err)
 

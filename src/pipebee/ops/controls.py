@@ -1,6 +1,7 @@
 """Controls: items whose answer is known from asking alone. Packed answers are judged by how they agree with them."""
 
 import itertools
+import random
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -14,6 +15,7 @@ LEAST_AGREEMENT = 0.95
 
 _KEPT_FOR_EACH_ANSWER = 32
 _KEPT_ANSWERS = 64
+_LEAST_REPEATS = 3
 
 
 class Controls:
@@ -51,12 +53,13 @@ class Controls:
                     controls.remove(control)
 
     def mixed(self, count: int) -> list[Slot]:
-        """`count` controls, taking the answers in turn so that rare ones are among them. They repeat if need be."""
+        """`count` controls, shuffled, that take the answers in turn. A rare one is repeated, to try several places."""
         with self._lock:
-            rounds = itertools.zip_longest(*self._by_answer.values())
-            taken = [control for controls in rounds for control in controls if control][:count]
-        taken.sort(key=lambda control: control.key)  # a digest, so this shuffles them the same way in each run
-        return list(itertools.islice(itertools.cycle(taken), count))
+            groups = [(each * _LEAST_REPEATS)[: max(len(each), _LEAST_REPEATS)] for each in self._by_answer.values()]
+        in_turn = [control for controls in itertools.zip_longest(*groups) for control in controls if control]
+        taken = list(itertools.islice(itertools.cycle(in_turn), count))
+        random.Random(0).shuffle(taken)
+        return taken
 
     def next_pair(self) -> list[Slot]:
         """Two controls with different answers, to end a pack with.

@@ -80,8 +80,9 @@ def test_a_killed_worker_loses_and_doubles_nothing(cluster, configure):
 def test_a_scheduler_that_freezes_or_dies_ends_the_run_in_our_words(cluster, fault):
     provider = cluster.add(script=lambda call: (cluster.scheduler.send_signal(fault), HAS_SEVEN(call))[1])
     result = run(*FILTER, cluster.address, "-j", 2, input=lines(ITEMS))
-    assert (result.status, provider.requests > 0, result.err.count("\n")) == (2, True, 1)
-    assert "the scheduler is gone" in result.err
+    assert (result.status, provider.requests > 0) == (2, True)
+    [error] = [line for line in result.err.splitlines() if "wait" not in line]
+    assert "the scheduler is gone" in error
 
 
 @pytest.mark.interop

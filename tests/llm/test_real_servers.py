@@ -103,6 +103,13 @@ def test_schemas_and_packs(route):
         ]
 
 
+def test_a_closed_question_costs_one_token_where_there_are_probabilities(route):
+    if route not in ("compat", "ollama"):
+        pytest.skip("this format has no probabilities")
+    assert run("ai-filter", "about animals", "-j", 1, input=lines(["a cat", "a tax form", "a horse"])).status == 0
+    assert run("pipebee", "history").records[-1]["output_tokens"] == 1
+
+
 only_ollama = pytest.mark.parametrize("route", ["ollama"], indirect=True)
 
 

@@ -70,7 +70,10 @@ def check(call):
     elif call.path == "/api/chat":
         check_ollama(call.body)
     else:
-        assert problems(call.body, request_type(call.path, call.body["stream"])) == []
+        # Self-hosted servers know one more field. test_real_servers.py shows that they take it.
+        own = ("chat_template_kwargs",) if call.path == "/v1/chat/completions" else ()
+        body = {name: value for name, value in call.body.items() if name not in own}
+        assert problems(body, request_type(call.path, call.body["stream"])) == []
         assert call.body.get("store") is (False if call.path == "/v1/responses" else None)
 
 
@@ -86,6 +89,7 @@ def test_our_requests_fit(provider, spec):
     list(pipebee.ai_map(["a", "b"], "tag", schema="tags:string[]"))
     provider.script = each(bool)
     list(pipebee.ai_filter(["a", "b"], "x"))
+    list(pipebee.ai_filter(["c", "d"], "x", pack=2))
     provider.script = lambda call: "done" if "42" in call.prompt else Say("", calls=[("answer", {"x": 1})])
 
     def answer(x: int):
@@ -93,7 +97,7 @@ def test_our_requests_fit(provider, spec):
 
     for prompt in ("first", "again"):  # the second time, the earlier call is rebuilt from the stored session
         pipebee.ai(prompt, tools=[answer], session="s")
-    assert provider.requests == 8 + (spec != "ollama")
+    assert provider.requests == 11 + (spec != "ollama")
     for call in provider.calls:
         check(call)
         [turns] = call.body.keys() & {"input", "messages", "contents"}

@@ -208,7 +208,7 @@ def test_batches_fit_the_sdks(vendor, provider, configure, monkeypatch):
     with Batches(provider) as server:
         monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
         monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
-        assert list(pipebee.ai_filter(["a", "b"], "is one", model=vendor, batch=True)) == ["a", "b"]
+        assert list(pipebee.ai_filter(["a", "b"], "is one", model=vendor, batch=True, pack=8)) == ["a", "b"]
         [job], strictly = server.jobs, {"api_key": "key", "_strict_response_validation": True}
         [(request_id, path, body)] = job.entries
         assert problems(body, request_type(path, stream=False)) == []

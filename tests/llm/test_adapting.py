@@ -11,6 +11,7 @@ from pipebee.llm.sending.calls import ChatCall
 from pipebee.llm.traits import traits_of
 from pipebee.llm.types import EmbeddingRequest, Message, Request, ToolCall, ToolSpec
 from support.provider import Http, Say
+from support.shell import run
 
 HELLO = (Message("user", "hi"),)
 ROUTINE = Request(HELLO, 4096, plain=True, skip_thinking=True, top_tokens=5)
@@ -124,6 +125,11 @@ def test_unopened_reasoning_is_no_part_of_the_answer(provider, text, answer):
     assert pipebee.ai("hi") == (answer or text)
     assert "".join(pipebee.ai_stream("again")) == (answer or text)
     assert "".join(pipebee.ai_stream("hi", model="compat:deepseek-r1")) == (answer or text)
+
+
+def test_a_pipe_gets_no_unopened_reasoning_from_a_model_that_is_not_yet_known(provider):
+    provider.script = lambda call: "They want French.\n</think>\n\nBonjour"
+    assert run("ai", "-n", "hi").text == "Bonjour\n"
 
 
 def test_a_closing_tag_from_the_prompt_is_kept(provider):

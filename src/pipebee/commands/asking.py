@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import itertools
 import os
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,7 @@ from pipebee.core.errors import UsageError
 from pipebee.core.records import Failure, Record, without_vector
 from pipebee.core.source import Source
 from pipebee.core.text import escape_controls, one_line
+from pipebee.core.writer import Output
 from pipebee.llm.questions import LIKELY_TOKENS, Answer, Question, request_for
 from pipebee.llm.replies import drain
 from pipebee.llm.spending import tokens
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
     from pipebee.llm.conversations import Conversation
 
 _HINT_AFTER_SECONDS = 2.0
+_HOLD_SECONDS = 1.0
 
 
 @dataclass
@@ -172,19 +175,20 @@ class Asking:
         if options.thinking:
             question = dataclasses.replace(question, on_thought=thoughts.show)
         # A stream cannot take back what a model says before it calls a tool, and a pipe should get only the answer.
-        last, pieces = "", dialogue.answer(question, stream=run.output.is_terminal or not dialogue.tools)
+        pieces = dialogue.answer(question, stream=run.output.is_terminal or not dialogue.tools)
+        text, whole = _StreamedText(run.output), None
         try:
             while True:
-                last = next(pieces)
+                piece = next(pieces)
                 thoughts.end()
-                run.output.write_text(last)
+                text.write(piece)
         except StopIteration as end:
             answer = end.value
+            whole = answer.text
         finally:
             pieces.close()
             thoughts.end()
-            if last and not last.endswith("\n"):
-                run.output.write(b"\n")
+            text.end(whole)
         thoughts.end(answer.thinking)
         if answer.citations:
             run.output.write_text("\n" + "".join(map(_footnote, itertools.count(1), answer.citations)))
@@ -202,6 +206,47 @@ def _whole_answer(dialogue: Dialogue, question: Question) -> Answer:
         length = min(question.max_tokens or LIKELY_TOKENS, LIKELY_TOKENS)
         made_up = placeholder(question.messages[-1].text, length, question.schema)
         return Answer(jsonio.as_text(made_up), "", data=made_up if question.schema else None, **question.extras)
+
+
+class _StreamedText:
+    """An answer's text as it comes. A pipe gets the start a moment late, in case it turns out to be reasoning."""
+
+    def __init__(self, output: Output) -> None:
+        self._output = output
+        self._held: list[str] | None = None if output.is_terminal else []
+        self._last = ""
+        self._lock = threading.Lock()
+
+    def write(self, piece: str) -> None:
+        with self._lock:
+            if self._held is None:
+                self._write(piece)
+                return
+            if not self._held:
+                timer = threading.Timer(_HOLD_SECONDS, self._release_quietly)
+                timer.daemon = True
+                timer.start()
+            self._held.append(piece)
+
+    def end(self, whole: str | None) -> None:
+        """Finish the line. If nothing has been written yet, the `whole` answer replaces the pieces."""
+        self._release(whole)
+        if self._last and not self._last.endswith("\n"):
+            self._output.write(b"\n")
+
+    def _release(self, whole: str | None = None) -> None:
+        with self._lock:
+            held, self._held = self._held, None
+            if held:
+                self._write("".join(held) if whole is None else whole)
+
+    def _release_quietly(self) -> None:
+        with contextlib.suppress(OSError, UsageError):  # the next write meets the same error, in the main thread
+            self._release()
+
+    def _write(self, text: str) -> None:
+        self._last = text or self._last
+        self._output.write_text(text)
 
 
 class _Thoughts:

@@ -138,7 +138,7 @@ class ChatCall(Call[Reply]):
     def _note_unopened_thinking(self) -> None:
         self._unproven = corrections.merged(self._unproven, {"quirks": ("unopened_thinking",)})
         if self.has_streamed:
-            line = f"{self.endpoint.model.spec} began with unmarked reasoning; run this again for the answer alone"
+            line = f"{self.endpoint.model.spec} began with unmarked reasoning; if any of it was printed, run this again"
             self.endpoint.notices.say("reasoning", line)
 
     def correct(self, error: RecordError) -> bool:
